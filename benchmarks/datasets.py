@@ -1,0 +1,59 @@
+"""MNIST (LeCun, Cortes and Burges) and Fashion-MNIST (Xiao, Rasul and Vollgraf)."""
+
+import gzip
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import fetch_openml
+
+CACHE = Path(__file__).parent / ".cache"
+_OPENML = {"mnist": "mnist_784", "fashion": "Fashion-MNIST"}
+
+
+def add_data_options(parser, *names):
+    """Add --data-dir for MNIST and --fashion-dir for Fashion-MNIST."""
+    for name in names:
+        parser.add_argument(
+            "--data-dir" if name == "mnist" else "--fashion-dir",
+            dest=name,
+            metavar="FOLDER",
+            help=f"gzipped IDX files of {_OPENML[name]} (default: fetch from OpenML)",
+        )
+
+
+def use_data_options(args):
+    """Pass the folders on through the environment, which worker processes inherit."""
+    for name in _OPENML:
+        if folder := getattr(args, name, None):
+            os.environ[f"ENCMMD_{name.upper()}"] = str(Path(folder).resolve())
+
+
+@cache
+def load(name):
+    """Return all 70,000 images as uint8, the 60,000 for training first, and labels."""
+    folder = os.environ.get(f"ENCMMD_{name.upper()}")
+    if folder is None:
+        X, y = fetch_openml(_OPENML[name], version=1, return_X_y=True, as_frame=False)
+        return X.astype(np.uint8).reshape(-1, 28, 28), y.astype(int)
+
+    def read(kind, header):
+        files = [Path(folder, f"{part}-{kind}-ubyte.gz") for part in ("train", "t10k")]
+        data = b"".join(gzip.decompress(file.read_bytes())[header:] for file in files)
+        return np.frombuffer(data, np.uint8)
+
+    return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+
+
+def unit(images):
+    """Scale uint8 pixels to 0-1."""
+    return images.astype(np.float32) / 255
+
+
+@cache
+def split(name):
+    """Return 20,000 images for pretraining, and the other 50,000 with their labels."""
+    images, labels = load(name)
+    order = np.random.default_rng(0).permutation(len(images))
+    return images[order[:20_000]], images[order[20_000:]], labels[order[20_000:]]

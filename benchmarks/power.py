@@ -1,0 +1,168 @@
+"""Power of the default test and of baselines, on the same draws.
+
+Each cell draws populations of 8 times the sample size, and `power_curve` runs 20 trials
+on subsamples of each. Cells are saved in benchmarks/.cache; delete it to start afresh.
+"""
+
+import argparse
+import zlib
+from functools import cache, partial
+
+import joblib
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from sklearn_encmmd import (
+    AggregatedMMDTest,
+    AnisotropicMMDTest,
+    Autoencoder,
+    EncoderKernelMMDTest,
+    GaussianMMDTest,
+    power_curve,
+)
+
+from . import baselines, datasets
+from .problems import IMAGES, TABLES, Images
+from .report import cached, publish
+
+BLOCK = 20
+OURS = ["default", "pretrained", "pool only"]
+THESIS = ["encoder", "anisotropic"]
+
+
+@cache
+def pretrained(dataset):
+    """Return a 16-dimensional autoencoder, trained on the 20,000 images set aside."""
+    path = datasets.CACHE / f"autoencoder-{dataset}.joblib"
+    if not path.exists():
+        images = datasets.unit(datasets.split(dataset)[0])
+        path.parent.mkdir(exist_ok=True)
+        joblib.dump(Autoencoder(16, max_epochs=15, random_state=0).fit(images), path)
+    return joblib.load(path)
+
+
+def methods(problem):
+    """Return each method by name. Unfitted estimators are fitted on each trial's pool."""
+    others = {
+        "Gaussian": GaussianMMDTest(),
+        "FUSE": baselines.mmd_fuse,
+        "classifier": baselines.classifier_test,
+    }
+    if not isinstance(problem, Images):
+        return {"default": AggregatedMMDTest(), **others}
+    autoencoder = pretrained(problem.dataset)
+    encoder = FrozenEstimator(autoencoder)
+    return {
+        "pretrained": AggregatedMMDTest(encoder=encoder),
+        "pool only": AggregatedMMDTest(),
+        **others,
+        "Gaussian codes": GaussianMMDTest(encoder),
+        "FUSE codes": partial(baselines.on_codes, autoencoder, baselines.mmd_fuse),
+        "encoder": EncoderKernelMMDTest(encoder, n_references=64),
+        "anisotropic": AnisotropicMMDTest(encoder, n_references=64),
+    }
+
+
+def n_blocks(problem, method, scale):
+    trains = method in ("pool only", "classifier")
+    blocks = (3 if trains else 10) if problem.part == "suite" else (2 if trains else 5)
+    return max(1, round(scale * blocks))
+
+
+def populations(problem, block):
+    rng = np.random.default_rng([zlib.crc32(problem.name.encode()), block])
+    return problem.draw(rng, 8 * problem.n)
+
+
+def run_block(problem, method, null, block):
+    def compute():
+        X, Y = populations(problem, block)
+        curve = power_curve(
+            X,
+            None if null else Y,
+            methods(problem)[method],
+            sample_sizes=[problem.n],
+            n_trials=BLOCK,
+            random_state=block,
+        )
+        return curve.pvalues[0].tolist()
+
+    name = f"null {problem.twin}" if null else problem.name
+    return cached(f"power/{name}/{method} {block}", compute)
+
+
+def measure(cells, null, args):
+    """Return the p-values of each (problem, method)."""
+    tasks = [
+        (problem, method, null, block)
+        for problem, method in cells
+        for block in range(n_blocks(problem, method, args.scale))
+    ]
+    blocks = joblib.Parallel(args.n_jobs)(joblib.delayed(run_block)(*t) for t in tasks)
+    pvalues = {}
+    for (problem, method, *_), block in zip(tasks, blocks, strict=True):
+        pvalues.setdefault((problem.name, method), []).extend(block)
+    return {cell: np.array(values) for cell, values in pvalues.items()}
+
+
+def power_table(name, problems, args):
+    names = [
+        m
+        for m in methods(problems[0])
+        if m not in THESIS or problems[0].part == "suite"
+    ]
+    pvalues = measure([(p, method) for p in problems for method in names], False, args)
+    power, trials = (
+        np.array([[f(pvalues[p.name, method]) for method in names] for p in problems])
+        for f in (lambda values: np.mean(values <= 0.05), len)
+    )
+    errors = np.sqrt(power * (1 - power) / trials)
+    rows = [
+        [problem.name, *(f"{value:.2f}" for value in row), f"{error.max():.2f}"]
+        for problem, row, error in zip(problems, power, errors, strict=True)
+    ]
+    error = np.linalg.norm(errors, axis=0).max() / len(problems)
+    rows.append(["**mean**", *(f"**{v:.2f}**" for v in power.mean(0)), f"{error:.2f}"])
+    publish(name, ["problem", *names, "largest s.e."], rows)
+
+
+def level_table(problems, args):
+    twins = {problem.twin: problem for problem in reversed(problems)}
+    twins = sorted(twins.values(), key=problems.index)
+    cells = [(p, method) for p in twins for method in methods(p) if method in OURS]
+    pvalues = measure(cells, True, args)
+    counts = [
+        (f"{p.twin}, {method}", np.sum(values <= 0.05), len(values))
+        for (p, method), values in zip(cells, pvalues.values(), strict=True)
+    ]
+    counts.append(("**all**", *np.sum([count[1:] for count in counts], axis=0)))
+    rows = [[name, f"{k} of {n}", f"{k / n:.3f}"] for name, k, n in counts]
+    publish("power-level", ["null twin", "rejections", "rate"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    datasets.add_data_options(parser, "mnist", "fashion")
+    parts = ["suite", "tuning", "held out"]
+    parser.add_argument(
+        "--parts", nargs="+", default=[*parts, "level"], choices=[*parts, "level"]
+    )
+    parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the trials")
+    parser.add_argument("--n-jobs", type=int, default=-1)
+    args = parser.parse_args()
+    datasets.use_data_options(args)
+    kinds = {kind: {"tables": TABLES, "images": IMAGES}[kind] for kind in args.kinds}
+    for part in args.parts:
+        if part == "level":
+            level_table([problem for kind in kinds.values() for problem in kind], args)
+            continue
+        for kind, problems in kinds.items():
+            chosen = [problem for problem in problems if problem.part == part]
+            for dataset in {p.dataset for p in chosen if isinstance(p, Images)}:
+                pretrained(dataset)
+            power_table(f"power-{kind}-{part.replace(' ', '-')}", chosen, args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Numerical core: torch and NumPy, with no knowledge of scikit-learn."""

@@ -1,0 +1,46 @@
+"""The Gaussian profile exp(−d² / 2σ²), at any bandwidth, in float32."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+# exp(-40) is negligible, and far above the subnormals that slow products 100-fold.
+_LOWEST_EXPONENT = -40.0
+_FLATTEST = 1e-12
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """exp(−d² / 2σ²) = `level` + `scale` · self(d²), with self(d²) of order one.
+
+    A narrow kernel would underflow, so its largest value is factored out. A wide one
+    would round to 1, so we take away the 1, which weights that sum to zero ignore.
+    """
+
+    rate: float
+    nearest: float
+    level: float
+    scale: float
+    stretch: float = 1.0
+
+    @classmethod
+    def at(cls, sigma: float, typical: float, nearest: float = 0.0) -> "Affinity":
+        """Suit squared distances that are about `typical`, and at least `nearest`."""
+        sigma = min(max(sigma, 1e-15), 1e100)
+        rate = 0.5 / sigma**2
+        exponent = rate * typical
+        if not 0 < exponent < 0.1:
+            return cls(rate, nearest, 0.0, math.exp(-rate * nearest))
+        # Beyond _FLATTEST the profile is a straight line, and only its slope changes.
+        flat = max(exponent, _FLATTEST)
+        return cls(flat / typical, 0.0, 1.0, exponent, 1 / flat)
+
+    def __call__(self, squares: Tensor, overwrite: bool = False) -> Tensor:
+        if self.nearest:
+            squares, overwrite = squares - self.nearest, True
+        exponents = squares.mul_(-self.rate) if overwrite else squares * -self.rate
+        exponents = exponents.clamp_(_LOWEST_EXPONENT, 0).float()
+        if self.level:
+            return exponents.expm1_().mul_(self.stretch)
+        return exponents.exp_()

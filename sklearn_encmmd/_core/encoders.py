@@ -1,0 +1,81 @@
+"""Encoders, as the kernels see them: flat rows in, codes and Jacobians out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .pool import Chunk
+
+
+class NoJacobiansError(ValueError):
+    """The encoder cannot be differentiated."""
+
+
+class Encoder:
+    """The identity, and the base of the other encoders."""
+
+    def codes(self, chunk: Chunk) -> Tensor:
+        """Return the finite codes of a chunk, shape (n, latent), computed once."""
+        return chunk.once(self, lambda: self._checked(chunk))
+
+    def jacobians(self, points: Chunk, verbose: int) -> Tensor:
+        """Return J(r) for each point, or one J for all: (R or 1, latent, d)."""
+        return torch.eye(points.rows.shape[1], dtype=torch.float64)[None]
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return torch.from_numpy(chunk.rows).to(chunk.device)
+
+    def _checked(self, chunk: Chunk) -> Tensor:
+        codes = self._encode(chunk)
+        if type(self) is not Encoder:  # the rows were checked as they were read
+            require_finite(codes, chunk, "latent code")
+        return codes
+
+
+def require_finite(values: Tensor, chunk: Chunk, what: str) -> None:
+    """Name the first row of `chunk` for which the encoder gave NaN or inf."""
+    bad = ~values.flatten(1).isfinite().all(1)
+    if bad.any():
+        raise ValueError(
+            f"The encoder gives NaN or inf in the {what} of "
+            f"{chunk.locate(np.flatnonzero(bad.cpu()))}. Check its weights, and that "
+            "the data is scaled as it was in training."
+        )
+
+
+@dataclass(eq=False)
+class FunctionEncoder(Encoder):
+    """A NumPy function of flat rows. It has Jacobians only if it is affine."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return torch.from_numpy(self.function(chunk.rows.copy())).to(chunk.device)
+
+    def jacobians(self, points: Chunk, verbose: int) -> Tensor:
+        rows = points.rows.astype(np.float64)
+        origin = rows.mean(axis=0)
+        spans = np.ptp(rows, axis=0)
+        steps = np.where(spans > 0, spans, spans.max() or 1.0)
+        centre = self.function(origin[None].copy())
+        slopes = []
+        for block in np.array_split(np.arange(len(steps)), len(steps) // 512 + 1):
+            probes = np.tile(origin, (len(block), 1))
+            probes[np.arange(len(block)), block] += steps[block]
+            slopes.append((self.function(probes) - centre) / steps[block, None])
+        slope = np.concatenate(slopes).astype(np.float64)
+        # Midpoints expose a curved map where each column has only two values.
+        checks = np.concatenate([rows, (2 * rows + origin) / 3])
+        actual = self.function(checks.copy()) - centre
+        error = np.abs(actual - (checks - origin) @ slope).max()
+        if not error <= 1e-4 * np.abs(actual).max() + 1e-6 * np.abs(centre).max():
+            raise NoJacobiansError(
+                f"The anisotropic kernel needs Jacobians, and {self.function} is not "
+                "linear, so it has none that we can compute. Use a torch module, an "
+                "Autoencoder or a linear map such as PCA; put other steps before the "
+                "test in a Pipeline; or use EncoderKernelMMDTest."
+            )
+        return torch.from_numpy(slope.T.copy())[None]

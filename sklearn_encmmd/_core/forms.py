@@ -1,0 +1,63 @@
+"""Statistics as functions of row weights: wᵀKw, for a block of splits at once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+Tile = tuple[slice, slice, Tensor]
+
+
+class Form(Protocol):
+    """One or more statistics of the pool, waiting only for the labels."""
+
+    @property
+    def cost(self) -> float:
+        """Multiplications for one vector of weights."""
+
+    def evaluate(self, weights: Tensor) -> Tensor:
+        """Map weights (B, contrasts, units) to float64 statistics (B, columns)."""
+
+
+@dataclass(frozen=True)
+class FeatureForm:
+    """K = ΦΦᵀ, held as the sum of Φ over each unit."""
+
+    sums: Tensor  # (units, features)
+    readout: Callable[[Tensor], Tensor]  # squared gaps (B, features) to (B, columns)
+
+    @property
+    def cost(self) -> float:
+        return self.sums.numel()
+
+    def evaluate(self, weights: Tensor) -> Tensor:
+        gaps = (weights @ self.sums).double()
+        return self.readout(gaps.square_().sum(1))
+
+
+@dataclass(frozen=True)
+class GramForm:
+    """Symmetric matrices K, as the tiles on and above the diagonal.
+
+    Each tile has shape (matrices, rows, columns). Those above the diagonal count twice.
+    """
+
+    tiles: Iterable[Tile]
+    cost: float
+    unit_of_row: Tensor | None = None  # set if K is over rows, and units are larger
+
+    def evaluate(self, weights: Tensor) -> Tensor:
+        flat = weights.flatten(0, 1)
+        if self.unit_of_row is not None:
+            flat = flat[:, self.unit_of_row]
+        total: Tensor | float = 0.0
+        for rows, columns, tile in self.tiles:
+            parts = [
+                (flat[:, rows] @ matrix).mul_(flat[:, columns]).sum(1)
+                for matrix in tile
+            ]
+            total += torch.stack(parts, 1).double() * (1 if rows == columns else 2)
+        assert isinstance(total, Tensor)
+        return total.unflatten(0, weights.shape[:2]).sum(1)

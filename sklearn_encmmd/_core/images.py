@@ -1,0 +1,81 @@
+"""How a row of numbers is laid out as an image."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+_MAX_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    """The axes of one image, and the order in which a flat row holds them."""
+
+    channels: int
+    height: int
+    width: int
+    channels_last: bool = False
+
+    @classmethod
+    def from_shape(cls, shape: tuple[int, ...]) -> "ImageLayout | None":
+        """Read (H, W), (C, H, W) or (H, W, C); anything else is not an image."""
+        if len(shape) == 2:
+            return cls(1, shape[0], shape[1])
+        if len(shape) != 3:
+            return None
+        if shape[2] <= _MAX_CHANNELS < shape[0]:
+            return cls(shape[2], shape[0], shape[1], channels_last=True)
+        return cls(shape[0], shape[1], shape[2])
+
+    @classmethod
+    def squares(cls, size: int) -> "list[ImageLayout]":
+        """List the grey and colour square images that have `size` values."""
+        layouts = []
+        for channels, last in [(1, False), (3, False), (3, True)]:
+            side = math.isqrt(size // channels)
+            if channels * side * side == size:
+                layouts.append(cls(channels, side, side, last))
+        return layouts
+
+    @classmethod
+    def guess(cls, rows: Tensor) -> "ImageLayout | None":
+        """Recognise flat square images by the likeness of neighbouring pixels."""
+        centred = (rows - rows.mean(0)).double()
+        centred /= centred.abs().max()
+        best, best_likeness = None, 0.3
+        for layout in cls.squares(rows.shape[1]):
+            if layout.width < 8:
+                continue
+            images = layout.unflatten(centred)
+
+            def likeness(lag: int, axis: int, images: Tensor = images) -> float:
+                return float(
+                    (images * images.roll(lag, axis)).sum() / images.square().sum()
+                )
+
+            near = min(likeness(1, 2), likeness(1, 3))
+            # In a smooth series, or a table with a common factor, half a line away is
+            # as alike as the line below.
+            if near > max(best_likeness, likeness(layout.width // 2, 3) + 0.15):
+                best, best_likeness = layout, near
+        return best
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        if self.channels_last:
+            return self.height, self.width, self.channels
+        return self.channels, self.height, self.width
+
+    def unflatten(self, rows: Tensor) -> Tensor:
+        """Turn flat rows into images of shape (n, C, H, W)."""
+        if self.channels_last:
+            images = rows.reshape(-1, self.height, self.width, self.channels)
+            return images.permute(0, 3, 1, 2)
+        return rows.reshape(-1, self.channels, self.height, self.width)
+
+    def flatten(self, images: Tensor) -> Tensor:
+        """Undo `unflatten`."""
+        if self.channels_last:
+            images = images.permute(0, 2, 3, 1)
+        return images.flatten(1)

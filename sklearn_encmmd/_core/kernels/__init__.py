@@ -1,0 +1,1 @@
+"""Squared distances from rows to reference points, one kernel a file."""

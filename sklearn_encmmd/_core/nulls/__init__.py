@@ -1,0 +1,1 @@
+"""Null distributions: what may be permuted, and one calibration a file."""

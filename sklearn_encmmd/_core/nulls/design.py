@@ -1,0 +1,125 @@
+"""What may be permuted: the units that carry a label, and their strata."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Strata:
+    """Strata of the same make-up. Labels are shuffled within each, independently."""
+
+    units: np.ndarray  # (n_strata, size), each row sorted by observed label
+    counts: np.ndarray  # (n_samples,), units of each label in one stratum
+
+    def log_splits(self) -> float:
+        ways = math.lgamma(self.counts.sum() + 1)
+        return len(self.units) * (ways - sum(math.lgamma(c + 1) for c in self.counts))
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows gathered into units, whose labels are exchangeable within strata."""
+
+    unit_of_row: np.ndarray
+    labels: np.ndarray  # the observed label of each unit
+    strata: list[Strata]  # a unit that is in none keeps its label
+
+    @classmethod
+    def of_rows(cls, labels: np.ndarray) -> "Design":
+        """Let every row move freely."""
+        units = np.argsort(labels, kind="stable").astype(np.int32)
+        rows = np.arange(len(labels), dtype=np.int32)
+        return cls(rows, labels, [Strata(units[None], np.bincount(labels))])
+
+    @classmethod
+    def of_groups(cls, labels: np.ndarray, groups: np.ndarray, swap: bool) -> "Design":
+        """Move groups that lie in one sample whole, and shuffle within the others.
+
+        With `swap`, a group that spans samples trades its parts whole, not row by row.
+        """
+        n_samples = int(labels.max()) + 1
+        parts, part_of_row = np.unique(groups * n_samples + labels, return_inverse=True)
+        spans = np.bincount(parts // n_samples)[groups] > 1
+        loose = spans & (not swap)
+        keys = np.where(loose, len(parts) + np.arange(len(labels)), part_of_row)
+        _, first, unit_of_row = np.unique(keys, return_index=True, return_inverse=True)
+        stratum = np.unique(np.where(spans, groups, -1)[first], return_inverse=True)[1]
+        labels = labels[first]
+
+        counts = np.zeros((stratum.max() + 1, n_samples), int)
+        np.add.at(counts, (stratum, labels), 1)
+        make_ups, kind = np.unique(counts, axis=0, return_inverse=True)
+        kind = kind.ravel()[stratum]
+        order = np.lexsort((labels, stratum, kind))
+        members = np.split(order, np.cumsum(np.bincount(kind))[:-1])
+        strata = [
+            Strata(units.reshape(-1, make_up.sum()), make_up)
+            for units, make_up in zip(members, make_ups, strict=True)
+            if np.count_nonzero(make_up) > 1
+        ]
+        return cls(unit_of_row, labels, strata)
+
+    @classmethod
+    def of_samples(cls, labels: np.ndarray) -> "Design":
+        """Make each sample one unit, where only the observed split is wanted."""
+        return cls(labels, np.arange(labels.max() + 1, dtype=labels.dtype), [])
+
+    @property
+    def n_units(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def n_samples(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Rows in each unit."""
+        return np.bincount(self.unit_of_row)
+
+    @cached_property
+    def sample_sizes(self) -> np.ndarray:
+        return np.bincount(self.labels, self.sizes)
+
+    def n_splits(self) -> float:
+        """Count the labellings that the design allows; inf if over a trillion."""
+        log = sum(strata.log_splits() for strata in self.strata)
+        return round(math.exp(log)) if log < 27 else math.inf
+
+    def n_symmetries(self) -> int:
+        """Count the allowed labellings that only rename the observed samples."""
+        if sum(strata.units.size for strata in self.strata) < self.n_units:
+            return 1
+        make_ups = np.array([strata.counts for strata in self.strata]).T
+        alike = np.unique(make_ups, axis=0, return_counts=True)[1]
+        return math.prod(math.factorial(min(count, 20)) for count in alike)
+
+    def contrasts(self, labels: np.ndarray, device: torch.device) -> Tensor:
+        """Turn labellings (B, units) into row weights (B, n_samples - 1, units).
+
+        Contrast c compares sample c with all later ones, and has unit length over the
+        rows. The contrasts are orthogonal, so their wᵀKw add up to the sum of squares
+        between samples; for two samples that is MMD² · nm / (n + m).
+        """
+        shape = (len(labels), self.n_samples - 1, self.n_units)
+        weights = torch.empty(shape, dtype=torch.float32, device=device)
+        drawn = torch.from_numpy(labels).to(device)
+        sizes = torch.from_numpy(self.sizes).to(device, torch.float64)
+        equal = self.sizes.min() == self.sizes.max()
+        rest = sizes.sum()
+        for c in range(self.n_samples - 1):
+            member = weights[:, c].copy_(drawn == c)
+            # Units of unequal size make the sample sizes differ between labellings.
+            own = (member[:1] if equal else member).double() @ sizes[:, None]
+            rest = rest - own
+            length = (own * rest / (own + rest)).sqrt()
+            member.mul_((length / own + length / rest).float())
+            member.sub_((length / rest).float())
+            if c:
+                member.mul_(drawn >= c)
+        return weights

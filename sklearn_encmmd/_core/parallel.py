@@ -1,0 +1,79 @@
+"""Spread tasks with joblib, and gather their results in order."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+
+from .device import Resources
+from .progress import progress
+
+T = TypeVar("T")
+
+_THREAD_COUNT = threading.Lock()
+
+
+def spread(
+    function: Callable[..., T],
+    tasks: Sequence[tuple[Any, ...]],
+    resources: Resources,
+    label: str,
+    *,
+    brief: bool = False,
+    shared_memory: bool = False,
+) -> Iterator[T]:
+    """Yield `function(*task)` for each task, in order.
+
+    Threads are the default, and `joblib.parallel_config` can choose another backend
+    unless the tasks need `shared_memory`. Work that is `brief` skips the threads,
+    since joblib polls them only every 10 ms.
+    """
+    hints = {"prefer": "threads", "require": "sharedmem" if shared_memory else None}
+    backend, default_jobs = get_active_backend(**hints)
+    n_jobs = resources.n_jobs or default_jobs or 1
+    threads = getattr(backend, "uses_threads", False)
+    if threads:
+        n_jobs = 1 if brief else min(backend.effective_n_jobs(n_jobs), len(tasks))
+    elif resources.n_jobs is None:
+        n_jobs = default_jobs or backend.default_n_jobs
+    results: Iterable[T]
+    with _share_cores(n_jobs if threads else 1):
+        if n_jobs == 1:
+            results = (function(*task) for task in tasks)
+        else:
+            lazily = "generator" if backend.supports_return_generator else "list"
+            parallel = Parallel(n_jobs, return_as=lazily, **hints)
+            results = parallel(delayed(function)(*task) for task in tasks)
+        yield from progress(results, len(tasks), label, resources.verbose)
+
+
+@contextmanager
+def _share_cores(n_jobs: int) -> Iterator[None]:
+    """Divide torch's threads among `n_jobs` threads of ours, then give them back."""
+    if n_jobs == 1 or not _THREAD_COUNT.acquire(blocking=False):
+        yield
+        return
+    before = torch.get_num_threads()
+    try:
+        torch.set_num_threads(max(1, before // n_jobs))
+        yield
+    finally:
+        torch.set_num_threads(before)
+        _THREAD_COUNT.release()
+
+
+def tree_reduce(merge: Callable[[T, T], T], parts: Iterable[T]) -> T:
+    """Merge neighbours pairwise, holding only a logarithmic number of parts."""
+    stack: list[T] = []
+    for count, part in enumerate(parts, 1):
+        while count % 2 == 0:
+            part, count = merge(stack.pop(), part), count // 2
+        stack.append(part)
+    total = stack.pop()
+    while stack:
+        total = merge(stack.pop(), total)
+    return total

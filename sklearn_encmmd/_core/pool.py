@@ -1,0 +1,194 @@
+"""The rows of all samples together, handed out in chunks."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from .device import CPU, Resources, full_precision
+from .parallel import spread, tree_reduce
+from .sample import Sample
+from .seeds import Seed
+
+T = TypeVar("T")
+
+WHOLE_ROWS = 4096  # a pool of up to this many rows is handled as a single chunk
+_WHOLE_VALUES = 2**26
+_PILOT_ROWS = 2048
+_SEGMENT_ROWS = 2**15
+
+
+@dataclass(eq=False)
+class Chunk:
+    """Flat rows, and whatever has been computed from them so far."""
+
+    rows: np.ndarray
+    device: torch.device = CPU
+    locate: Callable[[np.ndarray], str] = lambda rows: f"row {rows.min()}"
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, sample: Sample, index: slice, device: torch.device) -> "Chunk":
+        start = sample.first_row + index.start
+        return cls(
+            sample.read(index),
+            device,
+            lambda rows: f"row {start + rows.min()} of {sample.name}",
+        )
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Share a result, such as the codes, among the statistics that need it."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]
+
+    def recall(self, key: Hashable) -> Any:
+        """Return what `once` has stored under `key`, or None."""
+        return self._memo.get(key)
+
+
+class Pool:
+    """Samples laid end to end, with a label-blind `pilot` to learn from.
+
+    A small pool is its own pilot. It is shuffled before anything is computed, so that
+    even rounding, which can depend on a row's place in a batch, is blind to the labels.
+    A large one is never loaded: its pilot is a random subset.
+    """
+
+    def __init__(self, samples: Sequence[Sample], seed: Seed, resources: Resources):
+        self.samples = list(samples)
+        self.sizes = [len(sample) for sample in samples]
+        self.starts = np.cumsum([0, *self.sizes])
+        self.seed = seed
+        self.resources = resources
+        most = max(64, _WHOLE_VALUES // samples[0].width)
+        self.whole = len(self) <= min(WHOLE_ROWS, most)
+        self.pilot_index = self.choose(
+            len(self) if self.whole else min(_PILOT_ROWS, most), "pilot"
+        )
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes), dtype=np.int16), self.sizes)
+
+    @cached_property
+    def pilot(self) -> Chunk:
+        return self.take(self.pilot_index)
+
+    def choose(self, count: int, purpose: str) -> np.ndarray:
+        """Draw up to `count` row numbers, in random order."""
+        rng = self.seed.rng(purpose)
+        return rng.choice(len(self), min(count, len(self)), replace=False)
+
+    def take(self, index: np.ndarray) -> Chunk:
+        """Read the given rows into one chunk."""
+        dtype = np.result_type(*(sample.dtype for sample in self.samples))
+        rows = np.empty((len(index), self.samples[0].width), dtype)
+        order = np.argsort(index)
+        bounds = pairwise(np.searchsorted(index[order], self.starts))
+        for sample, start, (a, b) in zip(
+            self.samples, self.starts, bounds, strict=False
+        ):
+            rows[order[a:b]] = sample.read(index[order[a:b]] - start)
+
+        def locate(positions: np.ndarray) -> str:
+            row = index[positions].min()
+            label = self.labels[row]
+            return f"row {row - self.starts[label]} of {self.samples[label].name}"
+
+        return Chunk(rows, self.resources.device, locate)
+
+    def arrange(self, values: np.ndarray) -> np.ndarray:
+        """Put one value for each row in the order in which `fold` visits them."""
+        return values[self.pilot_index] if self.whole else values
+
+    def fold(
+        self,
+        summarise: Callable[[Chunk, np.ndarray], T],
+        merge: Callable[[T, T], T],
+        tags: np.ndarray,
+        label: str,
+    ) -> T:
+        """Summarise each chunk with its share of the arranged `tags`, and merge."""
+        if self.whole:
+            return summarise(self.pilot, tags)
+        work = partial(_fold_segment, summarise, merge, self.resources.device)
+        totals = []
+        for sample, (start, stop) in zip(
+            self.samples, pairwise(self.starts), strict=True
+        ):
+            fold = _fold_dask if sample.is_dask else _fold_local
+            totals.append(
+                fold(sample, work, merge, tags[start:stop], self.resources, label)
+            )
+        return tree_reduce(merge, totals)
+
+
+def _fold_segment(
+    summarise: Callable[[Chunk, np.ndarray], T],
+    merge: Callable[[T, T], T],
+    device: torch.device,
+    segment: Sample,
+    tags: np.ndarray,
+) -> T:
+    with full_precision(device):
+        parts = (
+            summarise(Chunk.read(segment, index, device), tags[index])
+            for index in segment.slices()
+        )
+        return tree_reduce(merge, parts)
+
+
+def _fold_local(
+    sample: Sample,
+    work: Callable[[Sample, np.ndarray], T],
+    merge: Callable[[T, T], T],
+    tags: np.ndarray,
+    resources: Resources,
+    label: str,
+) -> T:
+    # Short segments of wide rows keep the progress bar and Ctrl-C responsive.
+    step = min(_SEGMENT_ROWS, max(1, 2**22 // sample.width))
+
+    def fold(start: int) -> T:
+        index = slice(start, start + step)
+        return work(Sample(sample.name, sample.data[index], start), tags[index])
+
+    tasks = [(start,) for start in range(0, len(sample), step)]
+    label = f"{label} {sample.name}"
+    return tree_reduce(merge, spread(fold, tasks, resources, label, shared_memory=True))
+
+
+def _fold_dask(
+    sample: Sample,
+    work: Callable[[Sample, np.ndarray], T],
+    merge: Callable[[T, T], T],
+    tags: np.ndarray,
+    resources: Resources,
+    label: str,
+) -> T:
+    """Summarise each block where it lives; only the summaries travel."""
+    from dask import delayed
+
+    data = sample.data.rechunk(dict.fromkeys(range(1, sample.data.ndim), -1))
+    bounds = pairwise(np.cumsum([0, *data.chunks[0]]))
+    shared = delayed(work, traverse=False)  # one copy of the kernel in the graph
+    parts = (
+        delayed(_call)(
+            shared, delayed(Sample)(sample.name, block, start), tags[start:stop]
+        )
+        for block, (start, stop) in zip(data.to_delayed().ravel(), bounds, strict=True)
+        if stop > start
+    )
+    return tree_reduce(delayed(merge), parts).compute()
+
+
+def _call(function: Callable[..., T], *args: Any) -> T:
+    return function(*args)

@@ -1,0 +1,146 @@
+"""The outcome of a test."""
+
+import html
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Member(NamedTuple):
+    """One statistic's part in a combined test."""
+
+    name: str
+    statistic: float
+    pvalue: float
+    adjusted_pvalue: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MMDTestResult:
+    """The outcome of a two-sample test.
+
+    Attributes
+    ----------
+    statistic : float
+        The biased MMD². With more than two samples, its mean over the pairs of samples,
+        weighted by the product of their sizes. Where several statistics are combined,
+        it is the strongest member's evidence, roughly −log p.
+    pvalue : float
+        The probability of so large a statistic if the samples share one distribution.
+    reject : bool
+        Whether ``pvalue <= alpha``.
+    threshold : float
+        The test rejects for a statistic above this; inf if it never can.
+    null_distribution : ndarray of shape (n_draws,)
+        The statistic on each permuted split. Read-only.
+    alpha : float
+        The level of the test.
+    method : str
+        The name of the test's class.
+    sample_sizes : tuple of int
+        The rows tested in each sample.
+    calibration : {"permutation", "binned", "asymptotic"}
+        How the null distribution was made.
+    exhaustive : bool
+        Whether every possible split was evaluated, so that the p-value has no Monte
+        Carlo error.
+    refitted : bool
+        Whether a copy of the estimator was refitted, because the original had learned
+        from the tested rows in a way that would bias the p-value.
+    members : tuple of named tuples
+        For a combined test, each member's ``name``, ``statistic``, own ``pvalue``, and
+        ``adjusted_pvalue``, which allows for the search over all members. The smallest
+        adjusted value is `pvalue`. ``pandas.DataFrame(result.members)`` makes a table.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import GaussianMMDTest
+    >>> reference, X, Y = np.random.default_rng(0).normal(size=(3, 50, 2))
+    >>> result = GaussianMMDTest(random_state=0).fit(reference).test(X, Y + 2)
+    >>> result.pvalue, result.reject
+    (0.001, True)
+    >>> result.to_dict()["sample_sizes"]
+    [50, 50]
+    """
+
+    statistic: float
+    pvalue: float
+    reject: bool
+    threshold: float
+    null_distribution: np.ndarray
+    alpha: float
+    method: str
+    sample_sizes: tuple[int, ...]
+    calibration: str
+    exhaustive: bool = False
+    refitted: bool = False
+    members: tuple[Member, ...] = field(default=())
+
+    def __post_init__(self) -> None:
+        self.null_distribution.flags.writeable = False
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as strict JSON types.
+
+        Returns
+        -------
+        dict
+            One entry for each attribute. An infinite threshold becomes None.
+        """
+        return asdict(self) | {
+            "threshold": self.threshold if math.isfinite(self.threshold) else None,
+            "null_distribution": self.null_distribution.tolist(),
+            "sample_sizes": list(self.sample_sizes),
+            "members": [member._asdict() for member in self.members],
+        }
+
+    def __repr__(self) -> str:
+        lines = [self._headline()]
+        lines += [f"  {name:<12}{value}" for name, value in self._facts()]
+        if self.members:
+            table = self._member_table()
+            width = max(len(row[0]) for row in table)
+            lines += [f"  {a:<{width}}{b:>10}{c:>12}" for a, b, c in table]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        tables = [html_table(self._facts(), header=False)]
+        if self.members:
+            tables.append(html_table(self._member_table(), header=True))
+        title = html.escape(self._headline())
+        return f"<div><p><b>{title}</b></p>{''.join(tables)}</div>"
+
+    def _headline(self) -> str:
+        verdict = "the samples differ" if self.reject else "no difference found"
+        return f"{self.method}: {verdict} at alpha={self.alpha:g}"
+
+    def _facts(self) -> list[tuple[str, ...]]:
+        count = len(self.null_distribution)
+        extent = f"all {count + 1} splits" if self.exhaustive else f"{count} draws"
+        facts: list[tuple[str, ...]] = [
+            ("p-value", f"{self.pvalue:.4g}"),
+            ("statistic", f"{self.statistic:.4g} (threshold {self.threshold:.4g})"),
+            ("rows", " + ".join(map(str, self.sample_sizes))),
+            ("calibration", f"{self.calibration}, {extent}"),
+        ]
+        if self.refitted:
+            facts.append(("refitted", "yes, as fit had seen the tested rows"))
+        return facts
+
+    def _member_table(self) -> list[tuple[str, ...]]:
+        ranked = sorted(self.members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
+        rows = [(m.name, f"{m.pvalue:.4g}", f"{m.adjusted_pvalue:.4g}") for m in ranked]
+        return [("member", "p-value", "adjusted"), *rows]
+
+
+def html_table(rows: list[tuple[str, ...]], header: bool) -> str:
+    """Lay out rows of text, escaped, as an HTML table."""
+    lines = []
+    for index, row in enumerate(rows):
+        tag = "th" if header and index == 0 else "td"
+        cells = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+        lines.append(f"<tr>{cells}</tr>")
+    return f"<table>{''.join(lines)}</table>"

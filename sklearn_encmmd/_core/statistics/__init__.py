@@ -1,0 +1,1 @@
+"""Statistics: prepared on the pilot, summarised over the pool, turned into forms."""

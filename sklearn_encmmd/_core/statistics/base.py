@@ -1,0 +1,66 @@
+"""What every statistic provides, and the single pass that feeds them all."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from ..device import Resources
+from ..forms import Form
+from ..nulls.design import Design
+from ..pool import Chunk, Pool
+
+
+class Summary(Protocol):
+    """What a statistic keeps of some rows."""
+
+    def merge(self, later: Self) -> Self: ...
+
+
+class Statistic(Protocol):
+    """A family of statistics that share their arithmetic, one for each name.
+
+    It is made from the pilot alone, and so knows nothing of the labels.
+    """
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def reserve(self, design: Design) -> None:
+        """Raise at once if the summary could not fit in memory."""
+
+    def summarise(self, chunk: Chunk, units: np.ndarray) -> Summary: ...
+
+    def form(self, summary: Any, design: Design, resources: Resources) -> Form: ...
+
+    def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:
+        """Undo the shift and scale that kept the form's values accurate."""
+
+    def spectrum(self, pilot: Chunk) -> np.ndarray:
+        """Return the eigenvalues of the first kernel, centred on the pilot."""
+
+
+def build_forms(
+    statistics: Sequence[Statistic], pool: Pool, design: Design
+) -> list[Form]:
+    """Read and encode each row once, and return a form for each statistic."""
+    for statistic in statistics:
+        statistic.reserve(design)
+    summaries = pool.fold(
+        partial(_summarise, statistics), _merge, design.unit_of_row, "Encoding"
+    )
+    return [
+        statistic.form(summary, design, pool.resources)
+        for statistic, summary in zip(statistics, summaries, strict=True)
+    ]
+
+
+def _summarise(
+    statistics: Sequence[Statistic], chunk: Chunk, units: np.ndarray
+) -> list[Summary]:
+    return [statistic.summarise(chunk, units) for statistic in statistics]
+
+
+def _merge(earlier: list[Summary], later: list[Summary]) -> list[Summary]:
+    return [a.merge(b) for a, b in zip(earlier, later, strict=True)]

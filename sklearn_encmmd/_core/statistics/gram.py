@@ -1,0 +1,187 @@
+"""The Gaussian MMD², from tiles of the Gram matrix. Time is quadratic in the rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..affinity import Affinity
+from ..device import Resources, refuse_if_too_large
+from ..encoders import Encoder
+from ..forms import GramForm, Tile
+from ..kernels.euclidean import Frame, dtype_for, squared_distances
+from ..nulls.design import Design
+from ..parallel import spread
+from ..pool import Chunk, Pool
+from .references import typical_square
+
+_TILE = 512
+_MAX_DENSE_UNITS = 4608  # the most that binning two samples of rows can leave
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The codes themselves, with the unit of each."""
+
+    units: list[np.ndarray]
+    codes: list[Tensor]
+
+    def merge(self, later: "Rows") -> "Rows":
+        return Rows(self.units + later.units, self.codes + later.codes)
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """The Gram matrices without their diagonal, computed anew on each iteration.
+
+    Whatever the split, the diagonal adds the same to wᵀKw, and next to it the rest of a
+    narrow kernel would be lost to rounding. Taking `means` from every entry changes no
+    wᵀKw at all, and leaves float32 more digits for what does.
+    """
+
+    codes: Tensor
+    affinities: Sequence[Affinity]
+    means: Tensor
+
+    def __iter__(self) -> Iterator[Tile]:
+        for index in range(len(self.bands)):
+            yield from self.band(index)
+
+    @property
+    def bands(self) -> list[slice]:
+        count = -(-len(self.codes) // _TILE)
+        edges = np.linspace(0, len(self.codes), count + 1).astype(int).tolist()
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    def band(self, index: int) -> Iterator[Tile]:
+        """Yield one band of rows, from the diagonal to the right."""
+        bands = self.bands
+        rows = bands[index]
+        for columns in bands[index:]:
+            squares = squared_distances(self.codes[rows], self.codes[columns])
+            if len(self.affinities) == 1:
+                tile = self.affinities[0](squares, overwrite=True)[None]
+            else:
+                tile = torch.stack([affinity(squares) for affinity in self.affinities])
+            if rows == columns:
+                tile.diagonal(dim1=1, dim2=2).zero_()
+            yield rows, columns, tile.sub_(self.means[:, None, None])
+
+
+@dataclass(frozen=True)
+class GramStatistic:
+    """wᵀKw with K = exp(−‖z − z'‖² / 2σ²) on the codes, for each bandwidth."""
+
+    names: Sequence[str]
+    encoder: Encoder
+    frame: Frame
+    dtype: torch.dtype
+    affinities: Sequence[Affinity]
+    means: Tensor
+
+    @classmethod
+    def learn(
+        cls, encoder: Encoder, bandwidths: Sequence[float], pool: Pool
+    ) -> "GramStatistic":
+        codes = encoder.codes(pool.pilot)
+        frame = Frame.around(codes)
+        sigmas = [bandwidth / frame.unit for bandwidth in bandwidths]
+        dtype = dtype_for(frame(codes[:256]), min(sigmas))
+        moved = frame(codes[:128], dtype)
+        squares = squared_distances(moved, moved).fill_diagonal_(0)
+        typical = typical_square(squares)
+        nearest = float(squares.fill_diagonal_(torch.inf).min())
+        floor = 0.0
+        if pool.whole and nearest > 20 * min(sigmas) ** 2:
+            floor = _closest_pair(frame(codes, dtype))
+        names = [f"bandwidth={bandwidth:.3g}" for bandwidth in bandwidths]
+        affinities = [Affinity.at(sigma, typical, floor) for sigma in sigmas]
+        apart = squares[squares.isfinite()]
+        means = torch.stack([affinity(apart).mean() for affinity in affinities])
+        return cls(names, encoder, frame, dtype, affinities, means)
+
+    def reserve(self, design: Design) -> None:
+        n_rows, width = len(design.unit_of_row), len(self.frame.origin)
+        refuse_if_too_large(
+            2 * n_rows * width * self.dtype.itemsize,
+            f"The Gaussian kernel's {n_rows:,} × {width} codes",
+            "Use EncoderKernelMMDTest, which is linear in the rows.",
+        )
+
+    def summarise(self, chunk: Chunk, units: np.ndarray) -> Rows:
+        return Rows([units], [self.frame(self.encoder.codes(chunk), self.dtype)])
+
+    def form(self, summary: Rows, design: Design, resources: Resources) -> GramForm:
+        codes = torch.cat(summary.codes) if len(summary.codes) > 1 else summary.codes[0]
+        units = torch.from_numpy(np.concatenate(summary.units)).to(codes.device).long()
+        tiles = Tiles(codes, self.affinities, self.means)
+        n_matrices, n_rows = len(self.affinities), len(codes)
+        if design.n_units < n_rows and design.n_units <= _MAX_DENSE_UNITS:
+            everything = slice(0, design.n_units)
+            sums = _block_sums(tiles, units, design.n_units, resources)
+            return GramForm([(everything, everything, sums)], sums.numel())
+        values = n_matrices * n_rows * (n_rows + _TILE) / 2
+        in_order = bool((units.diff() == 1).all())
+        form = GramForm(tiles, values, None if in_order else units)
+        return (
+            replace(form, tiles=list(tiles)) if 4 * values < resources.memory else form
+        )
+
+    def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:
+        scales = np.array([affinity.scale for affinity in self.affinities])
+        diagonals = np.array([1 - affinity.level for affinity in self.affinities])
+        return np.maximum(values * scales + n_contrasts * diagonals, 0)
+
+    def spectrum(self, pilot: Chunk) -> np.ndarray:
+        codes = self.frame(self.encoder.codes(pilot)[:2048], self.dtype)
+        affinity = self.affinities[0]
+        gram = affinity(squared_distances(codes, codes)).double() * affinity.scale
+        gram.fill_diagonal_(1 - affinity.level)
+        gram -= gram.mean(0)
+        gram -= gram.mean(1, keepdim=True)
+        values = torch.linalg.eigvalsh(gram).flip(0).clamp_min(0)
+        return values.cpu().numpy() / (len(gram) - 1)
+
+
+def _closest_pair(codes: Tensor) -> float:
+    closest = torch.inf
+    for start in range(0, len(codes), _TILE):
+        squares = squared_distances(codes[start : start + _TILE], codes[start:])
+        squares.diagonal().fill_(torch.inf)
+        closest = min(closest, float(squares.min()))
+    return closest
+
+
+def _block_sums(
+    tiles: Tiles, units: Tensor, n_units: int, resources: Resources
+) -> Tensor:
+    """Sum the Gram matrices over each pair of units, in one pass over the tiles."""
+    units, order = units.sort(stable=True)
+    tiles = replace(tiles, codes=tiles.codes[order])
+    # With the rows sorted, a band holds a short run of units.
+    runs = {}
+    for band in tiles.bands:
+        first, last = int(units[band.start]), int(units[band.stop - 1])
+        run = torch.arange(first, last + 1, device=units.device)
+        runs[band.start] = slice(first, last + 1), (run[:, None] == units[band]).float()
+
+    def sum_band(index: int) -> tuple[slice, Tensor]:
+        own, gather = runs[tiles.bands[index].start]
+        shape = (len(tiles.affinities), len(gather), n_units)
+        strip = gather.new_zeros(shape, dtype=torch.float64)
+        for rows, columns, tile in tiles.band(index):
+            other, scatter = runs[columns.start]
+            block = (gather @ tile).double() @ scatter.T.double()
+            strip[:, :, other] += block / 2 if rows == columns else block
+        return own, strip
+
+    sums = units.new_zeros(len(tiles.affinities), n_units, n_units, dtype=torch.float64)
+    tasks = [(index,) for index in range(len(runs))]
+    for own, strip in spread(
+        sum_band, tasks, resources, "Kernel", brief=len(runs) < 8, shared_memory=True
+    ):
+        sums[:, own] += strip
+    return (sums + sums.mT).float()

@@ -1,0 +1,91 @@
+"""Views of a table's columns that ignore their units."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..encoders import Encoder
+from ..kernels.local_pca import leading_axes
+from ..pool import Chunk
+
+
+@dataclass(eq=False)
+class Standardised(Encoder):
+    """Each column less its mean, over its standard deviation."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    @classmethod
+    def learn(cls, chunk: Chunk) -> "Standardised":
+        rows = torch.from_numpy(chunk.rows).double()
+        moved = rows - rows[0]
+        reach = moved.abs().amax(0)
+        # A constant column takes the largest column's unit, in case it varies later.
+        deviation = torch.where(reach > 0, (moved / reach).std(0) * reach, 0.0)
+        deviation = torch.where(reach > 0, deviation, float(deviation.max()) or 1.0)
+        return cls(rows[0] + moved.mean(0), deviation)
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        rows = super()._encode(chunk) - self.mean.to(chunk.device)
+        return rows.div_(self.deviation.to(chunk.device)).clamp_(-1e15, 1e15).float()
+
+
+@dataclass(eq=False)
+class NormalScores(Encoder):
+    """Each column's mid-rank in the pilot, mapped to a standard normal value."""
+
+    source: Encoder
+    ordered: Tensor  # (columns, pilot rows)
+    scores: Tensor  # for twice the mid-rank
+
+    @classmethod
+    def learn(cls, source: Encoder, pilot: Chunk) -> "NormalScores":
+        ordered = source.codes(pilot).T.sort().values.contiguous()
+        count = ordered.shape[1]
+        shares = (torch.arange(2 * count + 1, device=ordered.device) + 1) / (
+            2 * count + 2
+        )
+        return cls(source, ordered, torch.special.ndtri(shares).float())
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
+        ranks = torch.searchsorted(self.ordered, values)
+        ranks += torch.searchsorted(self.ordered, values, right=True)
+        return self.scores[ranks.T.contiguous()]
+
+
+@dataclass(eq=False)
+class Components(Encoder):
+    """The leading principal components of another view."""
+
+    source: Encoder
+    mean: Tensor
+    axes: Tensor
+
+    @classmethod
+    def learn(cls, source: Encoder, pilot: Chunk, count: int) -> "Components":
+        codes = source.codes(pilot)
+        mean = codes.mean(0)
+        return cls(source, mean, leading_axes(codes - mean, count))
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return (self.source.codes(chunk) - self.mean) @ self.axes
+
+
+def shapes(scores: Encoder, chunk: Chunk) -> Tensor:
+    """Features of normal scores that respond to spread, skew and weight of tails."""
+    normal = scores.codes(chunk)
+    uniform = torch.erf(normal * 0.5**0.5)
+    square = uniform.square()
+    # Legendre polynomials, as in Neyman's smooth test.
+    legendre = [uniform * (5 * square - 3), square * (35 * square - 30)]
+    return torch.cat([normal.square(), *legendre], 1)
+
+
+def products(scores: Encoder, chunk: Chunk) -> Tensor:
+    """The product of each pair of columns, which responds to their correlation."""
+    codes = scores.codes(chunk)
+    parts = [codes[:, i, None] * codes[:, i + 1 :] for i in range(codes.shape[1] - 1)]
+    return torch.cat(parts, 1)

@@ -1,0 +1,162 @@
+"""The anisotropic test."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._core.encoders import Encoder
+from .._core.kernels.euclidean import Kernel
+from .._core.kernels.jacobian import JacobianKernel
+from .._core.kernels.local_pca import local_whitening
+from .._core.pool import Chunk
+from .._input.diagnostics import warn_if_flat
+from .._input.parameters import RandomStateLike, check_option
+from .encoding import Reference, fit_encoder
+from .single_kernel import Bandwidth, ReferenceKernelTest
+
+_LOCAL_PCA_ROWS = 2048
+
+
+class AnisotropicMMDTest(ReferenceKernelTest):
+    """Two-sample test on distances through an encoder's Jacobians.
+
+    Each row x gets an affinity a(r, x) = exp(−‖J(r)(x − r)‖² / 2σ²) to each reference
+    point r, where J(r) is the encoder's Jacobian there. The statistic is the mean over r
+    of the squared difference between the samples' mean affinities (Yu, 2023, Algorithm
+    1). The Jacobians are computed in `fit`, after which the encoder is never run.
+
+    Parameters
+    ----------
+    encoder : torch.nn.Module, transformer, "passthrough" or None, default=None
+        The map f from rows to codes. A module is copied, and run in eval mode without
+        training. A scikit-learn transformer is cloned and fitted on the reference,
+        unless it is in a ``FrozenEstimator``. None trains an :class:`Autoencoder`.
+        For Jacobians, a transformer must be an `Autoencoder` or linear, as PCA is.
+    bandwidth : float, sequence of float, "median" or "multiscale", default="median"
+        σ. "median" is the median distance within the reference. A sequence is combined
+        into one p-value; "multiscale" is up to six, from near neighbours' distances to
+        the median.
+    n_references : int or None, default=256
+        How many rows of the reference become reference points. None means all.
+    spectral_filter : {None, "ridge", "truncate"}, default=None
+        Whiten the features with their pooled covariance, so that directions of small
+        variance count too. "ridge" regularises it, and "truncate" keeps its leading
+        eigenvectors. Each combines a few strengths into one p-value.
+    covariance : {"jacobian", "local_pca"}, default="jacobian"
+        "local_pca" replaces J(r) with a map that whitens the neighbours of r, within at
+        most 16 principal components (Cheng, Cloninger and Coifman, 2020). It works on
+        the codes of an encoder that you give, which is then run by `test` too, and on
+        the rows themselves if `encoder` is None.
+    calibration : {"auto", "permutation", "binned", "asymptotic"}, default="auto"
+        How to get the null distribution. "permutation" permutes rows. "binned" permutes
+        about 512 bins of rows, which is as exact and far cheaper on large samples.
+        "auto" uses bins above 4,096 rows. "asymptotic" is approximate, but reaches
+        p-values far below ``1 / n_permutations``; it needs one bandwidth and no filter.
+    n_permutations : int, default=999
+        How many splits to draw. If there are no more than that, all are evaluated.
+    alpha : float, default=0.05
+        The level at which to reject.
+    device : str, torch.device or None, default=None
+        Where to compute: "cpu" (None) or "cuda". Fitted state is kept on the CPU.
+    n_jobs : int or None, default=None
+        How many joblib workers share the permutations, and the encoding of large
+        samples. It does not change the result.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds `fit` and `test`.
+    verbose : int, default=0
+        Show progress.
+
+    Attributes
+    ----------
+    encoder_ : torch.nn.Module, transformer or "passthrough"
+        The fitted encoder, or the copy of a module.
+    references_ : ndarray of shape (n_references, ...)
+        The reference points.
+    bandwidth_ : float or ndarray
+        σ, or each σ.
+    jacobians_ : ndarray of shape (n_references, n_latent, n_features_in_)
+        J(r) for each reference point, or with "local_pca" the map that replaces it.
+    n_features_in_ : int
+        The number of values in a row.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if `fit` saw any.
+
+    See Also
+    --------
+    EncoderKernelMMDTest : The test that this one approximates at small bandwidths.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> from sklearn_encmmd import AnisotropicMMDTest
+    >>> module = torch.nn.Sequential(torch.nn.Linear(10, 3), torch.nn.Tanh())
+    >>> reference, X, Y = np.random.default_rng(0).normal(size=(3, 300, 10))
+    >>> test = AnisotropicMMDTest(module, n_references=50).fit(reference)
+    >>> test.jacobians_.shape
+    (50, 3, 10)
+    >>> test.test(X, 2 * Y).reject
+    True
+    """
+
+    def __init__(
+        self,
+        encoder: Any = None,
+        *,
+        bandwidth: Bandwidth = "median",
+        n_references: int | None = 256,
+        spectral_filter: str | None = None,
+        covariance: str = "jacobian",
+        calibration: str = "auto",
+        n_permutations: int = 999,
+        alpha: float = 0.05,
+        device: str | torch.device | None = None,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+    ):
+        self.encoder = encoder
+        self.bandwidth = bandwidth
+        self.n_references = n_references
+        self.spectral_filter = spectral_filter
+        self.covariance = covariance
+        self.calibration = calibration
+        self.n_permutations = n_permutations
+        self.alpha = alpha
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit_kernel(
+        self, reference: Reference, points: Chunk
+    ) -> tuple[Encoder, Kernel]:
+        if self.covariance == "local_pca":
+            unset = self.encoder is None and reference.shared is None
+            given = "passthrough" if unset else self.encoder
+            self.encoder_, encoder = fit_encoder(given, reference)
+            neighbours = encoder.codes(reference.head(_LOCAL_PCA_ROWS))
+            maps = local_whitening(encoder.codes(points), neighbours)
+        else:
+            self.encoder_, encoder = fit_encoder(self.encoder, reference)
+            encoder.codes(points)  # a code that is not finite may still have a gradient
+            maps = encoder.jacobians(points, reference.resources.verbose)
+            warn_if_flat(maps)
+            self._linearised, encoder = encoder, Encoder()
+        return encoder, JacobianKernel.at(encoder.codes(points), maps)
+
+    def _takes_encoder(self, offered: Any) -> bool:
+        return self.encoder is None and (
+            self.covariance == "jacobian" or offered is not None
+        )
+
+    @property
+    def jacobians_(self) -> np.ndarray:
+        kernel = self._distances.kernel
+        assert isinstance(kernel, JacobianKernel)
+        maps = kernel.jacobians.numpy()
+        return np.broadcast_to(maps, (len(self.references_), *maps.shape[1:]))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_option("covariance", self.covariance, ("jacobian", "local_pca"))

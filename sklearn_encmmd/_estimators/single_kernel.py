@@ -1,0 +1,165 @@
+"""What the three tests of a single kernel share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from .._core.bandwidth import median_bandwidth, multiscale_bandwidths
+from .._core.comparison import Plan
+from .._core.device import full_precision
+from .._core.encoders import Encoder
+from .._core.kernels.euclidean import Kernel
+from .._core.pool import Chunk, Pool
+from .._core.statistics.readouts import SPECTRAL_FILTERS
+from .._core.statistics.references import Distances, reference_statistics
+from .._input import diagnostics
+from .._input.parameters import check_bandwidth, check_count, check_option
+from .base import BaseMMDTest
+from .encoding import Reference
+from .fitting import check_input
+
+Bandwidth = float | str | Sequence[float]
+
+_BANDWIDTH_ROWS = 512
+
+
+class SingleKernelTest(BaseMMDTest):
+    """A test of distances to reference points, at one or more bandwidths."""
+
+    bandwidth: Bandwidth
+    spectral_filter: str | None
+
+    @abstractmethod
+    def _fit_kernel(
+        self, reference: Reference, points: Chunk
+    ) -> tuple[Encoder, Kernel]:
+        """Set `encoder_`; return the kernel, and the encoder whose codes it takes."""
+
+    def _fit(self, reference: Reference) -> None:
+        count = min(self._rows_wanted(len(reference.rows)), len(reference.rows))
+        points = reference.select(np.argsort(reference.index[:count]))
+        self.references_ = points.rows.reshape(-1, *reference.row_shape)
+        encoder, kernel = self._fit_kernel(reference, points)
+
+        rows = reference.head(_BANDWIDTH_ROWS)
+        codes = encoder.codes(rows)
+        diagnostics.warn_if_collapsed(encoder, rows, "the reference")
+        if isinstance(self.bandwidth, str):
+            rule = (
+                median_bandwidth
+                if self.bandwidth == "median"
+                else multiscale_bandwidths
+            )
+            bandwidths = kernel.unit * np.asarray(rule(kernel(codes, 0.0)))
+        else:
+            bandwidths = np.array(self.bandwidth, dtype=float)
+        self.bandwidth_ = bandwidths if bandwidths.ndim else float(bandwidths)
+        self._distances = Distances(encoder, kernel, bandwidths.min() / kernel.unit)
+
+    @property
+    def _bandwidths(self) -> list[float]:
+        return np.atleast_1d(self.bandwidth_).tolist()
+
+    def _diagnose(self, pool: Pool) -> None:
+        if not diagnostics.warn_if_collapsed(
+            self._distances.encoder, pool.pilot, "the rows"
+        ):
+            unit, widest = self._distances.kernel.unit, max(self._bandwidths)
+            diagnostics.warn_if_too_narrow(self._nearby(pool), unit, widest)
+
+    def _nearby(self, pool: Pool) -> torch.Tensor:
+        """Return the squared distances over which the kernel has to reach."""
+        return self._distances(pool.pilot)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_bandwidth(self.bandwidth)
+        check_option("spectral_filter", self.spectral_filter, SPECTRAL_FILTERS)
+        if self.calibration == "asymptotic" and not self._is_single():
+            raise ValueError(
+                "calibration='asymptotic' needs a single bandwidth and "
+                "spectral_filter=None. Use calibration='auto' to combine statistics."
+            )
+
+    def _is_single(self) -> bool:
+        """Tell whether the test has one statistic, and that a plain MMD²."""
+        if isinstance(self.bandwidth, str):
+            return self.spectral_filter is None and self.bandwidth == "median"
+        return self.spectral_filter is None and np.size(self.bandwidth) == 1
+
+
+class ReferenceKernelTest(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, SingleKernelTest
+):
+    """A test whose kernel is the dot product of affinities to reference points."""
+
+    n_references: int | None
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Map rows to features whose dot products are the kernel.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, ...)
+            Rows like those of the reference.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_references × n_bandwidths), float32
+            The affinities to the reference points, over the square root of their
+            number. Several bandwidths lie side by side, and give the mean of their
+            kernels. `spectral_filter` is not applied, as it depends on the samples.
+        """
+        sample, device = check_input(self, X), self._resources().device
+        features = np.empty((len(sample), self._n_features_out), np.float32)
+        sigmas = np.array(self._bandwidths) / self._distances.kernel.unit
+        with full_precision(device):
+            for index in sample.slices():
+                squares = self._distances(Chunk.read(sample, index, device)).double()
+                exponents = torch.cat(
+                    [squares / sigma / (-2 * sigma) for sigma in sigmas], 1
+                )
+                # Subnormal features would slow whatever comes next in a pipeline.
+                affinities = exponents.exp().masked_fill_(exponents < -70, 0)
+                features[index] = affinities.cpu().numpy() / np.sqrt(features.shape[1])
+        return features
+
+    def _plan(self, pool: Pool) -> Plan:
+        readout = SPECTRAL_FILTERS[self.spectral_filter]
+        whitened = self.spectral_filter is not None
+        return Plan(
+            reference_statistics(
+                self._distances, self._bandwidths, readout, pool, whitened
+            )
+        )
+
+    def _rows_wanted(self, available: int) -> int:
+        return self.n_references or available
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_count("n_references", self.n_references, or_none=True)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.references_) * len(self._bandwidths)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def require_single_kernel(test: BaseMMDTest, purpose: str) -> SingleKernelTest:
+    """Return a test that has one plain MMD² as its statistic, or say what is needed."""
+    if isinstance(test, SingleKernelTest) and test._is_single():
+        return test
+    raise ValueError(
+        f"{purpose} needs a single kernel: a GaussianMMDTest, EncoderKernelMMDTest or "
+        f"AnisotropicMMDTest with one bandwidth and spectral_filter=None. Got {test!r}."
+    )

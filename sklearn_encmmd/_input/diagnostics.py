@@ -1,0 +1,111 @@
+"""Warnings about data and kernels that would give a misleading p-value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._core.bandwidth import multiscale_bandwidths
+from .._core.encoders import Encoder
+from .._core.pool import Chunk, Pool
+from .._core.statistics.references import second_nearest
+from .._core.warn import warn
+
+_SCALE_RATIO = 20
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How large a typical row's values are, and how far they are from other rows'."""
+
+    size: float
+    spread: float
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Scale":
+        rows = rows[:64]
+        gaps = rows[1:] / 2 - rows[:-1] / 2
+        return cls(*(float(np.median(np.abs(a).max(axis=1))) for a in (rows, gaps)))
+
+
+def warn_if_rescaled(pool: Pool, reference: Scale) -> None:
+    labels = pool.labels[pool.pilot_index]
+    for label, sample in enumerate(pool.samples):
+        rows = np.flatnonzero(labels == label)[:64]
+        if len(rows) < 5:
+            continue
+        own = Scale.of(pool.pilot.rows[rows])
+        if not (own.size and own.spread and reference.size and reference.spread):
+            continue
+        ratios = own.size / reference.size, own.spread / reference.spread
+        if min(ratios) > _SCALE_RATIO or max(ratios) < 1 / _SCALE_RATIO:
+            warn(
+                f"{sample.name} is on a different scale from the reference: its values "
+                f"reach about {own.size:.3g}, against {reference.size:.3g}. The kernel "
+                "suits the reference's scale, so scale all the data alike."
+            )
+            return
+
+
+def warn_if_duplicated(pool: Pool) -> None:
+    """Spot rows that repeat within a sample, but hardly ever across samples.
+
+    Repeats in discrete data fall on both sides alike. Copies of one record do not.
+    """
+    rows, labels = pool.pilot.rows, pool.labels[pool.pilot_index]
+    keys = np.fromiter((hash(row.tobytes()) for row in rows), np.int64, len(rows))
+    _, first, value = np.unique(keys, return_index=True, return_inverse=True)
+    if len(first) > len(rows) - 5:
+        return
+    counts = np.zeros((len(first), len(pool.samples)))
+    np.add.at(counts, (value, labels), 1)
+    pairs = (counts.sum(1) ** 2 - counts.sum(1)).sum() / 2
+    across = pairs - (counts**2 - counts).sum() / 2
+    expected = pairs * (1 - ((counts.sum(0) / len(rows)) ** 2).sum())
+    repeated = int((counts.sum(1) > 1).sum())
+    # A few columns of whole numbers can also be two ranges that do not overlap.
+    ordinal = rows.shape[1] < 8 and (rows[first] % 1 == 0).all()
+    if repeated >= 4 and expected >= 8 and across <= expected / 20 and not ordinal:
+        warn(
+            f"At least {repeated} rows have exact duplicates within their own sample, "
+            "and hardly any across samples. Copies are not independent, and make the "
+            "p-value too small. Drop them, or pass groups= to say which belong together."
+        )
+
+
+def warn_if_collapsed(encoder: Encoder, chunk: Chunk, where: str) -> bool:
+    codes = encoder.codes(chunk)
+    noise = 2 * torch.finfo(codes.dtype).eps * codes[0].abs()
+    # Most encoders pass on the first few rows.
+    for some in codes[:8], codes:
+        if type(encoder) is Encoder or ((some - codes[0]).abs() > noise).any():
+            return False
+    if (chunk.rows == chunk.rows[0]).all():
+        return False
+    warn(
+        f"The encoder maps all of {where} to one point, so the test cannot see any "
+        "difference. Check its weights, and the scale of the data."
+    )
+    return True
+
+
+def warn_if_too_narrow(squares: Tensor, unit: float, bandwidth: float) -> None:
+    """Warn if next to no row is within reach of a reference point other than itself."""
+    nearest = float(second_nearest(squares).double().quantile(0.05)) ** 0.5 * unit
+    if nearest > 5 * bandwidth:  # an affinity of 4e-6
+        usable = unit * multiscale_bandwidths(squares[:256])
+        warn(
+            f"The kernel is degenerate: the bandwidth is {bandwidth:.3g}, but even close "
+            f"neighbours are {nearest:.3g} apart, so nearly all affinities are 0. For "
+            f"this data use a bandwidth from {usable[0]:.3g} to {2 * usable[-1]:.3g}, or "
+            "bandwidth='median' with a reference that resembles the samples."
+        )
+
+
+def warn_if_flat(jacobians: Tensor) -> None:
+    if not jacobians.any():
+        warn(
+            "The encoder maps every row to one point: its Jacobian is zero, so the test "
+            "cannot see any difference. Check its weights."
+        )

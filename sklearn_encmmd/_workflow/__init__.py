@@ -1,0 +1,1 @@
+"""Functions that take any test, Pipeline or search, fitted or not."""

@@ -1,0 +1,187 @@
+"""Get any estimator ready to test two samples, without letting it see their labels."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+
+from .._core.comparison import Comparison
+from .._core.fingerprints import Overlap
+from .._core.pool import Pool
+from .._core.seeds import Seed
+from .._core.warn import warn
+from .._estimators import leakage
+from .._estimators.aggregated import AggregatedMMDTest
+from .._estimators.base import MAX_POOLED_ROWS, BaseMMDTest
+from .._estimators.fitting import seed_unseeded
+from .._input import containers, tables
+from .._input.arrays import as_samples, richest_shape
+from .._input.dependence import Dependence
+from .._input.parameters import make_seed
+from .anatomy import Anatomy
+
+_RETUNED = (
+    "The estimator was tuned on rows that it is now testing, which would make the p-value "
+    "too small, so a copy has been tuned on half of the rows and tests the other half. "
+    "To test all rows, tune on separate data."
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A fitted estimator, and the rows that it may validly test."""
+
+    anatomy: Anatomy
+    test: BaseMMDTest  # the anatomy's, with the caller's options
+    originals: list[Any]  # the samples as given, or their untuned halves
+    pool: Pool  # the same after the steps
+    dependence: Dependence
+    kept: list[np.ndarray] | None = None  # which rows those are, if not all
+    refitted: bool = False
+
+    def comparison(self) -> Comparison:
+        comparison = self.test._compare(self.pool, self.dependence)
+        return replace(comparison, refitted=self.refitted or comparison.refitted)
+
+
+def set_up(
+    values: Sequence[Any],
+    estimator: Any,
+    dependence: tuple[Any, Any, Any],
+    random_state: Any,
+    options: Mapping[str, Any],
+) -> Setup:
+    """Fit `estimator` if it is unfitted or has seen the rows. `options` go to its test."""
+    estimator = AggregatedMMDTest() if estimator is None else estimator
+    anatomy = Anatomy.of(estimator)
+    own_state = anatomy.test.random_state
+    seed = make_seed(random_state)
+    if random_state is None:
+        seed = make_seed(own_state, advance=False)
+    options = {name: value for name, value in options.items() if value is not None}
+    if random_state is not None or own_state is None:
+        options["random_state"] = seed.integer("test")
+
+    parts = containers.as_containers(
+        values, anatomy.columns if anatomy.is_fitted else None
+    )
+    sizes = [containers.n_rows(part) for part in parts]
+    job = _Job(parts, Dependence.parse(sizes, *dependence), seed, options)
+    if isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
+    if thawed := job.leaking_encoders(estimator, anatomy):
+        warn(leakage.ONE_SIDED)
+        return replace(job.fit(clone(estimator).set_params(**thawed)), refitted=True)
+    if not anatomy.is_fitted:
+        return job.fit(clone(estimator))
+
+    setup = job.attach(anatomy, parts)
+    if not (anatomy.steps or anatomy.searches):
+        return setup  # a bare test looks after itself
+    overlap = leakage.find_overlap(setup.test, setup.pool)
+    tuned = overlap is Overlap.LABELLED and anatomy.learns_from_labels
+    if overlap is not Overlap.ONE_SIDED and not tuned:
+        return setup
+    warn(_RETUNED if anatomy.learns_from_labels else leakage.ONE_SIDED)
+    return replace(job.fit(clone(estimator)), refitted=True)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The samples, and what the caller asked for."""
+
+    parts: list[Any]
+    dependence: Dependence
+    seed: Seed
+    options: dict[str, Any]
+
+    def attach(self, anatomy: Anatomy, inputs: list[Any]) -> Setup:
+        """Pass `inputs` through a fitted estimator's steps."""
+        test = copy.copy(anatomy.test).set_params(**self.options)
+        pool = test._pool(test._samples([anatomy.transform(part) for part in inputs]))
+        return Setup(anatomy, test, self.parts, pool, self.dependence)
+
+    def leaking_encoders(self, estimator: Any, anatomy: Anatomy) -> dict[str, Any]:
+        """Check frozen autoencoders against the rows as given, before any step."""
+        if not leakage.has_frozen_autoencoder(estimator):
+            return {}
+        try:
+            pool = anatomy.test._pool(as_samples(self.parts))
+        except ValueError:  # the rows are not numbers until a step has run
+            return {}
+        return leakage.thawed_encoders(estimator, pool)
+
+    def fit(self, estimator: Any) -> Setup:
+        """Fit an estimator that is ours to change."""
+        seed_unseeded(estimator, self.seed)
+        anatomy = Anatomy.of(estimator)
+        if anatomy.is_fitted:
+            raise ValueError(
+                "The test is frozen, so it cannot be refitted, but it has learned from "
+                "the rows that it is to test. Fit it on separate rows."
+            )
+        test = anatomy.test.set_params(**self.options)
+        inputs = self.parts
+        if not anatomy.steps and tables.need_preparing(inputs):
+            inputs = tables.Table.stack(inputs).prepare()
+        if anatomy.learns_from_labels:
+            return self._tune(estimator, inputs)
+        if not anatomy.steps:
+            pool = test._pool(as_samples(inputs))
+            test._fit_pool(pool, richest_shape(pool.samples))
+            return Setup(anatomy, test, self.parts, pool, self.dependence)
+        # Steps see every row, so that no category is new to them.
+        rows = containers.stack(inputs)
+        order = self.seed.rng("pool").permutation(containers.n_rows(rows))
+        try:
+            estimator.fit(containers.take(rows, order))
+        except ValueError as error:
+            # Some steps, such as SelectKBest, need labels only for some parameters.
+            if "requires y" not in str(error):
+                raise
+            return self._tune(clone(estimator), inputs)
+        test._fingerprints = None
+        return self.attach(anatomy, inputs)
+
+    def _tune(self, estimator: Any, inputs: list[Any]) -> Setup:
+        """Fit with labels on one half of the rows, and keep the other half to test."""
+        sizes = [containers.n_rows(part) for part in inputs]
+        labels = np.repeat(np.arange(len(sizes)), sizes)
+        tuning = self.dependence.half(labels, self.seed.rng("half"))
+        for half in tuning, ~tuning:
+            if np.bincount(labels[half], minlength=len(sizes)).min() < 2:
+                raise ValueError(
+                    "An estimator that learns from labels is tuned on half of the rows "
+                    "(or groups) and tests the rest, and there are too few for that. Fit "
+                    "it on separate data first, or use a test that needs no tuning."
+                )
+        order = self.seed.rng("pool").permutation(np.flatnonzero(tuning))[
+            :MAX_POOLED_ROWS
+        ]
+        extras = {}
+        if self.dependence.groups is not None and _splits_by_group(estimator):
+            extras["groups"] = self.dependence.groups[order]
+        estimator.fit(
+            containers.take(containers.stack(inputs), order), labels[order], **extras
+        )
+
+        kept = [np.flatnonzero(~tuning[labels == label]) for label in range(len(sizes))]
+        anatomy = Anatomy.of(estimator)
+        anatomy.test._fingerprints = None
+        originals = list(map(containers.take, self.parts, kept))
+        rest = replace(
+            self, parts=originals, dependence=self.dependence.subset(~tuning)
+        )
+        return replace(
+            rest.attach(anatomy, list(map(containers.take, inputs, kept))), kept=kept
+        )
+
+
+def _splits_by_group(search: Any) -> bool:
+    splitter = getattr(search, "cv", None)
+    routing = getattr(splitter, "get_metadata_routing", None)
+    return routing is not None and bool(routing().consumes("split", ["groups"]))

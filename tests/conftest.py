@@ -1,0 +1,38 @@
+import matplotlib
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from sklearn.datasets import load_digits
+
+pytest.register_assert_rewrite("tests.oracles")
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seed_modules():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def data(rng):
+    """A reference and two samples, the second slightly shifted."""
+    return (
+        rng.normal(size=(40, 6)),
+        rng.normal(size=(30, 6)),
+        rng.normal(0.3, 1, (25, 6)),
+    )
+
+
+@pytest.fixture(scope="session")
+def digits():
+    bunch = load_digits()
+    order = np.random.default_rng(0).permutation(len(bunch.images))
+    return bunch.images[order], bunch.target[order]

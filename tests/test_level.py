@@ -1,0 +1,223 @@
+"""False alarms by simulation. benchmarks/calibration.py has the full grid."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from sklearn_encmmd import Autoencoder, two_sample_test
+
+from .oracles import ALL, SINGLE, assert_level, assert_uniform, make, simulate
+
+trials = pytest.mark.parametrize(
+    "n_trials", [60, pytest.param(400, marks=pytest.mark.slow)]
+)
+
+
+def independent(rng, shift):
+    return [rng.normal(size=(20, 6)), rng.normal(shift, 1, (200, 6))], {}
+
+
+def three_samples(rng, shift):
+    return [
+        rng.normal(mean, 1, (n, 6)) for mean, n in [(0, 15), (0, 40), (shift, 25)]
+    ], {}
+
+
+def discrete(rng, shift):
+    return [rng.random((n, 6)) < p for n, p in [(30, 0.2), (50, 0.2 + shift / 3)]], {}
+
+
+def _subjects(rng, ids, shift):
+    effects = rng.normal(size=(40, 6))
+    X, Y = (effects[own] + rng.normal(0, 0.3, (len(own), 6)) for own in ids)
+    return [X, Y + shift]
+
+
+def grouped(rng, shift):
+    ids = [np.repeat(np.arange(a, a + 15), rng.integers(1, 9, 15)) for a in (0, 15)]
+    return _subjects(rng, ids, shift), {"groups": ids}
+
+
+def spanning(rng, shift):
+    ids = [np.repeat(np.arange(a, a + 15), rng.integers(1, 6, 15)) for a in (0, 8)]
+    return _subjects(rng, ids, shift), {"groups": ids}
+
+
+def paired(rng, shift):
+    return _subjects(rng, [np.arange(40)] * 2, shift / 3), {"paired": True}
+
+
+def visits(rng, shift):
+    """Each subject is seen once in each sample, and each visit gives several rows."""
+    ids = np.repeat(np.arange(20), 4)
+    X, Y = (
+        rows[ids] + rng.normal(0, 0.05, (80, 6))
+        for rows in _subjects(rng, [np.arange(20)] * 2, shift / 2)
+    )
+    return [X, Y], {"groups": [ids, ids], "paired": True}
+
+
+def series(rng, shift):
+    X, Y = signal.lfilter([0.8], [1, -0.6], rng.normal(size=(2, 205, 6)), axis=1)
+    return [X, Y + shift], {"block_size": 20}
+
+
+DESIGNS = [
+    independent,
+    three_samples,
+    discrete,
+    grouped,
+    spanning,
+    paired,
+    visits,
+    series,
+]
+
+
+def pvalues(kind, design, shift, n_trials, **params):
+    def trial(rng, seed):
+        samples, options = design(rng, shift)
+        test = make(kind, n_permutations=99, random_state=seed, **params)
+        return test.fit(np.concatenate(samples)).test(*samples, **options).pvalue
+
+    return simulate(trial, n_trials)
+
+
+@trials
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("kind", ALL)
+def test_level_and_power(kind, design, n_trials):
+    params = {"encoder": "passthrough"} if kind in SINGLE else {}
+    assert_uniform(pvalues(kind, design, 0, n_trials, **params))
+    assert np.mean(pvalues(kind, design, 1.5, 10, **params) <= 0.05) >= 0.8
+
+
+@pytest.mark.parametrize("design", [grouped, visits, series])
+def test_ignoring_the_dependence_would_be_wrong(design):
+    def ignored(rng, shift):
+        samples, options = design(rng, shift)
+        return samples, {"groups": options["groups"]} if design is visits else {}
+
+    assert np.mean(pvalues("gaussian", ignored, 0, 40, bandwidth=0.7) <= 0.05) > 0.3
+
+
+@trials
+@pytest.mark.parametrize(
+    ("kind", "params"),
+    [
+        (
+            "encoder",
+            {"bandwidth": "multiscale", "spectral_filter": "ridge", "n_references": 40},
+        ),
+        (
+            "anisotropic",
+            {
+                "covariance": "local_pca",
+                "spectral_filter": "truncate",
+                "n_references": 40,
+            },
+        ),
+        ("gaussian", {"bandwidth": "multiscale"}),
+        ("gaussian", {"spectral_filter": "ridge"}),
+    ],
+)
+def test_level_of_each_option(kind, params, n_trials):
+    assert_uniform(pvalues(kind, independent, 0, n_trials, **params))
+
+
+def sorted_rows(rng, shift):
+    X, Y = rng.normal(size=(1031, 6)), rng.normal(shift, 1, (1777, 6))
+    return [rows[np.argsort(rows[:, 0])] for rows in (X, Y)], {}
+
+
+def lopsided(rng, shift):
+    return [rng.normal(size=(30, 6)), rng.normal(shift, 1, (5000, 6))], {}
+
+
+def many_groups(rng, shift):
+    ids = np.repeat(np.arange(1300), rng.integers(1, 4, 1300))
+    rows = rng.normal(size=(1300, 6))[ids] + rng.normal(0, 0.1, (len(ids), 6))
+    return [rows[ids < 600], rows[ids >= 600] + shift], {
+        "groups": [ids[ids < 600], ids[ids >= 600]]
+    }
+
+
+def many_pairs(rng, shift):
+    X, Y = rng.normal(size=(1100, 6)) + rng.normal(0, 0.3, (2, 1100, 6))
+    return [X, Y + shift], {"paired": True}
+
+
+@trials
+@pytest.mark.parametrize(
+    "design", [sorted_rows, lopsided, many_groups, many_pairs, spanning]
+)
+def test_binned_level_and_power(design, n_trials):
+    params = {"encoder": "passthrough", "calibration": "binned", "n_references": 16}
+    assert_uniform(pvalues("encoder", design, 0, n_trials, **params))
+    assert np.mean(pvalues("encoder", design, 1, 5, **params) <= 0.05) >= 0.8
+
+
+@pytest.mark.slow
+def test_level_of_the_streamed_default():
+    def trial(rng, seed):
+        X, Y = (np.sort(rng.normal(size=(n, 1)), axis=0) for n in (1000, 3200))
+        return two_sample_test(X, Y, n_permutations=99, random_state=seed).pvalue
+
+    assert_uniform(simulate(trial, 100))
+
+
+@trials
+@pytest.mark.parametrize("kind", SINGLE)
+def test_asymptotic_level(kind, n_trials):
+    assert_level(pvalues(kind, three_samples, 0, n_trials, calibration="asymptotic"))
+    assert pvalues(kind, independent, 3, 3, calibration="asymptotic").max() < 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*refitted on the pooled samples")
+@pytest.mark.parametrize("kind", ["encoder", "anisotropic", "aggregated"])
+def test_level_with_a_network_trained_on_one_sample(kind, digits):
+    def trial(rng, seed):
+        X, Y = np.split(rng.permutation(digits[0])[:120], [20])
+        encoder = None if kind == "aggregated" else Autoencoder(4, max_epochs=5)
+        test = make(kind, encoder=encoder, n_permutations=99, random_state=seed)
+        return test.fit(X).test(X, Y).pvalue
+
+    assert_uniform(simulate(trial, 80))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": np.arange(55)}, "one array for each of X, Y"),
+        ({"groups": [range(30), range(24)]}, r"expected lengths \[30, 25\]"),
+        ({"groups": [[None] * 30, range(25)]}, "missing value"),
+        ({"groups": [np.full(30, np.nan), range(25)]}, "missing value"),
+        ({"groups": [range(30), range(25)], "block_size": 2}, "not both"),
+        ({"groups": [range(30), range(30, 55)], "paired": True}, "same subjects"),
+        ({"paired": True}, r"\[30, 25\]"),
+        ({"paired": "yes"}, "paired must be"),
+        ({"block_size": 0}, "block_size"),
+        ({"block_size": 26}, "longer than a sample"),
+    ],
+)
+def test_bad_designs_are_explained(options, message, data):
+    with pytest.raises(ValueError, match=message):
+        make("gaussian").fit(data[0]).test(*data[1:], **options)
+
+
+def test_one_group_a_sample_cannot_reject(data):
+    with pytest.warns(UserWarning, match="never reject"):
+        result = (
+            make("gaussian")
+            .fit(data[0])
+            .test(*data[1:], groups=[["a"] * 30, ["b"] * 25])
+        )
+    assert result.pvalue == 1
+
+
+def test_groups_whose_sizes_give_the_sample_away_warn(data):
+    with pytest.warns(UserWarning, match="groups differ in size"):
+        make("gaussian").fit(data[0]).test(
+            *data[1:], groups=[np.arange(30) // 5, range(6, 31)]
+        )

@@ -1,0 +1,112 @@
+"""Data frames as they come."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_encmmd import stack_samples, two_sample_test
+
+from .oracles import assert_level, make, simulate
+
+libraries = pytest.mark.parametrize("library", [pd, pl])
+
+
+def customers(rng, library, n=200, shift=0.0, north=0.5, missing=0.05, days=0):
+    def with_gaps(values, share):
+        return [None if rng.random() < share else value for value in values.tolist()]
+
+    start = dt.date(2020, 1, 1)
+    return library.DataFrame(
+        {
+            "income": with_gaps(rng.lognormal(11, 1, n), missing),
+            "score": rng.normal(shift, 1, n),
+            "region": with_gaps(
+                np.where(rng.random(n) < north, "north", "south"), 0.05
+            ),
+            "member": with_gaps(rng.random(n) < 0.3, 0.05),
+            "joined": [
+                start + dt.timedelta(days + int(d)) for d in rng.integers(900, size=n)
+            ],
+            "id": [f"c{number}" for number in rng.integers(10**9, size=n)],
+            "unused": [None] * n,
+        }
+    )
+
+
+@libraries
+@pytest.mark.parametrize(
+    "change", [{"shift": 3}, {"north": 0.75}, {"missing": 0.25}, {"days": 200}]
+)
+def test_each_kind_of_change_is_found(library, change, rng):
+    X, Y = customers(rng, library), customers(rng, library, **change)
+    assert two_sample_test(X, Y, random_state=0).pvalue < 0.01
+
+
+def test_level_on_mixed_tables():
+    def trial(rng, seed):
+        X, Y = customers(rng, pd, 15), customers(rng, pl, 45)
+        return two_sample_test(X, Y, n_permutations=99, random_state=seed).pvalue
+
+    assert_level(simulate(trial, 100))
+
+
+def test_mixed_scales_in_a_plain_array(rng):
+    X, Y = rng.normal(size=(2, 100, 2)) * [1e6, 1]
+    assert two_sample_test(X, Y + [0, 1], random_state=0).pvalue == 0.001
+
+
+def test_storage_types_are_not_drift(rng):
+    values = rng.integers(3, size=(2, 100))
+    X = pd.DataFrame(
+        {
+            "a": pd.Categorical(values[0], [2, 1, 0]),
+            "b": pd.Categorical(values[0].astype(str)),
+        }
+    )
+    Y = pd.DataFrame({"a": values[1].astype(float), "b": values[1].astype(str)})
+    assert not two_sample_test(X, Y, random_state=0).reject
+    with pytest.raises(ValueError, match="'b' holds text in one sample"):
+        two_sample_test(X, Y.assign(b=values[1]))
+
+
+def test_time_zones_and_units_are_not_drift(rng):
+    times = pd.to_datetime(rng.integers(3600, size=(200)), unit="s", utc=True)
+    X = pd.DataFrame({"time": times[:100].as_unit("ns")})
+    Y = pd.DataFrame({"time": times[100:].tz_convert("Etc/GMT+5").as_unit("ms")})
+    assert not two_sample_test(X, Y, random_state=0).reject
+
+
+@libraries
+def test_infinite_cells_and_lists_are_errors(library):
+    X = library.DataFrame({"a": [1.0, None, 3.0, 4.0]})
+    with pytest.raises(ValueError, match=r"Column 'a' of Y contains inf.*row 2"):
+        two_sample_test(X, library.DataFrame({"a": [1.0, None, np.inf, 2.0]}))
+    nested = library.DataFrame({"a": [[1], [2, 3], [4], [5]]})
+    with pytest.raises(ValueError, match="'a' holds values of type list"):
+        two_sample_test(nested, nested)
+
+
+@libraries
+def test_series_and_pipelines_get_the_frames_themselves(library, rng):
+    X, Y = customers(rng, library), customers(rng, library, north=0.8)
+    assert two_sample_test(X["region"], Y["region"], random_state=0).reject
+    one_hot = make_column_transformer((OneHotEncoder(), ["region"]))
+    assert two_sample_test(X, Y, make_pipeline(one_hot, make("gaussian"))).reject
+    rows, labels = stack_samples(X, Y)
+    assert isinstance(rows, library.DataFrame)
+    assert set(rows["id"].to_numpy()[labels == 1]) == set(Y["id"])
+
+
+def test_text_goes_through_a_pipeline(rng):
+    words = [f"word{i}" for i in range(30)]
+    X, Y = ([" ".join(rng.choice(words[:k], 12)) for _ in range(60)] for k in (30, 20))
+    assert two_sample_test(
+        X, Y, make_pipeline(TfidfVectorizer(), make("gaussian"))
+    ).reject
