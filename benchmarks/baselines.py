@@ -16,7 +16,7 @@ def _rng(X):
     )
 
 
-def mmd_fuse(X, Y, n_permutations=999):
+def mmd_fuse(X, Y, n_permutations=499):
     """MMD-FUSE (Biggs, Schrab and Gretton, 2023), for samples of equal size."""
     n = len(X)
     pool = torch.from_numpy(np.concatenate([X, Y]).reshape(2 * n, -1)).float()

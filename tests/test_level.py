@@ -58,8 +58,9 @@ def visits(rng, shift):
 
 
 def series(rng, shift):
-    X, Y = signal.lfilter([0.8], [1, -0.6], rng.normal(size=(2, 205, 6)), axis=1)
-    return [X, Y + shift], {"block_size": 20}
+    X, Y = signal.lfilter([0.8], [1, -0.5], rng.normal(size=(2, 405, 2)), axis=1)
+    # Blocks are only approximately exchangeable, so they are as long as the manual asks.
+    return [X, Y + shift], {"block_size": 40}
 
 
 DESIGNS = [

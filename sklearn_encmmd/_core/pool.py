@@ -1,5 +1,6 @@
 """The rows of all samples together, handed out in chunks."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .device import CPU, Resources, full_precision
 from .parallel import spread, tree_reduce
@@ -87,6 +89,15 @@ class Pool:
         rng = self.seed.rng(purpose)
         return rng.choice(len(self), min(count, len(self)), replace=False)
 
+    def choose_from_each(self, count: int, purpose: str) -> list[np.ndarray]:
+        """Draw up to `count` row numbers from each sample. This is not label-blind."""
+        rng = self.seed.rng(purpose)
+        return [
+            start
+            + np.sort(rng.choice(stop - start, min(count, stop - start), replace=False))
+            for start, stop in pairwise(self.starts)
+        ]
+
     def take(self, index: np.ndarray) -> Chunk:
         """Read the given rows into one chunk."""
         dtype = np.result_type(*(sample.dtype for sample in self.samples))
@@ -129,6 +140,22 @@ class Pool:
                 fold(sample, work, merge, tags[start:stop], self.resources, label)
             )
         return tree_reduce(merge, totals)
+
+    def collect(self, function: Callable[[Chunk], Tensor]) -> list[Tensor]:
+        """Apply a function to every row; return each sample's values in its own order."""
+        parts = self.fold(
+            partial(_as_list, function), operator.add, self.labels, "Scoring"
+        )
+        values = torch.cat(parts)
+        if self.whole:
+            values = values[torch.from_numpy(np.argsort(self.pilot_index))]
+        return list(values.split(self.sizes))
+
+
+def _as_list(
+    function: Callable[[Chunk], Tensor], chunk: Chunk, _: np.ndarray
+) -> list[Tensor]:
+    return [function(chunk)]
 
 
 def _fold_segment(

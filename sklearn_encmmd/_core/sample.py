@@ -40,7 +40,7 @@ class Sample:
 
     def read(self, index: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Return a flat, finite copy of some rows."""
-        rows = self._load(index)
+        rows = self.load(index)
         if not np.isfinite(rows).all():
             self._report_first_bad_row()
         return rows
@@ -51,7 +51,8 @@ class Sample:
         for start in range(0, len(self), step):
             yield slice(start, min(start + step, len(self)))
 
-    def _load(self, index: slice | np.ndarray) -> np.ndarray:
+    def load(self, index: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Return a flat copy of some rows, unchecked."""
         rows = self.data[index]
         if self.is_dask:
             rows = rows.compute()
@@ -63,7 +64,7 @@ class Sample:
 
     def _report_first_bad_row(self) -> None:
         for index in self.slices():
-            rows = self._load(index)
+            rows = self.load(index)
             for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
                 kind = "NaN" if np.isnan(rows[row]).any() else "inf (infinity)"
                 raise ValueError(

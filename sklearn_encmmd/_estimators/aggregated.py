@@ -184,6 +184,11 @@ class AggregatedMMDTest(BaseMMDTest):
             weights=[*self._weights, *(weight for _, weight in extras.values())],
         )
 
+    def _members(self) -> list[Any]:
+        return [
+            m for test in self.named_tests_.values() for m in (test, *test._members())
+        ]
+
     def _diagnose(self, pool: Pool) -> None:
         # The default members cover for each other, and users cannot retune them.
         for test in self.named_tests_.values() if self.tests is not None else ():

@@ -35,6 +35,7 @@ from .._input.parameters import (
 )
 from . import leakage
 from .encoding import Fitted, Reference
+from .explain import ExplainMixin
 from .fitting import all_or_nothing, check_input, learn_input
 
 _MAX_FIT_VALUES = 2**26
@@ -42,7 +43,7 @@ _MAX_FIT_ROWS = 100_000
 MAX_POOLED_ROWS = 10_000
 
 
-class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
+class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
     """A subclass learns a kernel in `_fit`, and names its statistics in `_plan`."""
 
     __metadata_request__fit: ClassVar = {"reference": metadata_routing.UNUSED}
@@ -57,6 +58,7 @@ class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
     n_jobs: int | None
     random_state: RandomStateLike
     verbose: int
+    feature_names_in_: np.ndarray
     _row_shape: tuple[int, ...]
     _fingerprints: Fingerprints | None
 
@@ -65,6 +67,14 @@ class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _plan(self, pool: Pool) -> Plan: ...
+
+    def _members(self) -> list[Any]:
+        """List the fitted tests within this one, at any depth."""
+        return []
+
+    def _kernel_tests(self) -> list[Any]:
+        """List the fitted tests of a single kernel that this one consists of."""
+        return [test for test in (self, *self._members()) if not test._members()]
 
     def _diagnose(self, pool: Pool) -> None:
         """Warn if the fitted kernel does not suit the pool."""
@@ -98,11 +108,16 @@ class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
             index = pool.choose(self._fit_size(pool, _MAX_FIT_ROWS), "reference")
             chunk = self._fit_rows(pool, index)
             order, classes = np.argsort(index), classes_or_none(y, len(sample))
-            self._fingerprints = Fingerprints.of(
+            prints = Fingerprints.of(
                 chunk.rows,
                 sample.data.dtype,
                 None if classes is None else classes[index],
             ).sorted(order)
+            # Users can reach the members too, so each must know what it has seen.
+            for test in self, *self._members():
+                test._fingerprints = prints
+                if hasattr(self, "feature_names_in_"):
+                    test.feature_names_in_ = self.feature_names_in_
         return self
 
     def test(
@@ -144,7 +159,7 @@ class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
         """
         pool = self._pool(self._samples([X, Y, *more_samples]))
         dependence = Dependence.parse(pool.sizes, groups, paired, block_size)
-        return self._compare(pool, dependence).result()
+        return self._compare(pool, dependence)[1].result()
 
     def score(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
@@ -177,8 +192,8 @@ class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
             return 0.0
         return float((draws.values[0] - null.mean()) / max(null.std(), draws.tolerance))
 
-    def _compare(self, pool: Pool, dependence: Dependence) -> Comparison:
-        """Check the rows and the kernel, and prepare a test whose level is exact."""
+    def _compare(self, pool: Pool, dependence: Dependence) -> tuple[Self, Comparison]:
+        """Return this test, or a refitted copy if need be, and its valid comparison."""
         test, overlap = self, leakage.find_overlap(self, pool)
         if overlap is Overlap.LABELLED:
             warn(leakage.LABELLED)
@@ -198,7 +213,7 @@ class BaseMMDTest(BaseEstimator, metaclass=ABCMeta):
         with full_precision(pool.resources.device):
             test._diagnose(pool)
             comparison = test._comparison(pool, dependence)
-        return replace(comparison, refitted=test is not self)
+        return test, replace(comparison, refitted=test is not self)
 
     def _samples(self, values: Sequence[Any], min_rows: int = 2) -> list[Sample]:
         check_is_fitted(self)

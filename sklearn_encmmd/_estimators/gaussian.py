@@ -8,6 +8,7 @@ from .._core.comparison import Plan
 from .._core.encoders import Encoder
 from .._core.kernels.euclidean import EuclideanKernel, Kernel
 from .._core.pool import Chunk, Pool
+from .._core.statistics.base import Statistic
 from .._core.statistics.gaussian import gaussian_statistics
 from .._input.parameters import RandomStateLike
 from .encoding import Reference, fit_encoder
@@ -122,6 +123,11 @@ class GaussianMMDTest(SingleKernelTest):
                 n_landmarks,
             )
         )
+
+    def _plain_statistic(self, pool: Pool) -> Statistic:
+        return gaussian_statistics(
+            self._distances.encoder, [max(self._bandwidths)], pool
+        )[0]
 
     def _nearby(self, pool: Pool) -> torch.Tensor:
         # This kernel joins the tested rows to each other, not to the reference.

@@ -50,7 +50,9 @@ def has_frozen_autoencoder(estimator: Any) -> bool:
 
 def _frozen_autoencoders(estimator: Any) -> Iterator[tuple[str, Autoencoder]]:
     for name, value in estimator.get_params().items():
-        if isinstance(value, FrozenEstimator) and isinstance(value.estimator, Autoencoder):
+        if isinstance(value, FrozenEstimator) and isinstance(
+            value.estimator, Autoencoder
+        ):
             yield name, value.estimator
 
 

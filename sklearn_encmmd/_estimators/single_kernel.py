@@ -15,7 +15,8 @@ from .._core.device import full_precision
 from .._core.encoders import Encoder
 from .._core.kernels.euclidean import Kernel
 from .._core.pool import Chunk, Pool
-from .._core.statistics.readouts import SPECTRAL_FILTERS
+from .._core.statistics.base import Statistic
+from .._core.statistics.readouts import SPECTRAL_FILTERS, mean_square
 from .._core.statistics.references import Distances, reference_statistics
 from .._input import diagnostics
 from .._input.parameters import check_bandwidth, check_count, check_option
@@ -64,6 +65,10 @@ class SingleKernelTest(BaseMMDTest):
     @property
     def _bandwidths(self) -> list[float]:
         return np.atleast_1d(self.bandwidth_).tolist()
+
+    @abstractmethod
+    def _plain_statistic(self, pool: Pool) -> Statistic:
+        """Return the unfiltered MMD² at the widest bandwidth."""
 
     def _diagnose(self, pool: Pool) -> None:
         if not diagnostics.warn_if_collapsed(
@@ -137,6 +142,10 @@ class ReferenceKernelTest(
                 self._distances, self._bandwidths, readout, pool, whitened
             )
         )
+
+    def _plain_statistic(self, pool: Pool) -> Statistic:
+        widest = [max(self._bandwidths)]
+        return reference_statistics(self._distances, widest, mean_square, pool)[0]
 
     def _rows_wanted(self, available: int) -> int:
         return self.n_references or available

@@ -11,7 +11,9 @@ from . import frames
 from .arrays import as_array, as_samples, require_rows, sample_names
 
 
-def as_containers(values: Sequence[Any], fitted_columns: Any = None) -> list[Any]:
+def as_containers(
+    values: Sequence[Any], fitted_columns: Any = None, min_rows: int = 2
+) -> list[Any]:
     """Return frames with aligned columns, or arrays with rows of one shape."""
     names = sample_names(len(values))
     values = [frames.series_to_frame(value) for value in values]
@@ -20,7 +22,7 @@ def as_containers(values: Sequence[Any], fitted_columns: Any = None) -> list[Any
         values = [np.array(value, object) for value in values]
     if all(frames.is_frame(value) or _is_documents(value) for value in values):
         for value, name in zip(values, names, strict=True):
-            require_rows(value.shape, name)
+            require_rows(value.shape, name, min_rows)
         return values
     arrays = [
         value if _is_mixed_table(value) else as_array(value, name)
@@ -28,7 +30,7 @@ def as_containers(values: Sequence[Any], fitted_columns: Any = None) -> list[Any
     ]
     arrays = [array.reshape(-1, 1) if array.ndim == 1 else array for array in arrays]
     samples = [Sample(name, array) for name, array in zip(names, arrays, strict=True)]
-    return [sample.data for sample in as_samples(samples)]
+    return [sample.data for sample in as_samples(samples, min_rows=min_rows)]
 
 
 def n_rows(container: Any) -> int:

@@ -59,6 +59,14 @@ def check_bandwidth(value: Any) -> None:
         )
 
 
+def check_sizes(value: Any) -> np.ndarray:
+    if np.ndim(value) != 1 or not len(value):
+        raise ValueError(f"sample_sizes must be a list of integers; got {value!r}.")
+    for size in value:
+        check_count("each of sample_sizes", size, 2)
+    return np.array(value)
+
+
 def is_integer(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 

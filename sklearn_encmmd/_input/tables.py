@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -32,8 +31,9 @@ class Table:
     """Frames stacked, with dates as seconds and categories as their rank by name."""
 
     cells: np.ndarray  # NaN where missing
-    categorical: np.ndarray  # a flag for each column
-    sizes: list[int]
+    categories: list[
+        np.ndarray | None
+    ]  # for each column, its sorted names if it has any
 
     @classmethod
     def stack(cls, values: Sequence[Any]) -> "Table":
@@ -41,40 +41,68 @@ class Table:
         parsed = [
             _column(parts) for parts in zip(*map(frames.columns, values), strict=True)
         ]
-        cells, categorical = zip(*parsed, strict=True)
-        return cls(
-            np.column_stack(cells), np.array(categorical), [len(v) for v in values]
-        )
+        cells, categories = zip(*parsed, strict=True)
+        return cls(np.column_stack(cells), list(categories))
 
-    def prepare(self) -> list[np.ndarray]:
-        """Impute, scale and one-hot encode the pool, and split it into its samples.
+    @property
+    def categorical(self) -> np.ndarray:
+        return np.array([names is not None for names in self.categories])
 
-        Medians, variances and counts of the whole pool do not depend on the order of
-        its rows, so nothing here can tell which sample a row came from.
-        """
+
+@dataclass(frozen=True)
+class TablePreparer:
+    """Imputes, scales and one-hot encodes frames, as a step before the test.
+
+    Medians, variances and counts of the whole pool do not depend on the order of its
+    rows, so nothing here can tell which sample a row came from.
+    """
+
+    categories: list[np.ndarray | None]
+    transformer: ColumnTransformer
+
+    @classmethod
+    def learn(cls, values: Sequence[Any]) -> "TablePreparer":
+        table = Table.stack(values)
         imputer = SimpleImputer(
             strategy="median", add_indicator=True, keep_empty_features=True
         )
         one_hot = OneHotEncoder(
-            min_frequency=2, max_categories=_MAX_CATEGORIES, sparse_output=False
+            min_frequency=2,
+            max_categories=_MAX_CATEGORIES,
+            handle_unknown="infrequent_if_exist",
+            sparse_output=False,
         )
         transformer = ColumnTransformer(
             [
                 (
                     "numbers",
                     make_pipeline(imputer, StandardScaler()),
-                    ~self.categorical,
+                    ~table.categorical,
                 ),
-                ("categories", one_hot, self.categorical),
+                ("categories", one_hot, table.categorical),
             ]
         )
-        with config_context(transform_output="default"):
-            rows = transformer.fit_transform(self.cells)
-        return np.split(rows, np.cumsum(self.sizes)[:-1])
+        return cls(
+            table.categories,
+            transformer.set_output(transform="default").fit(table.cells),
+        )
+
+    def transform(self, frame: Any) -> np.ndarray:
+        if not frames.is_frame(frame):
+            raise ValueError(
+                "The samples were data frames, so new rows must be one too."
+            )
+        cells = [
+            _column([series])[0] if names is None else _ranks(series, names)
+            for series, names in zip(
+                frames.columns(frame), self.categories, strict=True
+            )
+        ]
+        return self.transformer.transform(np.column_stack(cells))
 
 
-def _column(parts: Sequence[Any]) -> tuple[np.ndarray, bool]:
-    """Join one column of each frame. Return its numbers, and whether they are categories."""
+def _column(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
+    """Join one column of each frame. Return its numbers, and any categories."""
     names = sample_names(len(parts))
     missing = [frames.is_missing(series) for series in parts]
     parsed = []
@@ -86,7 +114,7 @@ def _column(parts: Sequence[Any]) -> tuple[np.ndarray, bool]:
         for name, values in zip(names, numeric, strict=True):
             finite = np.where(np.isnan(values), 0, values)[:, None]
             Sample(f"Column {parts[0].name!r} of {name}", finite).read()
-        return np.concatenate(numeric).astype(float), False
+        return np.concatenate(numeric).astype(float), None
 
     cells = [series.to_list() for series in parts]
     text = [
@@ -102,11 +130,17 @@ def _column(parts: Sequence[Any]) -> tuple[np.ndarray, bool]:
             f"Column {parts[0].name!r} holds text in one sample and not in another "
             f"({kinds}), which alone would tell them apart. Convert it to one type."
         )
-    keys = np.array(
-        [_key(cell, parts[0].name) for part in cells for cell in part], object
+    known = np.array(
+        sorted({_key(cell, parts[0].name) for part in cells for cell in part}), object
     )
-    ranks = np.unique(keys, return_inverse=True)[1].astype(float)
-    return np.where(np.concatenate(missing), np.nan, ranks), True
+    return np.concatenate([_ranks(series, known) for series in parts]), known
+
+
+def _ranks(series: Any, categories: np.ndarray) -> np.ndarray:
+    """Number each cell's category: -1 if it is a new one, and NaN if it is missing."""
+    rank = {name: place for place, name in enumerate(categories)}
+    ranks = [rank.get(_key(cell, series.name), -1) for cell in series.to_list()]
+    return np.where(frames.is_missing(series), np.nan, ranks)
 
 
 def _key(cell: Any, column: Any) -> str:

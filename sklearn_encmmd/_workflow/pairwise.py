@@ -10,11 +10,8 @@ from numpy.typing import ArrayLike
 from .._core.device import full_precision
 from .._core.nulls.design import Design
 from .._core.statistics.base import build_forms
-from .._estimators.gaussian import GaussianMMDTest
-from .._estimators.single_kernel import require_single_kernel
 from .._input.parameters import RandomStateLike
-from .anatomy import Anatomy
-from .setup import set_up
+from .setup import set_up_kernel
 
 
 def pairwise_mmd(
@@ -52,14 +49,12 @@ def pairwise_mmd(
     >>> distances = pairwise_mmd(days, random_state=0)
     >>> clustering = AgglomerativeClustering(metric="precomputed", linkage="average")
     >>> clustering.fit_predict(distances).tolist()
-    [0, 0, 1, 0, 1]
+    [1, 1, 0, 1, 0]
     """
     samples = list(samples)
     if len(samples) < 2:
         raise ValueError(f"samples must hold at least two samples; got {len(samples)}.")
-    estimator = GaussianMMDTest() if estimator is None else estimator
-    require_single_kernel(Anatomy.of(estimator).test, "pairwise_mmd")
-    setup = set_up(samples, estimator, (None, False, None), random_state, {})
+    setup = set_up_kernel(samples, estimator, random_state, "pairwise_mmd")
     pool, device = setup.pool, setup.pool.resources.device
     sizes = np.array(pool.sizes, float)
     distances = np.zeros((len(sizes), len(sizes)))

@@ -12,7 +12,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._core.progress import progress
 from .._core.seeds import Seed
 from .._input import containers
-from .._input.parameters import RandomStateLike, check_between, check_count, make_seed
+from .._input.parameters import (
+    RandomStateLike,
+    check_between,
+    check_count,
+    check_sizes,
+    make_seed,
+)
 from .anatomy import Anatomy
 from .two_sample import two_sample_test
 
@@ -137,17 +143,11 @@ def power_curve(
     most = min(map(containers.n_rows, parts)) // (2 if Y is None else 1)
     if sample_sizes is None:
         sample_sizes = sorted({min(most, max(5, most // 2**k)) for k in range(2, 6)})
-    if np.ndim(sample_sizes) != 1 or not len(sample_sizes):
+    if (largest := check_sizes(sample_sizes).max()) > most:
         raise ValueError(
-            f"sample_sizes must be a list of integers; got {sample_sizes!r}."
+            f"sample_sizes asks for {largest} rows a side, but there are only {most}. "
+            "Use predict_power to extrapolate."
         )
-    for size in sample_sizes:
-        check_count("each of sample_sizes", size, 2)
-        if size > most:
-            raise ValueError(
-                f"sample_sizes asks for {size} rows a side, but there are only {most}. "
-                "Use predict_power to extrapolate."
-            )
     seed = make_seed(random_state)
     seeds = [
         (size, Seed(seed.integer(f"size {size}", trial)))

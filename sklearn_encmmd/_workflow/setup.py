@@ -1,8 +1,9 @@
 """Get any estimator ready to test two samples, without letting it see their labels."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from .._estimators import leakage
 from .._estimators.aggregated import AggregatedMMDTest
 from .._estimators.base import MAX_POOLED_ROWS, BaseMMDTest
 from .._estimators.fitting import seed_unseeded
+from .._estimators.gaussian import GaussianMMDTest
+from .._estimators.single_kernel import require_single_kernel
 from .._input import containers, tables
 from .._input.arrays import as_samples, richest_shape
 from .._input.dependence import Dependence
@@ -40,12 +43,22 @@ class Setup:
     originals: list[Any]  # the samples as given, or their untuned halves
     pool: Pool  # the same after the steps
     dependence: Dependence
-    kept: list[np.ndarray] | None = None  # which rows those are, if not all
+    everything: list[Any] | None = None  # the whole samples, if those are halves
     refitted: bool = False
 
-    def comparison(self) -> Comparison:
-        comparison = self.test._compare(self.pool, self.dependence)
-        return replace(comparison, refitted=self.refitted or comparison.refitted)
+    @property
+    def transform(self) -> Callable[[Any], Any]:
+        """The map from rows like the caller's to the rows that the test takes."""
+        return partial(_transform, self.anatomy)
+
+    def compare(self) -> tuple[BaseMMDTest, Comparison]:
+        test, comparison = self.test._compare(self.pool, self.dependence)
+        return test, replace(comparison, refitted=self.refitted or comparison.refitted)
+
+
+def _transform(anatomy: Anatomy, rows: Any) -> Any:
+    (rows,) = containers.as_containers([rows], min_rows=1)
+    return anatomy.transform(rows)
 
 
 def set_up(
@@ -79,7 +92,7 @@ def set_up(
     if not anatomy.is_fitted:
         return job.fit(clone(estimator))
 
-    setup = job.attach(anatomy, parts)
+    setup = job.attach(anatomy)
     if not (anatomy.steps or anatomy.searches):
         return setup  # a bare test looks after itself
     overlap = leakage.find_overlap(setup.test, setup.pool)
@@ -90,6 +103,15 @@ def set_up(
     return replace(job.fit(clone(estimator)), refitted=True)
 
 
+def set_up_kernel(
+    values: Sequence[Any], estimator: Any, random_state: Any, purpose: str
+) -> Setup:
+    """Set up for a function that needs one plain MMD², by default the Gaussian."""
+    estimator = GaussianMMDTest() if estimator is None else estimator
+    require_single_kernel(Anatomy.of(estimator).test, purpose)
+    return set_up(values, estimator, (None, False, None), random_state, {})
+
+
 @dataclass(frozen=True)
 class _Job:
     """The samples, and what the caller asked for."""
@@ -98,11 +120,15 @@ class _Job:
     dependence: Dependence
     seed: Seed
     options: dict[str, Any]
+    preparers: tuple[Any, ...] = ()  # fitted steps of ours, ahead of the estimator's
 
-    def attach(self, anatomy: Anatomy, inputs: list[Any]) -> Setup:
-        """Pass `inputs` through a fitted estimator's steps."""
+    def attach(self, anatomy: Anatomy) -> Setup:
+        """Pass the samples through a fitted estimator's steps."""
+        anatomy = replace(anatomy, steps=[*self.preparers, *anatomy.steps])
         test = copy.copy(anatomy.test).set_params(**self.options)
-        pool = test._pool(test._samples([anatomy.transform(part) for part in inputs]))
+        pool = test._pool(
+            test._samples([anatomy.transform(part) for part in self.parts])
+        )
         return Setup(anatomy, test, self.parts, pool, self.dependence)
 
     def leaking_encoders(self, estimator: Any, anatomy: Anatomy) -> dict[str, Any]:
@@ -117,22 +143,26 @@ class _Job:
 
     def fit(self, estimator: Any) -> Setup:
         """Fit an estimator that is ours to change."""
-        seed_unseeded(estimator, self.seed)
-        anatomy = Anatomy.of(estimator)
+        anatomy = Anatomy.of(seed_unseeded(estimator, self.seed))
         if anatomy.is_fitted:
             raise ValueError(
                 "The test is frozen, so it cannot be refitted, but it has learned from "
                 "the rows that it is to test. Fit it on separate rows."
             )
         test = anatomy.test.set_params(**self.options)
-        inputs = self.parts
+        job, inputs = self, self.parts
         if not anatomy.steps and tables.need_preparing(inputs):
-            inputs = tables.Table.stack(inputs).prepare()
+            preparer = tables.TablePreparer.learn(inputs)
+            job, inputs = (
+                replace(self, preparers=(preparer,)),
+                list(map(preparer.transform, inputs)),
+            )
         if anatomy.learns_from_labels:
-            return self._tune(estimator, inputs)
+            return job._tune(estimator, inputs)
         if not anatomy.steps:
             pool = test._pool(as_samples(inputs))
             test._fit_pool(pool, richest_shape(pool.samples))
+            anatomy = replace(anatomy, steps=list(job.preparers))
             return Setup(anatomy, test, self.parts, pool, self.dependence)
         # Steps see every row, so that no category is new to them.
         rows = containers.stack(inputs)
@@ -143,9 +173,9 @@ class _Job:
             # Some steps, such as SelectKBest, need labels only for some parameters.
             if "requires y" not in str(error):
                 raise
-            return self._tune(clone(estimator), inputs)
+            return job._tune(clone(estimator), inputs)
         test._fingerprints = None
-        return self.attach(anatomy, inputs)
+        return job.attach(anatomy)
 
     def _tune(self, estimator: Any, inputs: list[Any]) -> Setup:
         """Fit with labels on one half of the rows, and keep the other half to test."""
@@ -176,9 +206,7 @@ class _Job:
         rest = replace(
             self, parts=originals, dependence=self.dependence.subset(~tuning)
         )
-        return replace(
-            rest.attach(anatomy, list(map(containers.take, inputs, kept))), kept=kept
-        )
+        return replace(rest.attach(anatomy), everything=self.parts)
 
 
 def _splits_by_group(search: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The one-call test."""
+"""The one-call test, and its explanation."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike
 
+from .._core.insight.explanation import Explanation
 from .._core.result import MMDTestResult
+from .._estimators.explain import explain
 from .._input.parameters import RandomStateLike
 from .setup import set_up
 
@@ -88,4 +90,59 @@ def two_sample_test(
     setup = set_up(
         [X, Y], estimator, (groups, paired, block_size), random_state, options
     )
-    return setup.comparison().result()
+    return setup.compare()[1].result()
+
+
+def explain_difference(
+    X: ArrayLike,
+    Y: ArrayLike,
+    estimator: Any = None,
+    *,
+    groups: Sequence[ArrayLike] | None = None,
+    paired: bool = False,
+    block_size: int | None = None,
+    random_state: RandomStateLike = None,
+) -> Explanation:
+    """Test two samples, and say where and by how much they differ.
+
+    This is to a test's ``explain`` what :func:`two_sample_test` is to its ``test``.
+    Attributions are to the columns of `X` and `Y` as given, before any pipeline steps.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n_rows, ...)
+        The samples, as for :func:`two_sample_test`.
+    estimator : test, Pipeline, search or None, default=None
+        As for :func:`two_sample_test`. Where half of the rows go to tuning, the witness
+        is still given for all rows.
+    groups : sequence of two array-likes, default=None
+        Ids for the rows of each sample, where rows depend on each other.
+    paired : bool, default=False
+        Row i of each sample belongs to the same subject.
+    block_size : int, default=None
+        For series: permute blocks of this many consecutive rows.
+    random_state : int, RandomState, Generator or None, default=None
+        As for :func:`two_sample_test`, which then gives the same result.
+
+    Returns
+    -------
+    Explanation
+        The result, the witness, attributions, regions and the size of the effect.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import explain_difference
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 200, 5))
+    >>> explanation = explain_difference(X, Y * [1, 1, 1, 3, 1], random_state=0)
+    >>> explanation.result.reject, int(explanation.attributions.argmax())
+    (True, 3)
+    """
+    setup = set_up([X, Y], estimator, (groups, paired, block_size), random_state, {})
+    return explain(
+        *setup.compare(),
+        setup.dependence,
+        setup.originals,
+        setup.transform,
+        setup.everything,
+    )

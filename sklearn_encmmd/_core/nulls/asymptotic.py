@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 from ..pool import Pool
 from ..statistics.base import Statistic, build_forms
+from ..statistics.embedding import embed, spectrum
 from .design import Design
 
 
@@ -19,7 +20,7 @@ def calibrate(
     weights = design.contrasts(design.labels[None], pool.resources.device)
     freedom = design.n_samples - 1
     observed = statistic.restore(form.evaluate(weights).cpu().numpy(), freedom).item()
-    eigenvalues = statistic.spectrum(pool.pilot)
+    eigenvalues = spectrum(embed(statistic), pool.pilot)
     if not eigenvalues[0] > 0 or (pool.pilot.rows == pool.pilot.rows[0]).all():
         return observed, 1.0, math.inf, np.zeros(n_draws)
     limit = ChiSquareMixture(eigenvalues, freedom)

@@ -37,23 +37,26 @@ class Statistic(Protocol):
     def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:
         """Undo the shift and scale that kept the form's values accurate."""
 
-    def spectrum(self, pilot: Chunk) -> np.ndarray:
-        """Return the eigenvalues of the first kernel, centred on the pilot."""
-
 
 def build_forms(
     statistics: Sequence[Statistic], pool: Pool, design: Design
 ) -> list[Form]:
-    """Read and encode each row once, and return a form for each statistic."""
-    for statistic in statistics:
-        statistic.reserve(design)
-    summaries = pool.fold(
-        partial(_summarise, statistics), _merge, design.unit_of_row, "Encoding"
-    )
+    """Return a form for each statistic, over the design's units."""
+    summaries = summarise_pool(statistics, pool, design)
     return [
         statistic.form(summary, design, pool.resources)
         for statistic, summary in zip(statistics, summaries, strict=True)
     ]
+
+
+def summarise_pool(
+    statistics: Sequence[Statistic], pool: Pool, design: Design
+) -> list[Any]:
+    """Read and encode each row once, and return each statistic's summary."""
+    for statistic in statistics:
+        statistic.reserve(design)
+    summarise = partial(_summarise, statistics)
+    return pool.fold(summarise, _merge, design.unit_of_row, "Encoding")
 
 
 def _summarise(

@@ -92,8 +92,3 @@ class FeatureStatistic:
 
     def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:
         return values * self.scale
-
-    def spectrum(self, pilot: Chunk) -> np.ndarray:
-        features = self.readout.rotate(self.features(pilot)).double()
-        singular = torch.linalg.svdvals(features * self.readout.filters[:, 0].sqrt())
-        return self.scale * singular.square().cpu().numpy() / (len(features) - 1)

@@ -79,6 +79,7 @@ class GramStatistic:
     encoder: Encoder
     frame: Frame
     dtype: torch.dtype
+    sigmas: Sequence[float]  # the bandwidths, in the frame
     affinities: Sequence[Affinity]
     means: Tensor
 
@@ -101,7 +102,7 @@ class GramStatistic:
         affinities = [Affinity.at(sigma, typical, floor) for sigma in sigmas]
         apart = squares[squares.isfinite()]
         means = torch.stack([affinity(apart).mean() for affinity in affinities])
-        return cls(names, encoder, frame, dtype, affinities, means)
+        return cls(names, encoder, frame, dtype, sigmas, affinities, means)
 
     def reserve(self, design: Design) -> None:
         n_rows, width = len(design.unit_of_row), len(self.frame.origin)
@@ -134,16 +135,6 @@ class GramStatistic:
         scales = np.array([affinity.scale for affinity in self.affinities])
         diagonals = np.array([1 - affinity.level for affinity in self.affinities])
         return np.maximum(values * scales + n_contrasts * diagonals, 0)
-
-    def spectrum(self, pilot: Chunk) -> np.ndarray:
-        codes = self.frame(self.encoder.codes(pilot)[:2048], self.dtype)
-        affinity = self.affinities[0]
-        gram = affinity(squared_distances(codes, codes)).double() * affinity.scale
-        gram.fill_diagonal_(1 - affinity.level)
-        gram -= gram.mean(0)
-        gram -= gram.mean(1, keepdim=True)
-        values = torch.linalg.eigvalsh(gram).flip(0).clamp_min(0)
-        return values.cpu().numpy() / (len(gram) - 1)
 
 
 def _closest_pair(codes: Tensor) -> float:
