@@ -5,8 +5,11 @@ import os
 from functools import cache
 from pathlib import Path
 
+import joblib
 import numpy as np
 from sklearn.datasets import fetch_openml
+
+from sklearn_encmmd import Autoencoder
 
 CACHE = Path(__file__).parent / ".cache"
 _OPENML = {"mnist": "mnist_784", "fashion": "Fashion-MNIST"}
@@ -57,3 +60,14 @@ def split(name):
     images, labels = load(name)
     order = np.random.default_rng(0).permutation(len(images))
     return images[order[:20_000]], images[order[20_000:]], labels[order[20_000:]]
+
+
+@cache
+def pretrained(dataset):
+    """Return a 16-dimensional autoencoder, trained on the 20,000 images set aside."""
+    path = CACHE / f"autoencoder-{dataset}.joblib"
+    if not path.exists():
+        images = unit(split(dataset)[0])
+        path.parent.mkdir(exist_ok=True)
+        joblib.dump(Autoencoder(16, max_epochs=15, random_state=0).fit(images), path)
+    return joblib.load(path)

@@ -6,7 +6,7 @@ on subsamples of each. Cells are saved in benchmarks/.cache; delete it to start 
 
 import argparse
 import zlib
-from functools import cache, partial
+from functools import partial
 
 import joblib
 import numpy as np
@@ -15,7 +15,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn_encmmd import (
     AggregatedMMDTest,
     AnisotropicMMDTest,
-    Autoencoder,
     EncoderKernelMMDTest,
     GaussianMMDTest,
     power_curve,
@@ -26,19 +25,10 @@ from .problems import IMAGES, TABLES, Images
 from .report import cached, publish
 
 BLOCK = 20
+# Blocks in a cell, for methods that do not and do train a network in every trial.
+BLOCKS = {"suite": (10, 3), "held out": (5, 2), "tuning": (4, 1), "level": (5, 2)}
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
-
-
-@cache
-def pretrained(dataset):
-    """Return a 16-dimensional autoencoder, trained on the 20,000 images set aside."""
-    path = datasets.CACHE / f"autoencoder-{dataset}.joblib"
-    if not path.exists():
-        images = datasets.unit(datasets.split(dataset)[0])
-        path.parent.mkdir(exist_ok=True)
-        joblib.dump(Autoencoder(16, max_epochs=15, random_state=0).fit(images), path)
-    return joblib.load(path)
 
 
 def methods(problem):
@@ -50,7 +40,7 @@ def methods(problem):
     }
     if not isinstance(problem, Images):
         return {"default": AggregatedMMDTest(), **others}
-    autoencoder = pretrained(problem.dataset)
+    autoencoder = datasets.pretrained(problem.dataset)
     encoder = FrozenEstimator(autoencoder)
     return {
         "pretrained": AggregatedMMDTest(encoder=encoder),
@@ -63,9 +53,9 @@ def methods(problem):
     }
 
 
-def n_blocks(problem, method, scale):
+def n_blocks(problem, method, null, scale):
     trains = method in ("pool only", "classifier")
-    blocks = (3 if trains else 10) if problem.part == "suite" else (2 if trains else 5)
+    blocks = BLOCKS["level" if null else problem.part][trains]
     return max(1, round(scale * blocks))
 
 
@@ -96,7 +86,7 @@ def measure(cells, null, args):
     tasks = [
         (problem, method, null, block)
         for problem, method in cells
-        for block in range(n_blocks(problem, method, args.scale))
+        for block in range(n_blocks(problem, method, null, args.scale))
     ]
     blocks = joblib.Parallel(args.n_jobs)(joblib.delayed(run_block)(*t) for t in tasks)
     pvalues = {}
@@ -143,10 +133,8 @@ def level_table(problems, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
-    parts = ["suite", "tuning", "held out"]
-    parser.add_argument(
-        "--parts", nargs="+", default=[*parts, "level"], choices=[*parts, "level"]
-    )
+    parts = ["suite", "held out", "level", "tuning"]
+    parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
     parser.add_argument("--scale", type=float, default=1, help="multiplies the trials")
     parser.add_argument("--n-jobs", type=int, default=-1)
@@ -160,7 +148,7 @@ def main():
         for kind, problems in kinds.items():
             chosen = [problem for problem in problems if problem.part == part]
             for dataset in {p.dataset for p in chosen if isinstance(p, Images)}:
-                pretrained(dataset)
+                datasets.pretrained(dataset)
             power_table(f"power-{kind}-{part.replace(' ', '-')}", chosen, args)
 
 

@@ -14,6 +14,7 @@ from sklearn_encmmd import (
     Autoencoder,
     EncoderKernelMMDTest,
     GaussianMMDTest,
+    NullDistributionDisplay,
 )
 
 from . import datasets

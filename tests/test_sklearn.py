@@ -23,6 +23,7 @@ from sklearn_encmmd import (
     AggregatedMMDTest,
     AnisotropicMMDTest,
     Autoencoder,
+    DriftMonitor,
     EncoderKernelMMDTest,
     GaussianMMDTest,
     stack_samples,
@@ -45,7 +46,7 @@ class AnyWidth(torch.nn.Module):
         return torch.nn.functional.elu(rows @ self.weights[: rows.shape[1]])
 
 
-@parametrize_with_checks([Autoencoder(), *(test() for test in TESTS)])
+@parametrize_with_checks([Autoencoder(), DriftMonitor(), *(test() for test in TESTS)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 # exp(-40) is negligible, and far above the subnormals that slow products 100-fold.
-_LOWEST_EXPONENT = -40.0
+_REACH = 40.0
 _FLATTEST = 1e-12
 
 
@@ -31,6 +31,7 @@ class Affinity:
         rate = 0.5 / sigma**2
         exponent = rate * typical
         if not 0 < exponent < 0.1:
+            nearest = nearest if rate * nearest > 5 else 0.0
             return cls(rate, nearest, 0.0, math.exp(-rate * nearest))
         # Beyond _FLATTEST the profile is a straight line, and only its slope changes.
         flat = max(exponent, _FLATTEST)
@@ -40,7 +41,7 @@ class Affinity:
         if self.nearest:
             squares, overwrite = squares - self.nearest, True
         exponents = squares.mul_(-self.rate) if overwrite else squares * -self.rate
-        exponents = exponents.clamp_(_LOWEST_EXPONENT, 0).float()
+        exponents = exponents.clamp_(-_REACH, _REACH).float()
         if self.level:
             return exponents.expm1_().mul_(self.stretch)
         return exponents.exp_()

@@ -88,6 +88,14 @@ class Fingerprints:
             return Overlap.ONE_SIDED
         return Overlap.BLIND if counts.sum() > 0.1 * len(self.prints) else Overlap.NONE
 
+    def recognises(self, rows: np.ndarray) -> bool:
+        """Tell whether a fair share of `rows` are remembered; never in discrete data."""
+        distances = KDTree(self.prints).query(
+            self._print(rows), distance_upper_bound=self.radius
+        )[0]
+        continuous = len(_distinct(self.prints)) > 0.9 * len(self.prints)
+        return bool(continuous and np.isfinite(distances).mean() > 0.15)
+
     def _print(self, rows: np.ndarray) -> np.ndarray:
         return _project(self.origin, self.scale, self.projection, rows)
 

@@ -43,7 +43,7 @@ class ImageLayout:
         """Recognise flat square images by the likeness of neighbouring pixels."""
         centred = (rows - rows.mean(0)).double()
         centred /= centred.abs().max()
-        best, best_likeness = None, 0.3
+        best, best_likeness = None, 0.2
         for layout in cls.squares(rows.shape[1]):
             if layout.width < 8:
                 continue

@@ -40,12 +40,16 @@ class ScaledEncoder(nn.Module):
         return self.layers(self.normalise(rows))
 
 
+class Decoder(nn.Sequential):
+    """Map codes to scaled rows."""
+
+
 def build_networks(
     rows: Tensor,
     layout: ImageLayout | None,
     n_components: int,
     generator: torch.Generator,
-) -> tuple[ScaledEncoder, nn.Sequential]:
+) -> tuple[ScaledEncoder, Decoder]:
     """Return an untrained encoder and decoder, scaled to the flat `rows`."""
     size = rows.shape[1]
     # Layers made on the meta device draw nothing from torch's global generator.
@@ -56,9 +60,12 @@ def build_networks(
         else:
             down, up = _convolutional(layout, n_components)
         encoder = ScaledEncoder(nn.Sequential(*down), layout, size)
-        decoder = nn.Sequential(*up)
-    for network in encoder, decoder:
+        decoder = Decoder(*up)
+    for network in encoder.layers.float(), decoder.float():
         _initialise(network.to_empty(device="cpu"), generator)
+    encoder.shift, encoder.scale = (
+        torch.empty(size, dtype=torch.float64) for _ in range(2)
+    )
 
     low, high = rows.amin(0).double(), rows.amax(0).double()
     if layout is None:

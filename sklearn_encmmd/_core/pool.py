@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .device import CPU, Resources, full_precision
 from .parallel import spread, tree_reduce
-from .sample import Sample
+from .sample import NonFiniteError, Sample
 from .seeds import Seed
 
 T = TypeVar("T")
@@ -136,9 +136,13 @@ class Pool:
             self.samples, pairwise(self.starts), strict=True
         ):
             fold = _fold_dask if sample.is_dask else _fold_local
-            totals.append(
-                fold(sample, work, merge, tags[start:stop], self.resources, label)
-            )
+            try:
+                totals.append(
+                    fold(sample, work, merge, tags[start:stop], self.resources, label)
+                )
+            except NonFiniteError:
+                sample.require_finite()  # the task that failed first may hold a later row
+                raise
         return tree_reduce(merge, totals)
 
     def collect(self, function: Callable[[Chunk], Tensor]) -> list[Tensor]:

@@ -9,6 +9,10 @@ import numpy as np
 from scipy import sparse
 
 
+class NonFiniteError(ValueError):
+    """A sample holds NaN or inf."""
+
+
 @dataclass(frozen=True)
 class Sample:
     """A named array of rows: NumPy, memory-mapped, SciPy CSR or Dask."""
@@ -42,7 +46,7 @@ class Sample:
         """Return a flat, finite copy of some rows."""
         rows = self.load(index)
         if not np.isfinite(rows).all():
-            self._report_first_bad_row()
+            self.require_finite()
         return rows
 
     def slices(self) -> Iterator[slice]:
@@ -62,14 +66,19 @@ class Sample:
         rows = np.asarray(rows).astype(self.dtype, "C", copy=isinstance(index, slice))
         return rows.reshape(len(rows), self.width)
 
-    def _report_first_bad_row(self) -> None:
-        for index in self.slices():
+    def require_finite(self) -> None:
+        """Raise, naming the first row that holds NaN or inf."""
+        slices = self.slices()
+        if self.is_dask:  # one pass where the blocks live
+            finite = np.isfinite(self.data).all(axis=tuple(range(1, self.data.ndim)))
+            first = int(finite.argmin().compute())
+            slices = iter([slice(first, first + 1)])
+        for index in slices:
             rows = self.load(index)
             for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
                 kind = "NaN" if np.isnan(rows[row]).any() else "inf (infinity)"
-                raise ValueError(
+                raise NonFiniteError(
                     f"{self.name} contains {kind}, first in row "
                     f"{self.first_row + index.start + row}. Drop or impute such "
                     "values. two_sample_test handles missing cells in data frames."
                 )
-        raise ValueError(f"{self.name} changed while it was being read.")

@@ -8,12 +8,11 @@ import torch
 from sklearn.frozen import FrozenEstimator
 
 from .._core import portfolio
-from .._core.encoders import NoJacobiansError
+from .._core.encoders import Encoder, NoJacobiansError
 from .._core.images import ImageLayout
-from .._core.modules import on_device
-from .._core.pool import Pool
+from .._core.pool import Chunk, Pool
 from .._core.views.columns import Standardised
-from .._core.views.pictures import ReconstructionError
+from .._core.views.pictures import ReconstructionError, Summaries
 from .anisotropic import AnisotropicMMDTest
 from .autoencoder import Autoencoder
 from .base import BaseMMDTest
@@ -24,6 +23,7 @@ _TRAINING_ROWS = 5000
 _EPOCHS = 8
 _MAX_JACOBIAN_VALUES = 2**16
 _MIN_SIDE = 4
+_MAX_WATCHED_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,32 @@ class DefaultMembers:
         """Prepare the members that learn only from the samples."""
         if self.layout is None or self.encoder is None:
             return portfolio.table_members(pool, self.encoder and self.encoder.core)
-        public, error = self.encoder.public, None
+        return portfolio.image_members(
+            pool, self.layout, self.encoder.core, self._error()
+        )
+
+    def descriptors(
+        self, chunk: Chunk, columns: list[Any] | None
+    ) -> tuple[Encoder, list[str]]:
+        """Return scores of single rows that the kernels would miss, with their names."""
+        if self.layout is not None:
+            summaries, error = Summaries.learn(self.layout, chunk), self._error()
+            count = summaries.codes(chunk).shape[1]
+            names = [f"summary {i}" for i in range(count)] + [
+                "reconstruction error"
+            ] * bool(error)
+            return portfolio.Joined([summaries, *filter(None, [error])]), names
+        standard, width = Standardised.learn(chunk), chunk.rows.shape[1]
+        if width > _MAX_WATCHED_COLUMNS:
+            return portfolio.Level(standard), ["mean of the columns"]
+        return standard, [f"column {name}" for name in columns or range(width)]
+
+    def _error(self) -> Encoder | None:
+        assert self.encoder is not None
+        public = self.encoder.public
         trained = public.estimator if isinstance(public, FrozenEstimator) else public
-        if isinstance(trained, Autoencoder):
-            networks = (trained.encoder_, trained.decoder_)
-            encoder, decoder = (on_device(n, pool.resources.device) for n in networks)
-            error = ReconstructionError(self.encoder.core, encoder, decoder)
-        return portfolio.image_members(pool, self.layout, self.encoder.core, error)
+        if not isinstance(trained, Autoencoder):
+            return None
+        return ReconstructionError(
+            self.encoder.core, trained.encoder_, trained.decoder_
+        )

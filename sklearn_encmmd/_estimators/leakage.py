@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .._core.fingerprints import Overlap
 from .._core.pool import Pool
+from .._core.sample import Sample
 from .autoencoder import Autoencoder
 
 ONE_SIDED = (
@@ -42,6 +43,17 @@ def thawed_encoders(estimator: Any, pool: Pool) -> dict[str, Autoencoder]:
         if getattr(inner, "n_features_in_", None) == pool.samples[0].width
         and _overlap(inner, pool) is Overlap.ONE_SIDED
     }
+
+
+def has_seen(test: Any, sample: Sample, own_rows: bool) -> bool:
+    """Tell whether a test's frozen encoders, or with `own_rows` its fit, saw a sample."""
+    learners = [inner for _, inner in _frozen_autoencoders(test)] + [test] * own_rows
+    rows = sample.read(next(sample.slices()))
+    return any(
+        learner.n_features_in_ == sample.width
+        and learner._fingerprints.recognises(rows)
+        for learner in learners
+    )
 
 
 def has_frozen_autoencoder(estimator: Any) -> bool:

@@ -113,7 +113,7 @@ def _column(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
     if len(numeric) == len(parts):
         for name, values in zip(names, numeric, strict=True):
             finite = np.where(np.isnan(values), 0, values)[:, None]
-            Sample(f"Column {parts[0].name!r} of {name}", finite).read()
+            Sample(f"Column {parts[0].name!r} of {name}", finite).require_finite()
         return np.concatenate(numeric).astype(float), None
 
     cells = [series.to_list() for series in parts]

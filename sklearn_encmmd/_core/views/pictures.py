@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..encoders import Encoder
 from ..images import ImageLayout
+from ..modules import on_device
 from ..networks import ScaledEncoder
 from ..pool import Chunk
 
@@ -154,8 +155,11 @@ class ReconstructionError(Encoder):
     def _encode(self, chunk: Chunk) -> Tensor:
         step = max(1, 2**17 // chunk.rows.shape[1])
         rows, codes = super()._encode(chunk), self.codes_of.codes(chunk)
+        encoder, decoder = (
+            on_device(n, chunk.device) for n in (self.encoder, self.decoder)
+        )
         errors = [
-            (self.decoder(z) - self.encoder.normalise(x))
+            (decoder(z) - encoder.normalise(x))
             .flatten(1)
             .abs()
             .clamp_max(1e9)

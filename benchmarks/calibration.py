@@ -1,0 +1,226 @@
+"""False alarms of each valid recipe, with its power beside them.
+
+Rows have 4 columns, and the alternative shifts each of Y's. Every cell has its own draws.
+"""
+
+import argparse
+import warnings
+import zlib
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+import torch
+from scipy import signal, stats
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import sklearn_encmmd as mmd
+
+from .report import cached, publish
+
+TESTS = ["encoder", "anisotropic", "Gaussian", "aggregated"]
+WIDTH = 4
+
+
+def rows(n, m):
+    def draw(rng, shift):
+        return [rng.normal(size=(n, WIDTH)), rng.normal(shift, 1, (m, WIDTH))], {}
+
+    return draw
+
+
+def three(rng, shift):
+    return [
+        rng.normal(mean, 1, (n, WIDTH)) for mean, n in [(0, 30), (0, 60), (shift, 40)]
+    ], {}
+
+
+def discrete(rng, shift):
+    return [rng.normal(mean, 1, (50, WIDTH)) > 0.5 for mean in (0, shift)], {}
+
+
+def grouped(overlap):
+    def draw(rng, shift):
+        ids = [
+            np.repeat(np.arange(25) + start, rng.integers(1, 6, 25))
+            for start in (0, 25 - overlap)
+        ]
+        effects = rng.normal(size=(50, WIDTH))
+        X, Y = (effects[own] + rng.normal(0, 0.3, (len(own), WIDTH)) for own in ids)
+        return [X, Y + 1.5 * shift], {"groups": ids}
+
+    return draw
+
+
+def paired(rng, shift):
+    X, Y = rng.normal(size=(50, WIDTH)) + rng.normal(0, 0.5, (2, 50, WIDTH))
+    return [X, Y + shift / 2], {"paired": True}
+
+
+def series(block_size):
+    def draw(rng, shift):
+        X, Y = signal.lfilter(
+            [0.75**0.5], [1, -0.5], rng.normal(size=(2, 420, WIDTH)), axis=1
+        )
+        return [X[20:], Y[20:] + shift / 2], {"block_size": block_size}
+
+    return draw
+
+
+@dataclass(frozen=True)
+class Recipe:
+    draw: object = rows(50, 50)
+    reference: str = "pooled"
+    bandwidth: object = "median"
+    encoder: str = "given"
+    wrapper: str = ""
+    calibration: str = "auto"
+    trials: int = 1000
+    tests: tuple = tuple(TESTS)
+
+
+UNEQUAL, SINGLE = rows(20, 200), tuple(TESTS[:3])
+RECIPES = {
+    "50 + 50, separate reference": Recipe(reference="separate"),
+    "50 + 50, pooled reference": Recipe(),
+    "20 + 200, separate reference": Recipe(UNEQUAL, "separate"),
+    "20 + 200, pooled, narrow": Recipe(UNEQUAL, bandwidth=0.25),
+    "20 + 200, pooled, wide": Recipe(UNEQUAL, bandwidth=100.0),
+    "20 + 200, fit(X), narrow": Recipe(UNEQUAL, "X", bandwidth=0.25),
+    "fit(X), PCA in a Pipeline": Recipe(reference="X", wrapper="pipeline"),
+    "fit(X), trained encoder": Recipe(rows(30, 60), "X", encoder="trained", trials=200),
+    "pooled, trained encoder": Recipe(encoder="trained", trials=200),
+    "search on the tested rows": Recipe(wrapper="search", trials=200, tests=SINGLE),
+    "discrete, with ties": Recipe(discrete),
+    "groups of unequal size": Recipe(grouped(0)),
+    "groups that span samples": Recipe(grouped(10)),
+    "paired": Recipe(paired),
+    "three samples": Recipe(three),
+}
+APPROXIMATE = {
+    **{
+        f"series, block_size={size}": Recipe(series(size), tests=SINGLE[:1])
+        for size in (5, 20, 40)
+    },
+    **{
+        f"asymptotic, {n} + {n}": Recipe(
+            rows(n, n), calibration="asymptotic", tests=SINGLE
+        )
+        for n in (10, 30, 100)
+    },
+}
+
+
+def build(name, recipe, seed):
+    torch.manual_seed(0)
+    encoder = torch.nn.Sequential(
+        torch.nn.Linear(WIDTH, 16), torch.nn.ELU(), torch.nn.Linear(16, WIDTH)
+    )
+    for layer in encoder[::2]:
+        torch.nn.init.orthogonal_(layer.weight)
+    if recipe.encoder == "trained":
+        encoder = mmd.Autoencoder(3, max_epochs=10)
+    elif recipe.wrapper == "pipeline":
+        encoder = "passthrough"
+    common = {
+        "n_permutations": 99,
+        "calibration": recipe.calibration,
+        "random_state": seed,
+    }
+    kernel = {"bandwidth": recipe.bandwidth, **common}
+    tests = {
+        "encoder": mmd.EncoderKernelMMDTest(encoder, n_references=50, **kernel),
+        "anisotropic": mmd.AnisotropicMMDTest(encoder, n_references=50, **kernel),
+        "Gaussian": mmd.GaussianMMDTest(
+            encoder if recipe.encoder == "trained" else "passthrough", **kernel
+        ),
+    }
+    if name in tests:
+        return tests[name]
+    if recipe.bandwidth != "median":  # the default members choose their own
+        return mmd.AggregatedMMDTest(list(tests.items()), **common)
+    return mmd.AggregatedMMDTest(
+        encoder=encoder if recipe.encoder == "trained" else None, **common
+    )
+
+
+def trial(name, recipe, rng, shift):
+    samples, options = recipe.draw(rng, shift)
+    test = build(name, recipe, seed := int(rng.integers(2**31)))
+    reference = {
+        "pooled": np.concatenate(samples),
+        "separate": rng.normal(size=(50, WIDTH)),
+        "X": samples[0],
+    }[recipe.reference]
+    if recipe.wrapper == "pipeline":
+        pipeline = make_pipeline(PCA(3), test).fit(reference)
+        return mmd.two_sample_test(*samples, pipeline).pvalue
+    if recipe.wrapper == "search":
+        search = GridSearchCV(test, {"bandwidth": [0.5, 2]}, cv=2)
+        search.fit(*mmd.stack_samples(*samples))
+        return mmd.two_sample_test(*samples, search, random_state=seed).pvalue
+    return test.fit(reference).test(*samples, **options).pvalue
+
+
+def cell(title, recipe, name):
+    def compute():
+        rng = np.random.default_rng(zlib.crc32(f"{title} {name}".encode()))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return [
+                [trial(name, recipe, rng, shift) for _ in range(count)]
+                for shift, count in [
+                    (0, recipe.trials),
+                    (0.5, min(100, recipe.trials // 5)),
+                ]
+            ]
+
+    return list(map(np.array, cached(f"calibration/{title}/{name}", compute)))
+
+
+def table(label, recipes, n_jobs):
+    cells = [
+        (title, recipe, name)
+        for title, recipe in recipes.items()
+        for name in recipe.tests
+    ]
+    results = joblib.Parallel(n_jobs)(joblib.delayed(cell)(*c) for c in cells)
+    lines = {title: dict.fromkeys(TESTS, "") for title in recipes}
+    excesses = []
+    for (title, _, name), (null, shifted) in zip(cells, results, strict=True):
+        counts = [np.sum(null <= alpha) for alpha in (0.01, 0.05)]
+        lines[title][name] = "{:.1f} / {:.1f} / {:.0f}".format(
+            *(100 * np.array(counts) / len(null)), 100 * np.mean(shifted <= 0.05)
+        )
+        excesses += list(
+            stats.binom.sf(np.subtract(counts, 1), len(null), [0.01, 0.05])
+        )
+    body = [
+        [title, recipes[title].trials, *line.values()] for title, line in lines.items()
+    ]
+    if label == "calibration":
+        pooled = np.concatenate([null for null, _ in results])
+        rates = " / ".join(
+            f"{100 * np.mean(pooled <= alpha):.2f}" for alpha in (0.01, 0.05)
+        )
+        print(f"All {len(pooled)} null trials: {rates}")
+        print(
+            f"Smallest of {len(excesses)} binomial p-values for an excess: {min(excesses):.3g}"
+        )
+    used = [name for name in TESTS if any(line[name] for line in lines.values())]
+    publish(
+        label, ["recipe", "trials", *used], [line[: 2 + len(used)] for line in body]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--n-jobs", type=int, default=-1)
+    n_jobs = parser.parse_args().n_jobs
+    table("calibration", RECIPES, n_jobs)
+    table("calibration-approximate", APPROXIMATE, n_jobs)
+
+
+if __name__ == "__main__":
+    main()

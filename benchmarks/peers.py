@@ -1,0 +1,132 @@
+"""Other libraries' tests, run in an environment of their own.
+
+The benchmarks call `ask`, which runs this file with that environment's Python.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+import torch
+
+
+def add_peers_option(parser):
+    parser.add_argument(
+        "--peers",
+        metavar="PYTHON",
+        required=True,
+        help="the Python of an environment with alibi-detect, torchdrift and goodpoints",
+    )
+
+
+def ask(python, function, **arguments):
+    """Return the result of one of the functions below."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/arguments.npz", **arguments)
+        subprocess.run(
+            [python, "-I", "-W", "ignore", __file__, function, folder], check=True
+        )
+        with open(f"{folder}/result.json") as file:
+            return json.load(file)
+
+
+def alibi(X, Y, n_permutations, sigma=None):
+    from alibi_detect.cd import MMDDrift
+
+    start = time.perf_counter()
+    sigma = None if sigma is None else np.array([sigma])
+    detector = MMDDrift(
+        X, backend="pytorch", sigma=sigma, n_permutations=n_permutations
+    )
+    statistic = float(detector.predict(Y)["data"]["distance"])
+    return {"seconds": time.perf_counter() - start, "statistic": statistic}
+
+
+def torchdrift(X, Y, n_permutations, sigma):
+    from torchdrift.detectors import mmd
+
+    start = time.perf_counter()
+    kernel = mmd.GaussianKernel(lengthscale=2**0.5 * sigma)
+    statistic, _ = mmd.kernel_mmd(
+        torch.tensor(X), torch.tensor(Y), n_permutations, kernel
+    )
+    return {"seconds": time.perf_counter() - start, "statistic": float(statistic)}
+
+
+def ctt(pixels, trials, sigma):
+    """Compress Then Test, on each trial's pair of row numbers."""
+    from goodpoints.ctt import ctt
+
+    seconds, rejections = [], []
+    for seed, rows in enumerate(trials):
+        X, Y = pixels[rows] / 255
+        start = time.perf_counter()
+        result = ctt(X, Y, 0, lam=2**0.5 * sigma, null_seed=seed, statistic_seed=seed)
+        seconds.append(time.perf_counter() - start)
+        rejections.append(float(result.rejects))
+    return {"seconds": np.median(seconds), "power": np.mean(rejections)}
+
+
+def alibi_batch(samples, learned):
+    """The p-values of MMDDrift or LearnedKernelDrift, with their default settings."""
+    from alibi_detect.cd import LearnedKernelDrift, MMDDrift
+    from alibi_detect.utils.pytorch import DeepKernel
+
+    torch.manual_seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    pvalues = []
+    for X, Y in samples:
+        if learned:
+            layers = (
+                torch.nn.Linear(X.shape[1], 64),
+                torch.nn.ReLU(),
+                torch.nn.Linear(64, 16),
+            )
+            kernel = DeepKernel(torch.nn.Sequential(*layers), eps=0.01)
+            detector = LearnedKernelDrift(X, kernel, backend="pytorch")
+        else:
+            detector = MMDDrift(X, backend="pytorch")
+        pvalues.append(float(detector.predict(Y)["data"]["p_val"]))
+    return pvalues
+
+
+def alibi_online(baseline, run_length, window, **groups):
+    """The row at which MMDDriftOnline first alarms on each uint8 stream, or None."""
+    from alibi_detect.cd import MMDDriftOnline
+
+    torch.manual_seed(0)
+    detector = MMDDriftOnline(
+        baseline,
+        run_length,
+        window,
+        backend="pytorch",
+        n_bootstraps=5000,
+        verbose=False,
+    )
+    alarms, n_rows, seconds = [], 0, 0.0
+    for stream in (stream for group in groups.values() for stream in group):
+        detector.reset_state()
+        rows, alarm = stream.astype(np.float32) / 255, None
+        start = time.perf_counter()
+        for count, row in enumerate(rows, 1):
+            if detector.predict(row)["data"]["is_drift"]:
+                alarm = count
+                break
+        seconds += time.perf_counter() - start
+        n_rows += alarm or len(rows)
+        alarms.append(alarm)
+    by_group = np.reshape(alarms, (len(groups), -1)).tolist()
+    return {"alarms": by_group, "rows_a_second": n_rows / seconds}
+
+
+if __name__ == "__main__":
+    _, name, directory = sys.argv
+    with np.load(f"{directory}/arguments.npz") as stored:
+        given = {
+            key: value if value.ndim else value.item() for key, value in stored.items()
+        }
+    with open(f"{directory}/result.json", "w") as output:
+        json.dump(globals()[name](**given), output)

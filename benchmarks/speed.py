@@ -1,0 +1,371 @@
+"""Time and memory, as ratios within one run. Run it on an idle machine."""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+
+import numpy as np
+import torch
+from sklearn.frozen import FrozenEstimator
+from torch import nn
+
+import sklearn_encmmd as mmd
+from sklearn_encmmd._core.nulls.permutation import evaluate_splits
+from sklearn_encmmd._core.statistics.base import build_forms
+from sklearn_encmmd._input.dependence import Dependence
+
+from . import datasets
+from .peers import add_peers_option, ask
+from .report import publish
+
+
+def seconds(function, repeats=5):
+    """Return the median time of `function`, after one run to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[1:]))
+
+
+def fashion(n):
+    """Return a reference of 1,000 flat images, and two samples of `n`."""
+    aside, images, _ = datasets.split("fashion")
+    parts = aside[:1000], images[:n], images[n : 2 * n]
+    return [datasets.unit(part).reshape(-1, 784) for part in parts]
+
+
+def encoder():
+    return FrozenEstimator(datasets.pretrained("fashion"))
+
+
+def stages(test, X, Y):
+    """Return functions that run a fitted test's feature step and its permutation step."""
+
+    def features():
+        comparison = test._comparison(test._pool(test._samples([X, Y])), Dependence())
+        return comparison, build_forms(
+            comparison.plan.leaves(), comparison.pool, comparison.permuted
+        )
+
+    def permutations():
+        return evaluate_splits(
+            forms, comparison.permuted, 999, pool.seed, test._resources()
+        )
+
+    comparison, forms = features()
+    pool = comparison.pool
+    return features, permutations
+
+
+def against_peers(python):
+    reference, X, Y = fashion(1000)
+    test = mmd.GaussianMMDTest(random_state=0).fit(reference)
+    ours = seconds(lambda: test.test(X, Y), 15)
+    with_fit = seconds(lambda: mmd.two_sample_test(X, Y, mmd.GaussianMMDTest()), 15)
+    # The peers report the unbiased MMD².
+    statistic = test.explain(X, Y).effect.mmd2
+    rows = [
+        ["ours, ``test``", f"{ours:.3f}", "1", f"{statistic:.4e}"],
+        ["ours, with ``fit``", f"{with_fit:.3f}", f"{with_fit / ours:.1f}", ""],
+    ]
+    for name, label in {"alibi": "alibi-detect", "torchdrift": "TorchDrift"}.items():
+        peer = ask(python, name, X=X, Y=Y, n_permutations=999, sigma=test.bandwidth_)
+        time_ = peer["seconds"]
+        rows.append(
+            [label, f"{time_:.1f}", f"{time_ / ours:.0f}", f"{peer['statistic']:.4e}"]
+        )
+    publish("speed-peers", ["library", "seconds", "ratio", "unbiased MMD²"], rows)
+
+
+def against_products(_):
+    def row(n):
+        reference, X, Y = fashion(n)
+        pool = torch.from_numpy(np.r_[X, Y])
+        gram, weights = pool @ pool.T, torch.randn(1000, 2 * n)
+        out = torch.empty_like(weights)
+        products = seconds(
+            lambda: (
+                torch.mm(pool, pool.T, out=gram),
+                torch.mm(weights, gram, out=out),
+            ),
+            2,
+        )
+        tests = [
+            mmd.GaussianMMDTest(calibration=c).fit(reference)
+            for c in ("permutation", "auto")
+        ]
+        times = [seconds(lambda test=test: test.test(X, Y), 3) for test in tests]
+        return [
+            n,
+            f"{products:.3f}",
+            *(f"{t:.3f} ({t / products:.2f}×)" for t in times),
+        ]
+
+    header = ["rows a side", "full products, s", '"permutation", s', '"auto", s']
+    publish("speed-products", header, [row(n) for n in (1000, 2000, 5000)])
+
+
+def default_test(python):
+    _, X, Y = fashion(500)
+    images = [rows.reshape(-1, 28, 28) for rows in (X, Y)]
+    tables = np.random.default_rng(0).normal(size=(2, 500, 20))
+    rows = [
+        [
+            "``two_sample_test``, images, training included",
+            seconds(lambda: mmd.two_sample_test(*images), 3),
+        ],
+        [
+            "alibi-detect ``MMDDrift``, the same images",
+            ask(python, "alibi", X=X, Y=Y, n_permutations=1000)["seconds"],
+        ],
+        [
+            "``two_sample_test``, table of 20 columns",
+            seconds(lambda: mmd.two_sample_test(*tables)),
+        ],
+    ]
+    publish(
+        "speed-default",
+        ["500 + 500 rows", "seconds"],
+        [[a, f"{b:.2f}"] for a, b in rows],
+    )
+
+
+def against_ctt(python, n=5000, n_trials=20):
+    """Y has 5% of its rows replaced by shirts."""
+    aside, images, labels = datasets.split("fashion")
+    pixels, rng = images.reshape(-1, 784), np.random.default_rng(0)
+    trials = np.array(
+        [rng.choice(len(images), (2, n), replace=False) for _ in range(n_trials)]
+    )
+    for rows in trials:
+        shirts = np.setdiff1d(np.flatnonzero(labels == 6), rows)
+        rows[1, : n // 20] = rng.choice(shirts, n // 20, replace=False)
+        rng.shuffle(rows[1])
+    reference = datasets.unit(aside[:1000]).reshape(-1, 784)
+    tests = {
+        "encoder": mmd.EncoderKernelMMDTest(encoder(), random_state=0),
+        "anisotropic": mmd.AnisotropicMMDTest(
+            encoder(), n_references=64, random_state=0
+        ),
+        "Gaussian": mmd.GaussianMMDTest(random_state=0),
+    }
+    table = []
+    for name, test in tests.items():
+        test.fit(reference)
+        times, rejections = [], []
+        for rows in trials:
+            X, Y = datasets.unit(pixels[rows])
+            start = time.perf_counter()
+            rejections.append(test.test(X, Y).reject)
+            times.append(time.perf_counter() - start)
+        table.append([name, f"{np.median(times):.2f}", f"{np.mean(rejections):.2f}"])
+    peer = ask(
+        python, "ctt", pixels=pixels, trials=trials, sigma=tests["Gaussian"].bandwidth_
+    )
+    table.append(
+        ["goodpoints CTT, g = 0", f"{peer['seconds']:.2f}", f"{peer['power']:.2f}"]
+    )
+    publish("speed-ctt", ["test", "seconds", "power"], table)
+
+
+def calibration_cost(_):
+    reference, X, Y = fashion(25_000)
+    autoencoder = datasets.pretrained("fashion")
+    rows = [
+        [
+            "the encoder alone",
+            f"{seconds(lambda: [autoencoder.transform(s) for s in (X, Y)], 2):.2f}",
+            "",
+        ]
+    ]
+    for name, test in {
+        "encoder": mmd.EncoderKernelMMDTest(encoder()),
+        "encoder, ``calibration='permutation'``": mmd.EncoderKernelMMDTest(
+            encoder(), calibration="permutation"
+        ),
+        "anisotropic": mmd.AnisotropicMMDTest(encoder(), n_references=64),
+    }.items():
+        times = [seconds(stage, 1) for stage in stages(test.fit(reference), X, Y)]
+        rows.append([name, *(f"{t:.3f}" for t in times)])
+    publish(
+        "speed-calibration", ["25,000 a side", "features, s", "calibration, s"], rows
+    )
+
+
+def jobs(_):
+    def pair(test, function):
+        times = []
+        for n_jobs in 1, 2, 1, 2:
+            test.set_params(n_jobs=n_jobs)
+            times.append(seconds(function, 3))
+        one, two = min(times[::2]), min(times[1::2])
+        return [f"{one:.3f}", f"{two:.3f}", f"{one / two:.2f}"]
+
+    rows, threads = [], torch.get_num_threads()
+    for name, n, test in [
+        ("Gaussian", 2000, mmd.GaussianMMDTest()),
+        (
+            "encoder",
+            25_000,
+            mmd.EncoderKernelMMDTest(encoder(), calibration="permutation"),
+        ),
+    ]:
+        reference, X, Y = fashion(n)
+        permutations = stages(test.fit(reference), X, Y)[1]
+        torch.set_num_threads(1)
+        rows.append(
+            [f"{name}, {n:,}: permutations, one BLAS thread", *pair(test, permutations)]
+        )
+        torch.set_num_threads(threads)
+    for name, n, test in [
+        ("Gaussian", 100, mmd.GaussianMMDTest()),
+        ("Gaussian", 1000, mmd.GaussianMMDTest()),
+        ("Gaussian", 2000, mmd.GaussianMMDTest()),
+        ("encoder", 10_000, mmd.EncoderKernelMMDTest(encoder())),
+    ]:
+        reference, X, Y = fashion(n)
+        test.fit(reference)
+        rows.append(
+            [
+                f"{name}, {n:,}: whole test",
+                *pair(test, lambda t=test, X=X, Y=Y: t.test(X, Y)),
+            ]
+        )
+    publish(
+        "speed-jobs", ["test, rows a side", "1 job, s", "2 jobs, s", "speed-up"], rows
+    )
+
+
+def _large_run(name, n, folder):
+    """Return the seconds, and the growth of peak memory in MB, of one test."""
+    rng = np.random.default_rng(0)
+    samples = []
+    for label in "XY":
+        shape = (n, 32)
+        rows = (
+            np.empty(shape, "f4")
+            if folder is None
+            else np.memmap(f"{folder}/{label}", "f4", "w+", shape=shape)
+        )
+        for start in range(0, n, 100_000):
+            rng.random(out=rows[start : start + 100_000], dtype="f4")
+        samples.append(rows)
+    test = mmd.EncoderKernelMMDTest("passthrough") if name == "encoder" else None
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    start = time.perf_counter()
+    mmd.two_sample_test(*samples, test, random_state=0)
+    elapsed = time.perf_counter() - start
+    return elapsed, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
+
+
+def large(_):
+    rows = []
+    runs = [(name, n) for name in ("encoder", "default") for n in (10**5, 10**6)]
+    for name, n in [*runs, ("encoder", 10**7)]:
+        # A fresh process for each, as peak memory only ever grows.
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            multiprocessing.get_context("forkserver").Pool(1) as pool,
+        ):
+            elapsed, megabytes = pool.apply(
+                _large_run, (name, n, folder if n > 10**6 else None)
+            )
+        rows.append(
+            [
+                name,
+                f"{n:,}{', memory-mapped' * (n > 10**6)}",
+                f"{elapsed:.1f}",
+                f"{megabytes:.0f}",
+            ]
+        )
+    publish(
+        "speed-large", ["test", "rows a side", "seconds", "MB beyond the input"], rows
+    )
+
+
+class _Residual(nn.Module):
+    def __init__(self, before, after):
+        super().__init__()
+        stride = after // before
+        self.body = nn.Sequential(
+            *(nn.Conv2d(before, after, 3, stride, 1), nn.BatchNorm2d(after), nn.ReLU()),
+            *(nn.Conv2d(after, after, 3, 1, 1), nn.BatchNorm2d(after)),
+        )
+        self.skip = (
+            nn.Identity() if stride == 1 else nn.Conv2d(before, after, 1, stride)
+        )
+
+    def forward(self, images):
+        return (self.body(images) + self.skip(images)).relu()
+
+
+def resnet18(latent):
+    """ResNet-18's layers. The weights are random, which does not affect the time."""
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    return nn.Sequential(
+        *(
+            nn.Conv2d(3, 64, 7, 2, 3),
+            nn.BatchNorm2d(64),
+            nn.ReLU(),
+            nn.MaxPool2d(3, 2, 1),
+        ),
+        *map(_Residual, widths, widths[1:]),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, latent)),
+    )
+
+
+def section_6_2(_):
+    def row(name, network, shape, n_references):
+        reference, X, Y = np.random.default_rng(0).random((3, 256, *shape), np.float32)
+        fits, tests = [], []
+        for kind in mmd.EncoderKernelMMDTest, mmd.AnisotropicMMDTest:
+            test = kind(network, n_references=n_references)
+            start = time.perf_counter()
+            test.fit(reference)
+            fits.append(time.perf_counter() - start)
+            tests.append(seconds(lambda test=test: test.test(X, Y), 1))
+        saving = (tests[0] - tests[1]) / 512
+        even = f"{(fits[1] - fits[0]) / saving:,.0f}" if saving > 0 else "never"
+        return [
+            name,
+            n_references,
+            *(f"{a:.2f} + {b:.3f}" for a, b in zip(fits, tests, strict=True)),
+            even,
+        ]
+
+    rows = [
+        row("our autoencoder, 28 × 28, 16 codes", encoder(), (28, 28), 256),
+        row("ResNet-18, 64 × 64, 6 codes", resnet18(6), (3, 64, 64), 51),
+        row("ResNet-18, 64 × 64, 64 codes", resnet18(64), (3, 64, 64), 51),
+    ]
+    header = [
+        "encoder",
+        "points",
+        "encoder: fit + test, s",
+        "anisotropic: fit + test, s",
+        "rows to break even",
+    ]
+    publish("speed-linearised", header, rows)
+
+
+def main():
+    parts = [against_peers, against_products, default_test, against_ctt]
+    parts = {
+        f.__name__: f for f in [*parts, calibration_cost, jobs, large, section_6_2]
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    datasets.add_data_options(parser, "fashion")
+    add_peers_option(parser)
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
+    args = parser.parse_args()
+    datasets.use_data_options(args)
+    for part in args.parts:
+        parts[part](args.peers)
+
+
+if __name__ == "__main__":
+    main()

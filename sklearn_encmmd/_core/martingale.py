@@ -1,0 +1,138 @@
+"""Conformal test martingales over several scores, in bounded memory.
+
+Each score of a new row is ranked among the calibration rows and all earlier new rows,
+with ties broken at random. If the rows are exchangeable, one score's ranks are exactly
+independent and uniform (Vovk), however few the calibration rows. Scores are rounded to
+fixed cells, so that ranking needs only counts.
+
+Against those ranks we start a bet at every row, in case the change comes there. Each
+bet's payoff has mean 1 under uniform ranks, so a score's total wealth is unlikely ever to
+be large (Ville's and Doob's inequalities). The scores share alpha by a union bound.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+_CELLS = 128
+_STEPS = 1000  # payoffs are constant on this many equal parts of [0, 1]
+_HORIZON = 100  # half of a finite stake goes on a change within this many rows
+_CAP = 1e100
+
+
+def _payoffs() -> np.ndarray:
+    """Return densities on [0, 1], shape (steps, bets): what ranks look like after a change."""
+    ranks = (np.arange(_STEPS) + 0.5) / _STEPS
+    bets = []
+    # A share of the rows moves into a tail; a negative share empties the tail instead.
+    for width, share in [
+        *[(0.005, 0.1), (0.01, 0.7), (0.03, 0.1), (0.04, 0.4), (0.07, 0.9)],
+        *[(0.1, 0.15), (0.2, 0.5), (0.25, 0.9), (0.4, 0.25)],
+    ]:
+        tail = np.exp(-((ranks / width) ** 2))
+        bets.append(1 - share + share * tail / tail.mean())
+    bets += [1 - 0.9 * np.exp(-((ranks / width) ** 4)) for width in (0.07, 0.2)]
+    both = np.array([*bets, *(bet[::-1] for bet in bets)]).T
+    return np.ascontiguousarray(both / both.mean(axis=0))
+
+
+_PAYOFFS = _payoffs()
+
+
+@dataclass(frozen=True)
+class Cells:
+    """For each score, the edges that round it to a cell."""
+
+    edges: np.ndarray  # (scores, cells - 1)
+
+    @classmethod
+    def learn(cls, scores: np.ndarray) -> "Cells":
+        """Cut at quantiles, more finely in the tails, and never at a value itself.
+
+        A repeated value on an edge could be rounded to either side, depending on the size
+        of the batch that it came in.
+        """
+        edges = np.empty((scores.shape[1], _CELLS - 1))
+        shares = np.sin(np.linspace(0, np.pi / 2, _CELLS - 1)) ** 2
+        for own, values in zip(edges, np.sort(scores.T.astype(float)), strict=True):
+            reach = np.subtract(*np.quantile(values, [0.9, 0.1])) or np.ptp(values)
+            # Scores are of order one, and made in float32.
+            margin = 1e-4 * reach + 1e-5 * max(1, abs(np.median(values)))
+            padded = np.r_[values[0] - 3 * margin, values, values[-1] + 3 * margin]
+            gaps = np.flatnonzero(np.diff(padded) > margin)
+            places = np.searchsorted(gaps, shares * len(values)).clip(max=len(gaps) - 1)
+            low, high = padded[gaps[places]], padded[gaps[places] + 1]
+            own[:] = low + 0.382 * (
+                high - low
+            )  # not the midpoint, which can be a value
+        return cls(edges)
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        if len(scores) <= 8:
+            return (scores[:, :, None] > self.edges).sum(axis=2)
+        return np.transpose(list(map(np.searchsorted, self.edges, scores.T)))
+
+
+@dataclass(frozen=True)
+class Martingale:
+    """The state after some rows. Advancing returns a new one."""
+
+    below: np.ndarray  # (scores, cells + 1): how many rows so far fell below each cell
+    wealth: np.ndarray  # (scores, bets)
+    n_rows: int = 0
+
+    @classmethod
+    def start(cls, cells: np.ndarray) -> "Martingale":
+        counts = np.array(
+            [np.bincount(own + 1, minlength=_CELLS + 1) for own in cells.T]
+        )
+        return cls(counts.cumsum(axis=1), np.zeros((len(counts), _PAYOFFS.shape[1])))
+
+    def advance(
+        self, cells: np.ndarray, ties: np.ndarray, endless: bool
+    ) -> tuple["Martingale", np.ndarray]:
+        """Return the new state, and each score's evidence after each row.
+
+        The stakes sum to 1, so the largest evidence ever passes 1 / alpha with a chance
+        of at most alpha. If `endless`, each row's stake is 1/2, so by row t the evidence
+        has passed A with a chance of at most t / 2A, and takes at least A rows on average.
+        """
+        below, wealth = self.below.copy(), self.wealth.copy()
+        scores, levels = np.arange(len(below)), np.arange(_CELLS + 1)
+        totals = np.empty(cells.shape)
+        for i, (cell, tie) in enumerate(zip(cells, ties, strict=True)):
+            below += levels > cell[:, None]
+            low, high = below[scores, cell], below[scores, cell + 1]
+            ranks = (low + tie * (high - low)) * (_STEPS / below[0, -1])
+            age = _HORIZON + self.n_rows + i
+            wealth += 0.5 if endless else _HORIZON / (age * (age + 1))
+            wealth *= _PAYOFFS.take(ranks.astype(int), axis=0, mode="clip")
+            np.minimum(wealth, _CAP, out=wealth)
+            wealth.sum(axis=1, out=totals[i])
+        state = replace(
+            self, below=below, wealth=wealth, n_rows=self.n_rows + len(cells)
+        )
+        return state, totals / wealth.size
+
+
+@dataclass(frozen=True)
+class History:
+    """The largest evidence in each run of `stride` rows; the runs double to stay few."""
+
+    peaks: np.ndarray
+    stride: int = 1
+    n_rows: int = 0
+
+    def extend(self, evidence: np.ndarray) -> "History":
+        peaks, stride, n_rows = self.peaks, self.stride, self.n_rows + len(evidence)
+        while n_rows > 2048 * stride:
+            peaks = (
+                np.maximum.reduceat(peaks, range(0, len(peaks), 2))
+                if len(peaks)
+                else peaks
+            )
+            stride *= 2
+        extended = np.zeros(-(-n_rows // stride))
+        extended[: len(peaks)] = peaks
+        np.maximum.at(extended, np.arange(self.n_rows, n_rows) // stride, evidence)
+        return History(extended, stride, n_rows)

@@ -1,0 +1,1 @@
+"""A file format of arrays and JSON, whose loading runs no code from the file."""

@@ -1,0 +1,1 @@
+"""Pictures, as scikit-learn displays. Matplotlib is imported only to draw one."""

@@ -1,0 +1,156 @@
+"""Pictures of an explanation."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from .._core.images import ImageLayout
+from .._core.insight.explanation import Explanation
+from .._input.arrays import as_samples
+from .base import NEUTRAL, X_COLOUR, Display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(eq=False)
+class WitnessDisplay(Display):
+    """The rows in the plane of their codes' first two components, coloured by the witness.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From ``explain`` or :func:`explain_difference`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import WitnessDisplay, explain_difference
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 50, 2))
+    >>> display = WitnessDisplay(explain_difference(X, Y + 1)).plot()
+    """
+
+    explanation: Explanation
+
+    def _draw(self, ax: "Axes") -> None:
+        found = self.explanation
+        limit = (
+            np.quantile(np.abs(np.r_[found.witness_x, found.witness_y]), 0.98) or 1.0
+        )
+        style: dict[str, Any] = {"cmap": "RdBu", "vmin": -limit, "vmax": limit, "s": 20}
+        style |= {"edgecolors": NEUTRAL, "linewidths": 0.3}
+        for name, marker, points, witness in [
+            ("X", "o", found.embedding_x, found.witness_x),
+            ("Y", "^", found.embedding_y, found.witness_y),
+        ]:
+            some = slice(None, None, len(points) // 3000 + 1)
+            dots = ax.scatter(*points[some].T, c=witness[some], marker=marker, **style)
+            ax.plot([], [], marker, color=NEUTRAL, label=name)
+        ax.figure.colorbar(dots, ax=ax, label="witness (blue: X is denser)")
+        ax.set(xlabel="first component", ylabel="second component")
+        ax.legend()
+
+
+@dataclass(eq=False)
+class AttributionDisplay(Display):
+    """The attributions: a map for images, and the top 12 columns for a table.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From ``explain`` or :func:`explain_difference`.
+    image_shape : tuple of int, default=None
+        The shape of one image, if the rows were flat images.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import AttributionDisplay, explain_difference
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 50, 3))
+    >>> display = AttributionDisplay(explain_difference(X, Y + [0, 2, 0])).plot()
+    """
+
+    explanation: Explanation
+    image_shape: tuple[int, ...] | None = None
+
+    def _draw(self, ax: "Axes") -> None:
+        shares, label = self.explanation.attributions, "share of the witness's gap"
+        layout = ImageLayout.from_shape(self.image_shape or shares.shape)
+        if layout is not None:
+            picture = _as_pictures(shares[None], layout)[0].mean(axis=2)
+            ax.figure.colorbar(
+                ax.imshow(picture, cmap="magma", vmin=0), ax=ax, label=label
+            )
+            ax.set_axis_off()
+            return
+        top = np.argsort(shares.ravel())[-12:]
+        # Between two dollar signs, matplotlib would read a column's name as a formula.
+        names = [self.explanation._name(i).replace("$", r"\$") for i in top]
+        ax.barh(range(len(top)), shares.ravel()[top], tick_label=names, color=X_COLOUR)
+        ax.set_xlabel(label)
+
+
+@dataclass(eq=False)
+class ExamplesDisplay(Display):
+    """The images most typical of each sample.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From ``explain`` or :func:`explain_difference`.
+    X, Y : array-like of shape (n_rows, ...)
+        The images that were explained.
+    n_examples : int, default=8
+        How many to show of each sample.
+    image_shape : tuple of int, default=None
+        The shape of one image, if the rows are flat.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_encmmd import ExamplesDisplay, GaussianMMDTest, explain_difference
+    >>> images = load_digits().images
+    >>> X, Y = images[:100], images[100:200, ::-1]
+    >>> display = ExamplesDisplay(explain_difference(X, Y, GaussianMMDTest()), X, Y).plot()
+    """
+
+    explanation: Explanation
+    X: ArrayLike
+    Y: ArrayLike
+    n_examples: int = 8
+    image_shape: tuple[int, ...] | None = None
+
+    def _draw(self, ax: "Axes") -> None:
+        samples = as_samples([self.X, self.Y])
+        layout = ImageLayout.from_shape(self.image_shape or samples[0].row_shape)
+        if layout is None:
+            raise ValueError(
+                f"Rows of shape {samples[0].row_shape} are not images. Pass image_shape if "
+                "they are flat ones; for a table, look at X[explanation.typical_of_x]."
+            )
+        count = min(self.n_examples, *map(len, samples))
+        orders = self.explanation.typical_of_x, self.explanation.typical_of_y
+        rows = [s.read(order[:count]) for s, order in zip(samples, orders, strict=True)]
+        pictures = _as_pictures(np.concatenate(rows), layout)
+        pictures = (pictures - pictures.min()) / (np.ptp(pictures) or 1)
+        if layout.channels != 3:
+            pictures = 1 - pictures.mean(axis=3, keepdims=True).repeat(3, axis=3)
+        for place, picture in enumerate(pictures):
+            line, column = divmod(place, count)
+            ax.imshow(
+                picture, extent=(column - 0.46, column + 0.46, line + 0.46, line - 0.46)
+            )
+        ax.set(xlim=(-0.5, count - 0.5), ylim=(1.5, -0.5), xticks=[])
+        ax.set_aspect(layout.height / layout.width)
+        ax.set_yticks([0, 1], ["typical of X", "typical of Y"])
+
+
+def _as_pictures(rows: np.ndarray, layout: ImageLayout) -> np.ndarray:
+    """Return images of shape (n, H, W, C)."""
+    flat = torch.from_numpy(rows.reshape(len(rows), -1))
+    if flat.shape[1] != np.prod(layout.shape):
+        raise ValueError(f"image_shape does not fit rows of {flat.shape[1]} values.")
+    return layout.unflatten(flat).permute(0, 2, 3, 1).numpy()

@@ -1,0 +1,251 @@
+"""Pictures of tests, power and monitors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from .._core.result import MMDTestResult
+from .._estimators.single_kernel import SingleKernelTest
+from .._input.parameters import RandomStateLike
+from .._workflow.anatomy import Anatomy
+from .._workflow.monitor import DriftMonitor
+from .._workflow.power import PowerCurve
+from .._workflow.prediction import PowerPrediction
+from .._workflow.setup import set_up
+from .base import NEUTRAL, X_COLOUR, Y_COLOUR, Display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(eq=False)
+class NullDistributionDisplay(Display):
+    """The histogram of the null distribution, with the observed statistic.
+
+    Parameters
+    ----------
+    result : MMDTestResult
+        The outcome of a test.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import NullDistributionDisplay, two_sample_test
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 50, 2))
+    >>> display = NullDistributionDisplay(two_sample_test(X, Y)).plot()
+    """
+
+    result: MMDTestResult
+
+    def _draw(self, ax: "Axes") -> None:
+        result, null = self.result, self.result.null_distribution
+        spread = len(null) and np.ptp(null) > 1e-12 * np.abs(null).max()
+        ax.hist(null, bins=40 if spread else 1, color="0.7", label="null")
+        if np.isfinite(result.threshold):
+            ax.axvline(
+                result.threshold, color=NEUTRAL, linestyle="--", label="threshold"
+            )
+        ax.axvline(
+            result.statistic, color=Y_COLOUR, label=f"observed, p = {result.pvalue:.3g}"
+        )
+        ax.set(xlabel="combined evidence" if result.members else "MMD²", ylabel="draws")
+        ax.locator_params(axis="x", nbins=4)
+        ax.legend(fontsize="small")
+
+
+@dataclass(eq=False)
+class BandwidthPathDisplay(Display):
+    """P-values against the bandwidth. Make one with `from_estimator`.
+
+    Parameters
+    ----------
+    bandwidths : array-like of shape (n_bandwidths,)
+        The values of σ.
+    result : MMDTestResult
+        The outcome of one test of all those bandwidths.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import BandwidthPathDisplay, GaussianMMDTest
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 50, 2))
+    >>> display = BandwidthPathDisplay.from_estimator(GaussianMMDTest(), X, 2 * Y)
+    """
+
+    bandwidths: ArrayLike
+    result: MMDTestResult
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: ArrayLike,
+        Y: ArrayLike,
+        *,
+        bandwidths: Sequence[float] | str = "multiscale",
+        random_state: RandomStateLike = None,
+        ax: "Axes | None" = None,
+    ) -> "BandwidthPathDisplay":
+        """Test independent rows at several bandwidths, and draw the p-values.
+
+        Parameters
+        ----------
+        estimator : test or Pipeline
+            A test with a `bandwidth`. A clone is fitted on the pooled samples.
+        X, Y : array-like of shape (n_rows, ...)
+            The samples.
+        bandwidths : sequence of float or "multiscale", default="multiscale"
+            Two or more values of σ.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the test.
+        ax : matplotlib.axes.Axes, default=None
+            The axes to draw on. None makes a new figure.
+
+        Returns
+        -------
+        BandwidthPathDisplay
+            The display, already drawn.
+        """
+        anatomy = Anatomy.of(estimator := clone(estimator))
+        if not isinstance(anatomy.test, SingleKernelTest) or anatomy.is_fitted:
+            raise ValueError(
+                f"A bandwidth path needs an unfrozen test with a bandwidth; got {estimator!r}."
+            )
+        anatomy.test.set_params(bandwidth=bandwidths)
+        setup = set_up([X, Y], estimator, (None, False, None), random_state, {})
+        test, comparison = setup.compare()
+        return cls(test._kernel_tests()[0]._bandwidths, comparison.result()).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        result, bandwidths = self.result, np.ravel(self.bandwidths)
+        pairs = [(m.pvalue, m.adjusted_pvalue) for m in result.members] or [
+            (result.pvalue,) * 2
+        ]
+        # A spectral filter gives each bandwidth several members.
+        pvalues = np.reshape(pairs, (len(bandwidths), -1, 2)).min(axis=1)
+        order = np.argsort(bandwidths)
+        ax.loglog(
+            bandwidths[order], pvalues[order, 0], "o:", color=NEUTRAL, label="alone"
+        )
+        ax.loglog(
+            bandwidths[order], pvalues[order, 1], "o-", color=X_COLOUR, label="adjusted"
+        )
+        ax.axhline(
+            result.alpha,
+            color=Y_COLOUR,
+            linestyle="--",
+            label=f"alpha = {result.alpha:g}",
+        )
+        ax.set(xlabel="bandwidth σ", ylabel="p-value")
+        ax.legend()
+
+
+@dataclass(eq=False)
+class PowerCurveDisplay(Display):
+    """Power against sample size, with its interval. Draw several on one `ax` to compare.
+
+    Parameters
+    ----------
+    curve : PowerCurve or PowerPrediction
+        From :func:`power_curve`, drawn with markers, or :func:`predict_power`, dashed.
+    name : str, default=None
+        The label in the legend.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import PowerCurveDisplay, predict_power
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 200, 2))
+    >>> display = PowerCurveDisplay(predict_power(X, Y + 0.4), name="predicted").plot()
+    """
+
+    curve: PowerCurve | PowerPrediction
+    name: str | None = None
+
+    def _draw(self, ax: "Axes") -> None:
+        curve, order = self.curve, np.argsort(self.curve.sample_sizes)
+        sizes, style = (
+            curve.sample_sizes[order],
+            "o-" if isinstance(curve, PowerCurve) else "--",
+        )
+        (line,) = ax.semilogx(sizes, curve.power[order], style, label=self.name)
+        ax.fill_between(
+            sizes, *curve.interval[order].T, color=line.get_color(), alpha=0.15
+        )
+        ax.set(xlabel="rows a side", ylabel="power", ylim=(-0.02, 1.02))
+        if self.name is not None:
+            ax.legend()
+
+
+@dataclass(eq=False)
+class SpectrumDisplay(Display):
+    """A kernel's leading eigenvalues, on a log scale.
+
+    Parameters
+    ----------
+    eigenvalues : array-like of shape (n_eigenvalues,)
+        From :func:`kernel_spectrum`. Up to 50 are drawn.
+    name : str, default=None
+        The label in the legend.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import SpectrumDisplay, kernel_spectrum
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> display = SpectrumDisplay(kernel_spectrum(X)).plot()
+    """
+
+    eigenvalues: ArrayLike
+    name: str | None = None
+
+    def _draw(self, ax: "Axes") -> None:
+        values = np.ravel(self.eigenvalues)[:50]
+        values = values[values > 1e-10 * values.max()]
+        ax.semilogy(np.arange(1, len(values) + 1), values, ".-", label=self.name)
+        ax.set(xlabel="rank", ylabel="eigenvalue")
+        if self.name is not None:
+            ax.legend()
+
+
+@dataclass(eq=False)
+class MonitorDisplay(Display):
+    """A monitor's evidence over the stream, with its threshold and any alarm.
+
+    Parameters
+    ----------
+    monitor : DriftMonitor
+        A fitted monitor.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import DriftMonitor, MonitorDisplay
+    >>> baseline, stream = np.random.default_rng(0).normal(size=(2, 200, 2))
+    >>> monitor = DriftMonitor().fit(baseline)
+    >>> state = monitor.update(stream)
+    >>> display = MonitorDisplay(monitor).plot()
+    """
+
+    monitor: DriftMonitor
+
+    def _draw(self, ax: "Axes") -> None:
+        state, (rows, evidence) = self.monitor.state_, self.monitor.history_.T
+        # Evidence soars after a change, and would flatten all that came before.
+        ceiling = 1e4 * state.threshold
+        ax.semilogy(
+            rows, np.where(evidence > ceiling, ceiling, evidence), color=X_COLOUR
+        )
+        ax.axhline(state.threshold, color=NEUTRAL, linestyle="--", label="threshold")
+        if state.alarm_at is not None:
+            ax.axvline(
+                state.alarm_at, color=Y_COLOUR, label=f"alarm at row {state.alarm_at}"
+            )
+        ax.set(xlabel="rows seen", ylabel="evidence of a change")
+        if len(evidence) and evidence.max() > ceiling:
+            ax.set_ylim(top=ceiling / 2)
+        ax.legend()

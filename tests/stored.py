@@ -1,0 +1,97 @@
+"""Estimators that between them use every part of the file format.
+
+``python -m tests.stored`` writes the fixtures of the current format version. Those of a
+released version are never written again.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_encmmd import Autoencoder, DriftMonitor, save, two_sample_test
+from sklearn_encmmd._persistence.files import VERSION
+
+from .oracles import make, mlp
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def rows(name, part):
+    """Return a reference (0) or a sample (1, 2), by a formula that no library can change."""
+    shape = (4, 4) if "image" in name else (130,) if "wide" in name else (6,)
+    size = 24 * int(np.prod(shape))
+    values = (
+        np.sin((np.arange(size) + part * size) ** 1.5).reshape(24, *shape) + 0.1 * part
+    )
+    return pd.DataFrame(values, columns=list("abcdef")) if "frame" in name else values
+
+
+def unfitted(name):
+    autoencoder = Autoencoder(2, max_epochs=1, random_state=0)
+    members = [
+        ("pca", make("anisotropic", encoder=PCA(2), bandwidth=[1, 2.0])),
+        ("local", make("anisotropic", encoder=None, covariance="local_pca")),
+        ("shared", make("encoder", encoder=None, spectral_filter="ridge")),
+    ]
+    return {
+        "image autoencoder": autoencoder,
+        "module": make("anisotropic", random_state=np.random.RandomState(0)),
+        "frame pipeline": make_pipeline(
+            StandardScaler(), make("gaussian", device=torch.device("cpu"))
+        ),
+        "members": make("aggregated", tests=members, encoder=mlp(), weights=[1, 2, 1]),
+        "image monitor": DriftMonitor(
+            make("aggregated", encoder=autoencoder), random_state=0
+        ),
+        "wide monitor": DriftMonitor(
+            average_run_length=50, random_state=np.random.default_rng(0)
+        ),
+        "frozen monitor": DriftMonitor(
+            FrozenEstimator(make("gaussian").fit(rows("", 3))), random_state=0
+        ),
+    }[name]
+
+
+NAMES = [
+    *("image autoencoder", "module", "frame pipeline", "members"),
+    *("image monitor", "wide monitor", "frozen monitor"),
+]
+
+
+def fitted(name):
+    estimator = unfitted(name).fit(rows(name, 0))
+    if "monitor" in name:
+        estimator.update(rows(name, 1))
+    return estimator
+
+
+def answer(name, estimator):
+    """Return numbers that depend on all of an estimator's state, and not on its seed."""
+    X, Y = rows(name, 1), rows(name, 2)
+    if "autoencoder" in name:
+        return estimator.inverse_transform(estimator.transform(X))[0].ravel().tolist()
+    if "monitor" in name:
+        estimator.update(Y)
+        return estimator.history_[:, 1].tolist()
+    if name == "members":
+        return [
+            test.transform(X).sum().item() for test in estimator.named_tests_.values()
+        ]
+    return [two_sample_test(X, Y, estimator).statistic]
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"version-{VERSION}"
+    folder.mkdir(parents=True)
+    answers = {}
+    for name in NAMES:
+        save(estimator := fitted(name), folder / f"{name.replace(' ', '-')}.npz")
+        answers[name] = answer(name, estimator)
+    (folder / "answers.json").write_text(json.dumps(answers) + "\n")

@@ -1,0 +1,157 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_encmmd import Autoencoder, DriftMonitor
+from sklearn_encmmd._core.martingale import Cells, Martingale
+
+from .oracles import ALL, make, simulate
+
+
+def monitor(kind="gaussian", **params):
+    return DriftMonitor(make(kind), **{"random_state": 0} | params)
+
+
+@pytest.mark.parametrize("n_trials", [40, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["anisotropic", "aggregated"])
+@pytest.mark.parametrize(
+    ("n_baseline", "discrete"), [(8, False), (200, False), (60, True)]
+)
+def test_false_alarms_stay_below_alpha(kind, n_baseline, discrete, n_trials):
+    def trial(rng, seed):
+        rows = rng.normal(size=(n_baseline + 600, 6))
+        rows = rows > 1 if discrete else rows
+        fitted = monitor(kind, alpha=0.2, random_state=seed).fit(rows[:n_baseline])
+        return fitted.update(rows[n_baseline:]).alarm
+
+    assert simulate(trial, n_trials).sum() <= stats.binom.ppf(0.999, n_trials, 0.2)
+
+
+@pytest.mark.parametrize("levels", [2, 1000])
+def test_wealth_is_a_fair_game_from_three_calibration_rows(levels, rng):
+    # Each column is an independent replicate, and the evidence divides by their number.
+    scores = rng.integers(levels, size=(50, 4000)).astype(float)
+    cells = Cells.learn(scores[:40])(scores[40:])
+    totals = [
+        Martingale.start(cells[:3])
+        .advance(cells[3:6], rng.random(3), endless=True)[1][-1]
+        .sum()
+        for _ in range(150)
+    ]
+    assert abs(np.mean(totals) - 1.5) < 4 * stats.sem(totals) + 0.03
+
+
+def test_the_average_run_length_is_at_least_as_asked():
+    def trial(rng, seed):
+        fitted = monitor(average_run_length=20, random_state=seed).fit(
+            rng.normal(size=(100, 6))
+        )
+        return fitted.update(rng.normal(size=(1000, 6))).alarm_at or 1000
+
+    lengths = simulate(trial, 30)
+    assert lengths.mean() >= 20
+    assert lengths.min() < 1000
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_a_change_raises_an_alarm_that_stays_until_reset(kind, rng):
+    baseline, before, after = rng.normal(size=(3, 400, 6))
+    fitted = monitor(kind).fit(baseline)
+    assert not fitted.update(before[:100]).alarm
+    state = fitted.update(after[:60] + 1.5)
+    assert 100 < state.alarm_at < 140
+    assert fitted.update(before[100:]).alarm_at == state.alarm_at
+    assert fitted.reset().state_[:2] == (False, 0)
+    assert not fitted.update(before).alarm
+
+
+def test_a_late_change_is_caught_quickly_in_bounded_memory(rng):
+    fitted = monitor(average_run_length=1e5).fit(rng.normal(size=(500, 6)))
+    fitted.update(rng.normal(size=(2048, 6)))
+    size = len(pickle.dumps(fitted))
+    assert not fitted.update(rng.normal(size=(10_000, 6))).alarm
+    assert len(pickle.dumps(fitted)) <= size + 100
+    assert 0 < fitted.update(rng.normal(1.5, 1, (50, 6))).alarm_at - 12_048 < 25
+    assert fitted.history_[-1, 0] == 12_098
+    assert fitted.history_[:, 1].max() >= fitted.state_.evidence
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_batch_sizes_do_not_matter(discrete, rng):
+    baseline, stream = rng.normal(size=(2, 120, 6)).astype(np.float32)
+    if discrete:
+        baseline, stream = baseline > 0, stream > 0
+    whole, single = (monitor("aggregated").fit(baseline) for _ in range(2))
+    whole.update(stream)
+    for row in stream:
+        single.update(row[None])
+    assert_allclose(single.history_, whole.history_)
+
+
+def test_images_with_noise_and_the_column_that_moved(digits, rng):
+    images = digits[0]
+    fitted = DriftMonitor(random_state=0).fit(images[:600])
+    assert not fitted.update(images[600:900]).alarm
+    assert fitted.update(images[900:920] + rng.normal(0, 0.5, (20, 8, 8))).alarm
+    table = pd.DataFrame(rng.normal(size=(700, 20))).add_prefix("c")
+    fitted = DriftMonitor(random_state=0).fit(table[:600])
+    moved = table[600:].assign(c7=lambda rows: rows.c7 + 2).iloc[:, ::-1]
+    assert fitted.update(moved).alarm_score == "column c7"
+
+
+def test_a_pipeline_handles_categories(rng):
+    def towns(n, p):
+        return pd.DataFrame({"town": rng.choice(list("abc"), n, p=p)})
+
+    pipeline = make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["town"])), make("gaussian")
+    )
+    fitted = DriftMonitor(pipeline, random_state=0).fit(towns(400, [0.6, 0.3, 0.1]))
+    assert not fitted.update(towns(200, [0.6, 0.3, 0.1])).alarm
+    assert fitted.update(towns(200, [0.2, 0.3, 0.5])).alarm
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        (
+            np.r_[np.ones((2500, 6)), np.full((1, 6), np.nan)],
+            "batch contains NaN.*row 2500",
+        ),
+        (np.ones((3, 5)), r"\(5,\).*\(6,\)"),
+        (np.ones(6), "single row"),
+        (np.ones((0, 6)), "0 sample"),
+        ([["a"] * 6], "text"),
+    ],
+)
+def test_a_bad_batch_leaves_the_state_as_it_was(batch, message, data):
+    spoiled, clean = (monitor().fit(data[0]) for _ in range(2))
+    with pytest.raises(ValueError, match=message):
+        spoiled.update(batch)
+    assert spoiled.update(data[1]) == clean.update(data[1])
+
+
+def test_changing_the_guarantee_needs_a_reset(data):
+    fitted = monitor().fit(data[0]).set_params(alpha=0.5)
+    with pytest.raises(ValueError, match="reset"):
+        fitted.update(data[1])
+    assert fitted.reset().update(data[1]).threshold == 2
+
+
+def test_frozen_parts_must_not_have_seen_the_baseline(data):
+    autoencoder = FrozenEstimator(Autoencoder(2, max_epochs=1).fit(data[0]))
+    for test in (
+        FrozenEstimator(make("encoder").fit(data[0])),
+        make("encoder", encoder=autoencoder),
+    ):
+        assert DriftMonitor(test).fit(data[1]).state_.n_rows == 0
+        with pytest.warns(UserWarning, match="rows of the baseline"):
+            DriftMonitor(test).fit(data[0])

@@ -1,0 +1,57 @@
+"""The package's shape: layers, lazy extras and documented names."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sklearn_encmmd
+
+ROOT = Path(sklearn_encmmd.__file__).parent
+LAYERS = ["_core", "_input", "_estimators", "_workflow", "_persistence", "_plot"]
+
+
+def imports(path):
+    package = path.relative_to(ROOT).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) - node.level + 1] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            yield from ([*start, *module, alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down_and_are_public(layer):
+    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer == "_core")
+    for path in (ROOT / layer).rglob("*.py"):
+        for first, *rest in imports(path):
+            assert first not in forbidden, path
+            assert first != "sklearn" or not any(
+                part.startswith("_") for part in rest
+            ), path
+
+
+def test_a_test_runs_without_any_extra():
+    code = (
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(self, name, path, target=None):\n"
+        "        if name in ('dask', 'matplotlib', 'pandas', 'polars', 'tqdm'):\n"
+        "            raise ModuleNotFoundError(name)\n"
+        "sys.meta_path.insert(0, Absent())\n"
+        "from sklearn_encmmd import two_sample_test\n"
+        "print(two_sample_test(range(20), range(15, 35), verbose=1).reject)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+        == "True"
+    )
+
+
+@pytest.mark.parametrize("name", sklearn_encmmd.__all__)
+def test_public_names_have_an_example(name):
+    assert ">>> " in getattr(sklearn_encmmd, name).__doc__

@@ -1,0 +1,208 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.decomposition import KernelPCA
+from sklearn.exceptions import NotFittedError
+from torch import nn
+
+from sklearn_encmmd import Autoencoder, load, save
+from sklearn_encmmd._persistence.files import VERSION
+from sklearn_encmmd._persistence.registry import CLASSES
+
+from . import stored
+from .oracles import ALL, make
+
+CURRENT = stored.FIXTURES / f"version-{VERSION}"
+
+
+def untrained():
+    return nn.Sequential(nn.Linear(6, 12), nn.Tanh(), nn.Linear(12, 3))
+
+
+@pytest.fixture
+def path(tmp_path, data):
+    save(make("encoder").fit(data[0]), path := tmp_path / "test.npz")
+    return path
+
+
+def manifest_of(path):
+    with np.load(path) as arrays:
+        return json.loads(arrays["manifest"].tobytes())
+
+
+def rewrite(path, manifest):
+    with np.load(path) as file:
+        arrays = dict(
+            file, manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+        )
+    np.savez(path, **arrays)
+
+
+def schema(path):
+    """Return the attributes that a file stores for each of our classes."""
+    return {
+        (record["class"], *sorted(record["attributes"]["items"]))
+        for record in manifest_of(path)["instances"]
+        if record["class"] == "module"
+        or "encmmd" in CLASSES[record["class"]].__module__
+    }
+
+
+@pytest.mark.parametrize("name", stored.NAMES)
+def test_round_trip_in_the_current_format(name, tmp_path):
+    save(estimator := stored.fitted(name), path := tmp_path / "saved")
+    loaded = load(path, encoder=untrained())
+    assert stored.answer(name, loaded) == stored.answer(name, estimator)
+    assert repr(clone(loaded)).count("(") == repr(estimator).count("(")
+    # If this fails, the format has changed: raise VERSION and write a migration.
+    assert schema(path) == schema(CURRENT / f"{name.replace(' ', '-')}.npz")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(stored.FIXTURES.glob("*/*.npz")), ids=lambda p: p.stem
+)
+def test_files_of_every_version_still_load(path):
+    name = path.stem.replace("-", " ")
+    expected = json.loads((path.parent / "answers.json").read_text())[name]
+    assert_allclose(
+        stored.answer(name, load(path, untrained())), expected, rtol=1e-4, atol=1e-6
+    )
+
+
+def test_the_fixtures_cover_every_class_of_ours():
+    used = {entry[0] for path in CURRENT.glob("*.npz") for entry in schema(path)}
+    assert {name for name, cls in CLASSES.items() if "encmmd" in cls.__module__} <= used
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_default_encoders_need_no_architecture(kind, digits, tmp_path):
+    reference, X, Y = digits[0][:90].reshape(3, 30, 8, 8)
+    test = make(kind, encoder=None).fit(reference)
+    save(test, tmp_path / "saved")
+    loaded = load(tmp_path / "saved")
+    assert_array_equal(
+        loaded.test(X, Y).null_distribution, test.test(X, Y).null_distribution
+    )
+    with pytest.warns(UserWarning, match="refitted"):
+        loaded.test(reference, Y)
+
+
+def test_a_new_process_gives_the_same_result(tmp_path):
+    save(monitor := stored.fitted("image monitor"), tmp_path / "saved")
+    code = (
+        "import sys; from sklearn_encmmd import load; from tests.stored import answer;"
+        "print(answer('image monitor', load(sys.argv[1])))"
+    )
+    root = stored.FIXTURES.parent.parent
+    output = subprocess.check_output(
+        [sys.executable, "-c", code, tmp_path / "saved"], cwd=root
+    )
+    assert json.loads(output) == stored.answer("image monitor", monitor)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_buffers_dtypes_and_several_modules(dtype, data, tmp_path):
+    def build():
+        return nn.Sequential(nn.Linear(6, 2), nn.BatchNorm1d(2))
+
+    normalised = build()
+    normalised(torch.randn(20, 6) + 3)
+    members = [
+        ("a", make("encoder", encoder=normalised.to(dtype))),
+        ("b", make("encoder")),
+    ]
+    save(test := make("aggregated", tests=members).fit(data[0]), tmp_path / "saved")
+    weights = (given := build())[0].weight.clone()
+    loaded = load(tmp_path / "saved", [untrained(), given])
+    assert loaded.test(*data[1:]).members == test.test(*data[1:]).members
+    assert torch.equal(given[0].weight, weights)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "message"),
+    [
+        (None, r"Sequential.*load\(path, encoder=module\)"),
+        (nn.Linear(6, 3), "do not fit"),
+        (
+            nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, 3)),
+            "same activations",
+        ),
+        (nn.Linear, "instance of a torch module"),
+    ],
+)
+def test_the_architecture_must_match(encoder, message, path):
+    with pytest.raises(ValueError, match=message):
+        load(path, encoder)
+
+
+def test_what_needs_code_is_refused_by_name(path, data):
+    before = path.read_bytes()
+    test = make("encoder", encoder=KernelPCA(2)).fit(data[0])
+    with pytest.raises(TypeError, match=r"MMDTest\.encoder: it is a KernelPCA.*pickle"):
+        save(test, path)
+    with pytest.raises(NotFittedError):
+        save(Autoencoder(), path)
+    assert path.read_bytes() == before
+    assert pickle.loads(pickle.dumps(test)).bandwidth_ == test.bandwidth_
+
+
+def test_an_interrupted_write_leaves_the_old_file(path, data, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save(make("gaussian").fit(data[0]), path)
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.999])
+def test_truncated_and_corrupted_files(share, path):
+    content = path.read_bytes()
+    cut = int(share * len(content))
+    for damaged in content[:cut], content[:300] + b"\0" * 9 + content[309:]:
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            load(path, untrained())
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(pickle.dumps(Autoencoder())),
+        lambda path: np.savez(path, weights=np.ones(3)),
+        lambda path: torch.save(untrained(), path),
+    ],
+)
+def test_foreign_files(write, path):
+    write(path)
+    with pytest.raises(ValueError, match=r"not written by sklearn_encmmd\.save"):
+        load(path)
+
+
+def test_newer_files(path):
+    rewrite(path, manifest_of(path) | {"version": VERSION + 1})
+    with pytest.raises(ValueError, match=r"newer.*Upgrade"):
+        load(path)
+
+
+def test_a_file_cannot_name_other_classes_or_hold_a_pickle(path):
+    manifest = manifest_of(path)
+    manifest["instances"][0]["class"] = "pathlib.Path"
+    rewrite(path, manifest)
+    with pytest.raises(ValueError, match=r"damaged.*pathlib"):
+        load(path, untrained())
+    np.savez(path, manifest=np.array([{}], object))
+    with pytest.raises(ValueError, match="allow_pickle"):
+        load(path)
