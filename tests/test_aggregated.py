@@ -127,3 +127,8 @@ def test_flat_images_are_told_from_tables(rng):
     noise = rng.normal(size=(50, 144))
     for table in noise, noise + 3 * noise[:, :1], noise.cumsum(1), 0 * noise:
         assert guess(table) is None
+
+
+def test_an_encoder_that_no_member_takes_warns(data):
+    with pytest.warns(UserWarning, match="No member uses the encoder"):
+        pair(encoder=PCA(2)).fit(data[0])

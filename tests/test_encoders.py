@@ -226,3 +226,14 @@ def test_images_reach_a_convolution_in_any_layout(channels, rng):
 def test_jacobians_larger_than_memory_are_refused_at_once():
     with pytest.raises(MemoryError, match=r"GB.*n_references"):
         make("anisotropic", encoder=nn.Tanh()).fit(np.ones((4, 10**6), np.float32))
+
+
+def test_token_ids_reach_an_embedding(rng):
+    X, Y = rng.integers(20, size=(2, 40, 5))
+    for kind in "encoder", "aggregated":
+        assert (
+            make(kind, encoder=nn.Embedding(20, 3))
+            .fit(np.r_[X, Y // 3])
+            .test(X, Y // 3)
+            .reject
+        )

@@ -106,7 +106,7 @@ def test_categories_missing_cells_and_names_in_html(rng):
     def table(north, missing):
         region = np.where(rng.random(300) < north, "north", "south")
         age = np.where(rng.random(300) < missing, np.nan, rng.normal(size=300))
-        ids = rng.integers(10**9, size=300).astype(str)
+        ids = [f"c{number}" for number in rng.integers(10**9, size=300)]
         return pd.DataFrame(
             {"<b>region": region, "id": ids, "age": age, "x": rng.random(300)}
         )
@@ -268,3 +268,14 @@ def test_power_curve_matches_the_t_test_and_measures_false_alarms(rng):
     assert_level(power_curve(X, None, stats.ttest_ind, **options).pvalues.ravel())
     with pytest.raises(ValueError, match="only 10000"):
         power_curve(X, None, sample_sizes=[10_001])
+
+
+def test_sizes_and_levels_at_which_no_test_could_reject(data):
+    with pytest.warns(UserWarning, match="below 20 rows"):
+        assert predict_power(data[1], data[2] + 9, alpha=0.001).required_size >= 7
+    with pytest.warns(UserWarning, match="never reject"):
+        power_curve(
+            *data[1:], make("gaussian"), sample_sizes=[20], n_trials=1, alpha=1e-4
+        )
+    with pytest.raises(ValueError, match="one p-value"):
+        power_curve(*data[1:], lambda X, Y: np.nan)

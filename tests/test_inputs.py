@@ -7,6 +7,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from torch.utils.data import DataLoader, TensorDataset
 
 from sklearn_encmmd import two_sample_test
@@ -286,3 +289,71 @@ def test_duplicated_rows_warn_unless_grouped(rng):
 def test_discrete_data_does_not_warn(levels, width, shift, rng):
     X, Y = rng.integers(levels, size=(2, 200, width))
     assert two_sample_test(X, Y + shift, random_state=0).reject == bool(shift)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda k: (k / 10).astype(np.float32),
+        lambda k: (k / 10).astype(np.float32).astype(float),
+        lambda k: k * 0.1,
+        lambda k: pd.DataFrame(k / 10).astype({0: "f4", 2: "f4"}),
+    ],
+    ids=["float32", "through float32", "other arithmetic", "some columns"],
+)
+def test_rounding_is_not_drift(store, rng):
+    X, Y = rng.integers(1, 8, (2, 500, 3))
+    X[:, 0] = Y[:, 0] = 3
+    expected = two_sample_test(X / 10, Y / 10, random_state=0).pvalue
+    assert two_sample_test(store(X), Y / 10, random_state=0).pvalue == pytest.approx(
+        expected, abs=0.1
+    )
+
+
+def test_duplicates_among_whole_numbers_or_beside_a_shared_row(rng):
+    for rows in rng.normal(size=(2, 20, 5)), rng.integers(1000, size=(2, 20, 5)):
+        X, Y = (np.r_[np.repeat(part, 10, axis=0), np.zeros((10, 5))] for part in rows)
+        with pytest.warns(UserWarning, match="exact duplicates"):
+            two_sample_test(X, Y, make("gaussian"))
+
+
+def test_subjects_numbered_afresh_in_each_sample_warn(rng):
+    ids = np.repeat(np.arange(20), 5)
+    X, Y = rng.normal(size=(2, 20, 6))[:, ids] + rng.normal(0, 0.3, (2, 100, 6))
+    with pytest.warns(UserWarning, match="make the ids distinct"):
+        two_sample_test(X, Y, make("gaussian"), groups=[ids, ids])
+
+
+def test_loaders_that_would_be_misread(data):
+    test, (X, Y) = make("gaussian").fit(data[0]), data[1:]
+    for call in test.test, test.explain, two_sample_test:
+        with pytest.raises(ValueError, match="X is a DataLoader that shuffles"):
+            call(DataLoader(X, 8, shuffle=True), Y, groups=[range(30), range(30, 55)])
+    for columns in DataLoader(Y.tolist(), 8), TensorDataset(*torch.tensor(Y).T):
+        with pytest.raises(ValueError, match="6 separate numbers"):
+            test.test(X, columns)
+
+
+def test_random_streams_are_independent():
+    class Noise(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return (torch.randn(3) for _ in range(30))
+
+    assert two_sample_test(Noise(), Noise(), make("gaussian")).statistic > 1e-3
+
+
+def test_columns_reach_an_encoder_in_its_own_order(data):
+    reference, X, Y = map(pd.DataFrame, data)
+    test = make("encoder", encoder=PCA(1)).fit(reference)
+    assert test.test(X.iloc[:, ::-1], Y).statistic == test.test(X, Y).statistic
+    reference, X, Y = (frame.add_prefix("c") for frame in (reference, X, Y))
+    frozen = make("gaussian", encoder=FrozenEstimator(PCA(1).fit(reference)))
+    with pytest.raises(ValueError, match="same order"):
+        two_sample_test(X.iloc[:, ::-1], Y, frozen)
+    chosen = make("gaussian", encoder=make_column_transformer(("passthrough", ["c2"])))
+    alone = make("gaussian").fit(reference[["c2"]])
+    assert_allclose(
+        chosen.fit(reference).test(X, Y).statistic,
+        two_sample_test(X.c2, Y.c2, alone).statistic,
+        rtol=1e-5,
+    )

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy import stats
+from sklearn import config_context
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
 from sklearn_encmmd import Autoencoder, stack_samples, two_sample_test
 
@@ -162,3 +164,74 @@ def test_an_unfitted_search_splits_between_dependent_rows(design):
         return result.pvalue
 
     assert_level(simulate(trial, 30))
+
+
+def test_a_large_constant_column_does_not_hide_a_leak(rng):
+    X, Y = rng.normal(size=(2, 60, 6)).astype(np.float32)
+    X[:, 0] = Y[:, 0] = 10_000.1
+    for dtype in "f4", "f8":
+        with pytest.warns(UserWarning, match=REFITTED):
+            make("gaussian").fit(X[:50].astype(dtype)).test(X, Y)
+
+
+@pytest.mark.parametrize("width", [3, 6])
+def test_drift_in_counts_is_not_taken_for_a_leak(width, rng):
+    reference, X = rng.poisson(2, (2, 300, width))
+    Y = rng.poisson(3, (300, width))
+    assert not make("gaussian").fit(reference).test(X, Y).refitted
+    with pytest.warns(UserWarning, match=REFITTED):
+        make("gaussian").fit(X[:200]).test(X, Y)
+
+
+@pytest.mark.parametrize("where", ["pca", "pipeline", "steps", "member named encoder"])
+def test_other_frozen_transformers_fitted_on_one_sample(where, data):
+    reference, X, Y = data
+    scaler = StandardScaler().fit(reference)
+    autoencoder = Autoencoder(2, max_epochs=2, random_state=0).fit(scaler.transform(X))
+    pca = FrozenEstimator(PCA(2).fit(X))
+    estimator = {
+        "pca": make("gaussian", encoder=pca),
+        "pipeline": make(
+            "gaussian", encoder=FrozenEstimator(make_pipeline(scaler, autoencoder))
+        ),
+        "steps": make_pipeline(
+            *map(FrozenEstimator, (scaler, autoencoder)), make("gaussian")
+        ),
+        "member named encoder": make(
+            "aggregated", tests=[("encoder", make("gaussian", encoder=pca))]
+        ),
+    }[where].fit(reference)
+    with pytest.warns(UserWarning, match=REFITTED):
+        assert two_sample_test(X, Y, estimator).refitted
+    assert not two_sample_test(-X, Y, estimator).refitted
+
+
+@pytest.mark.parametrize("step", [SelectKBest(k=1), TargetEncoder()])
+def test_a_fitted_supervised_step_is_retuned(step, rng):
+    X, Y = rng.integers(100, size=(2, 80, 2))
+    pipeline = make_pipeline(step, make("gaussian")).fit(*stack_samples(X, Y))
+    with pytest.warns(UserWarning, match=RETUNED):
+        assert two_sample_test(X, Y, pipeline).sample_sizes == (40, 40)
+
+
+def test_a_step_that_couples_rows_sees_the_whole_pool(data):
+    standardise = FunctionTransformer(stats.zscore)
+    assert two_sample_test(
+        data[1], data[2] + 2, make_pipeline(standardise, make("gaussian"))
+    ).reject
+    with pytest.raises(ValueError, match="couples rows"):
+        make("gaussian", encoder=standardise).fit(data[0])
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_with_any_splitter_gives_one_answer(routing, data):
+    groups = [np.arange(30), np.arange(30, 55)]
+    with config_context(enable_metadata_routing=routing):
+        for cv in GroupKFold(2), StratifiedKFold(2, shuffle=True):
+            before = np.random.get_state()[2]  # noqa: NPY002
+            results = [
+                two_sample_test(*data[1:], search(cv=cv), groups=groups, random_state=0)
+                for _ in range(2)
+            ]
+            assert results[0].statistic == results[1].statistic
+            assert np.random.get_state()[2] == before  # noqa: NPY002

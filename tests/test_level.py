@@ -93,6 +93,7 @@ def test_level_and_power(kind, design, n_trials):
     assert np.mean(pvalues(kind, design, 1.5, 10, **params) <= 0.05) >= 0.8
 
 
+@pytest.mark.filterwarnings("ignore:Rows with the same group id")
 @pytest.mark.parametrize("design", [grouped, visits, series])
 def test_ignoring_the_dependence_would_be_wrong(design):
     def ignored(rng, shift):

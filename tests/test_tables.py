@@ -110,3 +110,37 @@ def test_text_goes_through_a_pipeline(rng):
     assert two_sample_test(
         X, Y, make_pipeline(TfidfVectorizer(), make("gaussian"))
     ).reject
+    assert two_sample_test(
+        pd.Series(X), pd.Series(Y), make_pipeline(TfidfVectorizer(), make("gaussian"))
+    ).reject
+
+
+@libraries
+def test_times_of_day_fill_values_and_float32(library, rng):
+    def table(hours=12, shift=0.0, dtype="f8"):
+        level = rng.normal(shift, 1, 150)
+        level[:2] = 1e20, np.nan
+        times = [dt.time(h, m) for h, m in rng.integers([hours, 60], size=(150, 2))]
+        return library.DataFrame(
+            {"at": times, "level": level, "rate": np.full(150, 0.1, dtype)}
+        )
+
+    assert not two_sample_test(table(), table(dtype="f4"), random_state=0).reject
+    for changed in table(hours=18), table(shift=1):
+        assert two_sample_test(table(), changed, random_state=0).reject
+
+
+def test_numbers_stored_as_text_warn(rng):
+    X, Y = (pd.DataFrame({"price": [*rng.normal(size=60), "?"]}) for _ in range(2))
+    with pytest.warns(
+        UserWarning, match=r"'price' holds numbers as text beside \['\?'\]"
+    ):
+        two_sample_test(X, Y)
+
+
+def test_a_test_that_depends_on_units_gets_no_rescaled_table(data):
+    X, Y = map(pd.DataFrame, data[1:])
+    X.iloc[4, 0] = np.nan
+    for test in make("gaussian", bandwidth=2.0), make("encoder"):
+        with pytest.raises(ValueError, match="X contains NaN, first in row 4"):
+            two_sample_test(X, Y, test)

@@ -44,7 +44,7 @@ class Draws:
 
     def share_at_least(self, value: np.ndarray | float) -> np.ndarray:
         below = np.searchsorted(self._sorted, value - self.tolerance)
-        return (len(self.values) - below) / len(self.values)
+        return np.asarray((len(self.values) - below) / len(self.values))
 
     @property
     def pvalue(self) -> float:

@@ -55,6 +55,23 @@ class FunctionEncoder(Encoder):
     def _encode(self, chunk: Chunk) -> Tensor:
         return torch.from_numpy(self.function(chunk.rows.copy())).to(chunk.device)
 
+    def check_rows_stand_alone(self, sample: Chunk) -> None:
+        # The tolerance is for transforms that iterate until a whole batch has converged.
+        codes, some = (
+            self.codes(sample).cpu().numpy(),
+            self.function(sample.rows[:3].copy()),
+        )
+        tolerance = 0.1 * np.ptp(codes, axis=0).max() + 1e-5 * np.abs(codes).max()
+        if (
+            some.shape != codes[:3].shape
+            or not (np.abs(some - codes[:3]) <= tolerance).all()
+        ):
+            raise ValueError(
+                f"The encoder, {self.function}, is random or couples rows: a row's code "
+                "depends on the rest of its batch. Use a transformer that learns its "
+                "statistics in fit, such as StandardScaler."
+            )
+
     def jacobians(self, points: Chunk, verbose: int) -> Tensor:
         rows = points.rows.astype(np.float64)
         origin = rows.mean(axis=0)

@@ -47,6 +47,9 @@ class Fingerprints:
         scale = np.abs(some - origin).mean(axis=0)
         # Without a floor, a column of mere rounding errors would count like any other.
         scale = np.maximum(scale, 1e-4 * scale.max() or 1.0)
+        scale = np.maximum(scale, 100 * _epsilon(dtype) * np.abs(origin))
+        constant = (some == some[0]).all(axis=0)
+        scale[constant] = np.maximum(scale.max(), np.abs(origin[constant]))
         width = rows.shape[1]
         projection = np.eye(min(width, _WIDTH))
         if width > _WIDTH:
@@ -80,7 +83,7 @@ class Fingerprints:
         counts = np.bincount(labels, minlength=len(sizes))
         if self._were_labelled(labels, matches, totals, sizes, radius):
             return Overlap.LABELLED
-        if _is_one_sided(counts, sizes):
+        if _is_one_sided(counts, sizes) and self._beyond_chance(labels, matches, sizes):
             return Overlap.ONE_SIDED
         # In discrete data every row has a match, but a whole sample is still unmistakable.
         copies = [self._is_copy(sample) for sample in pool.samples]
@@ -110,6 +113,26 @@ class Fingerprints:
             np.r_[label, prints[labels == label].sum(0)] for label in np.unique(labels)
         ]
         return [[labels[hit]], [matches[hit]], [np.array(totals)]]
+
+    def _beyond_chance(
+        self, labels: np.ndarray, matches: np.ndarray, sizes: np.ndarray
+    ) -> bool:
+        """Tell whether some sample matches more than fresh rows of discrete data would."""
+        _, value, repeats = np.unique(
+            _keys(self.prints), return_inverse=True, return_counts=True
+        )
+        # Good and Turing: a fresh row matches as often as a remembered one has a twin.
+        chance = float(np.mean(repeats[value] > 1))
+        chance = min(1, chance + 3 * np.sqrt(2 * chance * (1 - chance) / len(value)))
+        for label, size in enumerate(sizes):
+            found = np.bincount(value[matches[labels == label]], minlength=len(repeats))
+            contains_all = (found >= repeats).all()
+            if (
+                contains_all
+                or stats.binom.sf(found.sum() - 1, size, chance) < _ONE_SIDED
+            ):
+                return True
+        return False
 
     def _is_copy(self, sample: Sample) -> bool:
         """Tell whether a sample is the remembered rows in order, even if perturbed."""
@@ -163,9 +186,13 @@ def _project(
     return prints.nan_to_num_().clamp_(-1e100, 1e100).numpy()
 
 
+def _keys(prints: np.ndarray) -> np.ndarray:
+    """Return a number for each row, the same for equal rows."""
+    return (prints * np.sqrt(np.arange(2, 2 + prints.shape[1]))).sum(1).round(9)
+
+
 def _distinct(prints: np.ndarray) -> np.ndarray:
-    keys = (prints * np.sqrt(np.arange(2, 2 + prints.shape[1]))).sum(1)
-    return prints[np.unique(keys.round(9), return_index=True)[1]]
+    return prints[np.unique(_keys(prints), return_index=True)[1]]
 
 
 def _add(

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .device import CPU
-from .encoders import Encoder, require_finite
+from .encoders import Encoder, NoJacobiansError, require_finite
 from .images import ImageLayout
 from .jacobians import batched_jacobians
 from .pool import Chunk
@@ -75,6 +75,7 @@ class ModuleEncoder(Encoder):
         shapes: list[Any] = [row_shape, *images, (size,)]
         # Without weights to go by, keep the data's precision if the module allows it.
         dtypes = [dtype] if dtype else [torch.float64, torch.float32]
+        dtypes += [torch.int64] * bool((rows % 1 == 0).all())  # token ids
         errors = []
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             for shape, dtype in itertools.product(shapes, dtypes):
@@ -114,6 +115,11 @@ class ModuleEncoder(Encoder):
         return codes if codes.dtype == torch.float64 else codes.float()
 
     def jacobians(self, points: Chunk, verbose: int) -> Tensor:
+        if not self.dtype.is_floating_point:
+            raise NoJacobiansError(
+                "The anisotropic kernel needs the encoder's Jacobians, and a module that "
+                "takes integers has none. Use EncoderKernelMMDTest."
+            )
         with torch.inference_mode(False), torch.enable_grad():
             module = on_device(self.module, points.device)
             rows = torch.from_numpy(points.rows).to(points.device, self.dtype)

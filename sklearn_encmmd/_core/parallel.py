@@ -45,10 +45,15 @@ def spread(
         if n_jobs == 1:
             results = (function(*task) for task in tasks)
         else:
-            lazily = "generator" if backend.supports_return_generator else "list"
-            parallel = Parallel(n_jobs, return_as=lazily, **hints)
+            parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
             results = parallel(delayed(function)(*task) for task in tasks)
         yield from progress(results, len(tasks), label, resources.verbose)
+
+
+def return_as(**hints: Any) -> str:
+    """Ask joblib for results as they come, if the active backend can do that."""
+    backend, _ = get_active_backend(**hints)
+    return "generator" if backend.supports_return_generator else "list"
 
 
 @contextmanager

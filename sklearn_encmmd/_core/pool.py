@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .device import CPU, Resources, full_precision
 from .parallel import spread, tree_reduce
-from .sample import NonFiniteError, Sample
+from .sample import NonFiniteError, Sample, at_common_precision
 from .seeds import Seed
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Pool:
     """
 
     def __init__(self, samples: Sequence[Sample], seed: Seed, resources: Resources):
-        self.samples = list(samples)
+        self.samples = at_common_precision(samples)
         self.sizes = [len(sample) for sample in samples]
         self.starts = np.cumsum([0, *self.sizes])
         self.seed = seed
@@ -190,7 +190,9 @@ def _fold_local(
 
     def fold(start: int) -> T:
         index = slice(start, start + step)
-        return work(Sample(sample.name, sample.data[index], start), tags[index])
+        return work(
+            replace(sample, data=sample.data[index], first_row=start), tags[index]
+        )
 
     tasks = [(start,) for start in range(0, len(sample), step)]
     label = f"{label} {sample.name}"
@@ -213,7 +215,9 @@ def _fold_dask(
     shared = delayed(work, traverse=False)  # one copy of the kernel in the graph
     parts = (
         delayed(_call)(
-            shared, delayed(Sample)(sample.name, block, start), tags[start:stop]
+            shared,
+            delayed(Sample)(sample.name, block, start, sample.single),
+            tags[start:stop],
         )
         for block, (start, stop) in zip(data.to_delayed().ravel(), bounds, strict=True)
         if stop > start

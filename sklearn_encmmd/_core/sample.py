@@ -1,8 +1,8 @@
 """One sample's rows, read a few at a time from wherever they are stored."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class Sample:
     name: str
     data: Any
     first_row: int = 0  # where `data` starts in the caller's array, for messages
+    single: np.ndarray | None = None  # flags the columns to round to float32
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -64,7 +65,8 @@ class Sample:
             rows = rows.toarray()
         # A slice is a view of the caller's array; an index has already copied.
         rows = np.asarray(rows).astype(self.dtype, "C", copy=isinstance(index, slice))
-        return rows.reshape(len(rows), self.width)
+        rows = rows.reshape(len(rows), self.width)
+        return rows if self.single is None else round_to_single(rows, self.single)
 
     def require_finite(self) -> None:
         """Raise, naming the first row that holds NaN or inf."""
@@ -82,3 +84,37 @@ class Sample:
                     f"{self.first_row + index.start + row}. Drop or impute such "
                     "values. two_sample_test handles missing cells in data frames."
                 )
+
+
+def round_to_single(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        rounded = rows.astype(np.float32)
+    return np.where(columns & np.isfinite(rounded), rounded, rows)
+
+
+def single_precision_columns(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Flag the columns that have been through float32 in some samples and not in others.
+
+    To ranks and ties, 0.1 and its float32 would be different values, and so a difference
+    between the samples. Whole numbers are the same in both, and show nothing.
+    """
+    kept, rounded = [], []
+    for rows in parts:
+        same = ((round_to_single(rows, np.array(True)) == rows) | np.isnan(rows)).all(0)
+        fractions = (np.floor(rows) < rows).any(0)
+        kept.append(same.all())
+        rounded.append(same & (fractions.any() if same.all() else fractions))
+    return np.any(rounded, axis=0) & (not all(kept))
+
+
+def at_common_precision(samples: Sequence[Sample]) -> list[Sample]:
+    """Round all samples to float32 where any of them has been."""
+    if len(samples) > 1 and any(sample.dtype == np.float64 for sample in samples):
+        count = max(2, min(256, 2**20 // samples[0].width))
+        single = single_precision_columns([s.load(slice(0, count)) for s in samples])
+        if single.any():
+            return [
+                replace(s, single=single) if s.dtype == np.float64 else s
+                for s in samples
+            ]
+    return list(samples)

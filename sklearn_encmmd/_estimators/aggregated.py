@@ -10,6 +10,7 @@ from sklearn.utils import Bunch
 
 from .._core.comparison import Plan
 from .._core.pool import Pool
+from .._core.warn import warn
 from .._input.parameters import RandomStateLike, check_between
 from .base import BaseMMDTest
 from .defaults import DefaultMembers
@@ -167,6 +168,12 @@ class AggregatedMMDTest(BaseMMDTest):
                 if test._takes_encoder(self.encoder)
             ]
             shared = Fitted(*fit_encoder(self.encoder, reference)) if sharing else None
+            if self.encoder is not None and not sharing:
+                warn(
+                    "No member uses the encoder of AggregatedMMDTest, which goes only to "
+                    "those whose own is None. For a Gaussian member, pass "
+                    "GaussianMMDTest(encoder=None)."
+                )
             for name, test in tests.items():
                 test._fit_as_member(
                     name, reference, shared if name in sharing else None

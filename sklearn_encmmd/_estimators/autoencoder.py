@@ -249,7 +249,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         device = resolve_device(self.device)
         encoder, decoder = self.encoder_, self.decoder_
         if sample.dtype == np.float64 or device != CPU:
-            encoder, decoder = (copy.deepcopy(n).to(device) for n in (encoder, decoder))
+            encoder = copy.deepcopy(encoder).to(device)
+            decoder = copy.deepcopy(decoder).to(device)
         if sample.dtype == np.float64:
             encoder, decoder = encoder.double(), decoder.double()
         with torch.no_grad(), full_precision(device):

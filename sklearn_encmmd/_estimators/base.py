@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
@@ -58,7 +58,7 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
     n_jobs: int | None
     random_state: RandomStateLike
     verbose: int
-    feature_names_in_: np.ndarray
+    _columns: list[Any] | None
     _row_shape: tuple[int, ...]
     _fingerprints: Fingerprints | None
 
@@ -116,8 +116,6 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
             # Users can reach the members too, so each must know what it has seen.
             for test in self, *self._members():
                 test._fingerprints = prints
-                if hasattr(self, "feature_names_in_"):
-                    test.feature_names_in_ = self.feature_names_in_
         return self
 
     def test(
@@ -159,6 +157,7 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
         """
         pool = self._pool(self._samples([X, Y, *more_samples]))
         dependence = Dependence.parse(pool.sizes, groups, paired, block_size)
+        dependence.require_order([X, Y, *more_samples])
         return self._compare(pool, dependence)[1].result()
 
     def score(
@@ -199,12 +198,14 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
             warn(leakage.LABELLED)
         elif overlap is Overlap.ONE_SIDED:
             warn(leakage.ONE_SIDED)
-            test = clone(self).set_params(**leakage.thawed_encoders(self, pool))
-            test._fit_pool(pool, self._row_shape)
+            test = leakage.thaw(self, leakage.leaking_encoders(self, pool))
+            test._fit_pool(pool, self._row_shape, self._columns)
         elif overlap is Overlap.NONE:
             diagnostics.warn_if_rescaled(pool, self._scale)
         if dependence.groups is None:
             diagnostics.warn_if_duplicated(pool)
+        elif not dependence.paired:
+            diagnostics.warn_if_parts_are_clusters(pool, dependence.groups)
         if self.calibration == "asymptotic" and dependence.groups is not None:
             raise ValueError(
                 "calibration='asymptotic' needs independent rows. With groups, paired "
@@ -217,7 +218,7 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _samples(self, values: Sequence[Any], min_rows: int = 2) -> list[Sample]:
         check_is_fitted(self)
-        samples = as_samples(values, getattr(self, "feature_names_in_", None), min_rows)
+        samples = as_samples(values, self._columns, min_rows)
         for sample in samples:
             require_row_shape(sample, self._row_shape, type(self).__name__)
         return samples
@@ -238,9 +239,12 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
             float(self.alpha),
         )
 
-    def _fit_pool(self, pool: Pool, row_shape: tuple[int, ...]) -> Self:
+    def _fit_pool(
+        self, pool: Pool, row_shape: tuple[int, ...], columns: list[Any] | None
+    ) -> Self:
         """Fit on a label-blind draw from the samples, where leaks need no looking for."""
         self._row_shape, self.n_features_in_ = row_shape, pool.samples[0].width
+        self._columns = columns
         self._fit_rows(
             pool, pool.choose(self._fit_size(pool, MAX_POOLED_ROWS), "reference")
         )
@@ -255,6 +259,7 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
             reference.row_shape,
             reference.rows.shape[1],
         )
+        self._columns = reference.columns
         self._scale, self._fingerprints = diagnostics.Scale.of(reference.rows), None
         self._fit(replace(reference.for_member(name), shared=shared))
         return self
@@ -272,7 +277,14 @@ class BaseMMDTest(ExplainMixin, BaseEstimator, metaclass=ABCMeta):
         self._scale = diagnostics.Scale.of(chunk.rows)
         with full_precision(pool.resources.device):
             self._fit(
-                Reference(chunk, index, self._row_shape, pool.seed, pool.resources)
+                Reference(
+                    chunk,
+                    index,
+                    self._row_shape,
+                    self._columns,
+                    pool.seed,
+                    pool.resources,
+                )
             )
         return chunk
 

@@ -88,7 +88,9 @@ class DefaultMembers:
     def from_pool(self, pool: Pool) -> portfolio.Members:
         """Prepare the members that learn only from the samples."""
         if self.layout is None or self.encoder is None:
-            return portfolio.table_members(pool, self.encoder and self.encoder.core)
+            return portfolio.table_members(
+                pool, self.encoder.core if self.encoder else None
+            )
         return portfolio.image_members(
             pool, self.layout, self.encoder.core, self._error()
         )

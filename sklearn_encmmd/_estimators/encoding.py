@@ -29,6 +29,7 @@ class Reference:
     chunk: Chunk
     index: np.ndarray  # each row's place in the data given to fit
     row_shape: tuple[int, ...]
+    columns: list[Any] | None
     seed: Seed
     resources: Resources
     shared: "Fitted | None" = None  # stands in for encoder=None
@@ -84,14 +85,28 @@ def fit_encoder(encoder: Any, reference: Reference) -> tuple[Any, Encoder]:
     shape = reference.row_shape if shaped else reference.rows.shape[1:]
     if isinstance(encoder, FrozenEstimator):
         check_is_fitted(inner)
+        _require_same_columns(inner, reference.columns)
     else:
         encoder = inner = seed_unseeded(clone(encoder), reference.seed)
-        inner.fit(reference.rows.reshape(-1, *shape).copy())
+        rows, columns = reference.rows.reshape(-1, *shape).copy(), reference.columns
+        named = columns is not None and all(isinstance(name, str) for name in columns)
+        inner.fit(_frame(rows, columns) if named else rows)
     if isinstance(inner, Autoencoder):
-        rows = Sample("reference", reference.rows.reshape(-1, *shape))
-        require_row_shape(rows, inner._row_shape, "the Autoencoder")
-        return encoder, ModuleEncoder(inner.encoder_, (rows.width,), torch.float64)
-    return encoder, FunctionEncoder(Transform(inner, shape))
+        sample = Sample("reference", reference.rows.reshape(-1, *shape))
+        require_row_shape(sample, inner._row_shape, "the Autoencoder")
+        return encoder, ModuleEncoder(inner.encoder_, (sample.width,), torch.float64)
+    function = FunctionEncoder(Transform(inner, shape))
+    function.check_rows_stand_alone(reference.head(16))
+    return encoder, function
+
+
+def _require_same_columns(fitted: Any, columns: list[Any] | None) -> None:
+    names = getattr(fitted, "feature_names_in_", None)
+    if columns is not None and names is not None and list(names) != columns:
+        raise ValueError(
+            f"The frozen encoder was fitted on the columns {list(names)}, but the data has "
+            f"{columns}. Select the same columns, in the same order."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +138,7 @@ class Transform:
         return type(self.transformer).__name__
 
 
-def _frame(rows: np.ndarray, names: np.ndarray) -> Any:
+def _frame(rows: np.ndarray, names: Any) -> Any:
     try:
         import pandas
     except ImportError:

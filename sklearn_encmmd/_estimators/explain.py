@@ -60,11 +60,12 @@ class ExplainMixin:
         """
         pool = self._pool(self._samples([X, Y]))
         dependence = Dependence.parse(pool.sizes, groups, paired, block_size)
+        dependence.require_order([X, Y])
         originals = [sample.data for sample in pool.samples]
-        names = getattr(self, "feature_names_in_", None)
         if frames.is_frame(X) and frames.is_frame(Y):
-            originals = frames.align_columns([X, Y], "XY", names)
-        return explain(*self._compare(pool, dependence), dependence, originals)
+            originals = frames.align_columns([X, Y], "XY", self._columns)
+        test, comparison = self._compare(pool, dependence)
+        return explain(test, comparison, dependence, originals)
 
 
 def explain(
@@ -127,9 +128,7 @@ class _NewRows:
     transform: Callable[[Any], Any] | None
 
     def __call__(self, rows: Any) -> np.ndarray:
-        (rows,) = frames.align_columns(
-            [frames.series_to_frame(rows)], ["rows"], self.columns
-        )
+        (rows,) = frames.align_columns([rows], ["rows"], self.columns)
         rows = rows if self.transform is None else self.transform(rows)
         (sample,) = self.test._samples([rows], min_rows=1)
         device = self.test._resources().device
@@ -165,7 +164,7 @@ def _attributions(
     index[1] -= pool.sizes[0]
     parts = list(map(containers.take, originals, index))
     if frames.is_frame(parts[0]):
-        table = Table.stack(parts)
+        table = Table.stack(parts, strict=False)
         cells, categorical, shape = table.cells, table.categorical, (width,)
     else:
         samples = as_samples(parts)

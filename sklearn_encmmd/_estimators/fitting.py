@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.sample import Sample
 from .._core.seeds import Seed
+from .._input import frames
 from .._input.arrays import as_sample, require_row_shape
 
 
@@ -30,6 +31,8 @@ def learn_input(estimator: Any, value: Any, name: str) -> Sample:
     validate_data(estimator, value, skip_check_array=True, ensure_2d=False)
     estimator.n_features_in_ = sample.width
     estimator._row_shape = sample.row_shape
+    # Unlike feature_names_in_, this also holds labels that are not strings.
+    estimator._columns = list(value.columns) if frames.is_frame(value) else None
     return sample
 
 
@@ -37,18 +40,19 @@ def check_input(estimator: Any, value: Any, name: str = "X") -> Sample:
     """Convert the data given to a fitted estimator, and compare it with fit's."""
     check_is_fitted(estimator)
     validate_data(estimator, value, reset=False, skip_check_array=True, ensure_2d=False)
+    (value,) = frames.align_columns([value], [name], estimator._columns)
     sample = as_sample(value, name, min_rows=1)
     require_row_shape(sample, estimator._row_shape, type(estimator).__name__)
     return sample
 
 
 def seed_unseeded(estimator: Any, seed: Seed) -> Any:
-    """Seed every `random_state` that is None, which would use the global generator."""
-    names = sorted(
-        name
-        for name, value in estimator.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    )
-    if names:
-        estimator.set_params(**{name: seed.integer(name) for name in names})
+    """Seed every part of a clone that would otherwise use NumPy's global generator."""
+    for name, value in sorted(estimator.get_params().items()):
+        if name.rpartition("__")[2] == "random_state" and value is None:
+            estimator.set_params(**{name: seed.integer(name)})
+        elif (
+            hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None
+        ):
+            value.random_state = seed.integer(name)
     return estimator

@@ -133,7 +133,7 @@ def _from_anything(value: Any, name: str) -> np.ndarray:
             force=True
         )
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
-        return np.asarray(value.astype(float).filled(np.nan))
+        return np.ma.filled(value.astype(float), np.nan)
     if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
         value = [_from_anything(row, name) for row in value]
     try:

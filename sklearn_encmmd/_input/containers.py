@@ -12,11 +12,23 @@ from .arrays import as_array, as_samples, require_rows, sample_names
 
 
 def as_containers(
-    values: Sequence[Any], fitted_columns: Any = None, min_rows: int = 2
+    values: Sequence[Any],
+    fitted_columns: Any = None,
+    min_rows: int = 2,
+    documents: bool = True,
 ) -> list[Any]:
-    """Return frames with aligned columns, or arrays with rows of one shape."""
+    """Return frames with aligned columns, or arrays with rows of one shape.
+
+    A series of strings is `documents` for a vectoriser, or else a column of categories.
+    """
     names = sample_names(len(values))
-    values = [frames.series_to_frame(value) for value in values]
+    column = "value" if fitted_columns is None else fitted_columns[0]
+    values = [
+        value
+        if documents and _is_documents(value)
+        else frames.series_to_frame(value, column)
+        for value in values
+    ]
     values = frames.align_columns(values, names, fitted_columns)
     if all(map(_is_documents, values)):
         values = [np.array(value, object) for value in values]
@@ -52,8 +64,10 @@ def stack(containers: Sequence[Any]) -> Any:
 
 
 def _is_documents(value: Any) -> bool:
-    flat = isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1
-    return flat and len(value) > 0 and isinstance(value[0], str)
+    flat = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+    return (
+        flat and not hasattr(value, "dask") and isinstance(next(iter(value), None), str)
+    )
 
 
 def _is_mixed_table(value: Any) -> bool:

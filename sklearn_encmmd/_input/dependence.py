@@ -12,6 +12,7 @@ from .._core.pool import Pool
 from .._core.warn import warn
 from .arrays import sample_names
 from .parameters import check_count, check_flag
+from .streams import is_shuffled
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,15 @@ class Dependence:
             blocks.append(start + np.arange(size) * count // size)
             start += 0 if paired else count
         return cls(np.concatenate(blocks), paired, serial=block_size is not None)
+
+    def require_order(self, values: Sequence[Any]) -> None:
+        """Refuse samples whose rows will not come in the order that the design assumes."""
+        for value, name in zip(values, sample_names(len(values)), strict=True):
+            if self.groups is not None and is_shuffled(value):
+                raise ValueError(
+                    f"{name} is a DataLoader that shuffles, so its rows would not match "
+                    "their groups, pairs or blocks. Pass its dataset, or shuffle=False."
+                )
 
     def half(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Flag half of each sample's rows, keeping those that depend on each other together."""

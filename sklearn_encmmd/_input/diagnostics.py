@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import stats
 from torch import Tensor
 
 from .._core.bandwidth import multiscale_bandwidths
 from .._core.encoders import Encoder
 from .._core.pool import Chunk, Pool
+from .._core.statistics.features import UnitSums
 from .._core.statistics.references import second_nearest
+from .._core.views.columns import Standardised
 from .._core.warn import warn
 
 _SCALE_RATIO = 20
@@ -60,18 +63,63 @@ def warn_if_duplicated(pool: Pool) -> None:
         return
     counts = np.zeros((len(first), len(pool.samples)))
     np.add.at(counts, (value, labels), 1)
-    pairs = (counts.sum(1) ** 2 - counts.sum(1)).sum() / 2
-    across = pairs - (counts**2 - counts).sum() / 2
-    expected = pairs * (1 - ((counts.sum(0) / len(rows)) ** 2).sum())
-    repeated = int((counts.sum(1) > 1).sum())
-    # A few columns of whole numbers can also be two ranges that do not overlap.
-    ordinal = rows.shape[1] < 8 and (rows[first] % 1 == 0).all()
-    if repeated >= 4 and expected >= 8 and across <= expected / 20 and not ordinal:
+    totals = counts.sum(1)
+    confined = (totals > 1) & (counts.max(1) == totals)
+    repeated = int(confined.sum())
+    if repeated < max(4, 0.8 * np.sum(totals > 1)):
+        return
+    chances = ((counts.sum(0) / len(rows)) ** totals[confined, None]).sum(1)
+    if chances.prod() < 1e-4 and not _is_lattice(rows[first]):
         warn(
             f"At least {repeated} rows have exact duplicates within their own sample, "
             "and hardly any across samples. Copies are not independent, and make the "
             "p-value too small. Drop them, or pass groups= to say which belong together."
         )
+
+
+def _is_lattice(distinct: np.ndarray) -> bool:
+    """Tell whether distinct rows fill a small grid, as discrete data does anywhere."""
+    levels = 1 + (np.diff(np.sort(distinct, axis=0), axis=0) > 0).sum(0)
+    if (distinct % 1 == 0).all():
+        levels = 1 + np.ptp(distinct, axis=0)
+    elif levels.max() > len(distinct) / 2:
+        return False
+    return bool(np.log(levels).sum() < np.log(100 * len(distinct)))
+
+
+def warn_if_parts_are_clusters(pool: Pool, groups: np.ndarray) -> None:
+    """Spot groups whose rows are alike within each sample, but not across samples."""
+    ids, labels = groups[pool.pilot_index], pool.labels[pool.pilot_index]
+    n_samples = len(pool.samples)
+    spans = np.bincount(np.unique(ids * n_samples + labels) // n_samples) > 1
+    if spans.sum() < 5:
+        return
+    ids, labels, rows = (a[spans[ids]] for a in (ids, labels, pool.pilot.rows))
+    parts = ids * n_samples + labels
+    n_parts = len(np.unique(parts))
+    freedom = n_parts - spans.sum() - n_samples + 1, len(rows) - n_parts
+    if min(freedom) < 4:
+        return
+    # Two-way analysis of variance: what sample and group leave, against what parts do.
+    additive = values = Standardised.learn(chunk := Chunk(rows)).codes(chunk)
+    for keys in [labels, ids] * 3:
+        additive = _less_means(additive, keys)
+    within = float(_less_means(values, parts).square().sum())
+    between = float(additive.square().sum()) - within
+    ratio = max(3, stats.f.isf(1e-4, *freedom))
+    if between / freedom[0] > ratio * within / freedom[1] + 1e-6:
+        warn(
+            "Rows with the same group id are alike within a sample, but not across the "
+            "samples, so shuffling within groups makes the p-value too small. If each "
+            "sample numbers its own subjects, make the ids distinct. If they are visits "
+            "of the same subjects, pass paired=True as well."
+        )
+
+
+def _less_means(values: Tensor, keys: np.ndarray) -> Tensor:
+    _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    means = UnitSums.of(places, values).sums / torch.from_numpy(counts)[:, None]
+    return values - means[places]
 
 
 def warn_if_collapsed(encoder: Encoder, chunk: Chunk, where: str) -> bool:

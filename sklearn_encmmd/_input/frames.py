@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from datetime import time
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,10 @@ def is_frame(value: object) -> bool:
     return is_pandas(value) or _is("polars", "DataFrame", value)
 
 
-def series_to_frame(value: Any) -> Any:
+def series_to_frame(value: Any, column: Any) -> Any:
     """Make a series a frame of one column; leave anything else alone."""
     if _is("pandas", "Series", value) or _is("polars", "Series", value):
-        return value.to_frame("value")
+        return value.to_frame(column)
     return value
 
 
@@ -70,7 +71,9 @@ def numbers(series: Any) -> np.ndarray | None:
 
 
 def seconds(series: Any) -> np.ndarray | None:
-    """Return a column of dates or durations as seconds; None for other kinds."""
+    """Return a column of dates, times or durations as seconds; None for other kinds."""
+    if any(isinstance(cell, time) for cell in series.head(100)):
+        return np.array([_since_midnight(cell) for cell in series])
     if _is("pandas", "Series", series):
         if series.dtype == object:
             kind = sys.modules["pandas"].api.types.infer_dtype(series)
@@ -85,6 +88,12 @@ def seconds(series: Any) -> np.ndarray | None:
     if values.dtype.kind == "M":
         values = values - np.datetime64(0, "s")
     return values / np.timedelta64(1, "s")
+
+
+def _since_midnight(cell: Any) -> float:
+    if not isinstance(cell, time):
+        return np.nan
+    return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
 
 
 def align_columns(

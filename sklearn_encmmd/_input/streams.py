@@ -2,18 +2,35 @@
 
 import itertools
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 _IN_MEMORY_BYTES = 2**25
 
 
 def is_stream(value: object) -> bool:
     return isinstance(value, Dataset | DataLoader)
+
+
+def is_shuffled(value: object) -> bool:
+    if not isinstance(value, DataLoader):
+        return False
+    sampler = getattr(value.batch_sampler, "sampler", value.sampler)
+    return isinstance(
+        sampler, RandomSampler | SubsetRandomSampler | WeightedRandomSampler
+    )
 
 
 def spool(
@@ -29,6 +46,9 @@ def spool(
         tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file,
         torch.random.fork_rng(devices=[]),
     ):
+        # Without this, every stream would get the same augmentations.
+        seed = int(torch.randint(2**31, ())) ^ zlib.crc32(name.encode())
+        torch.default_generator.manual_seed(seed)
         batches = _batches(stream, name, convert)
         first = next(batches, None)
         if first is None or first.dtype.kind not in "biuf":
@@ -62,6 +82,11 @@ def _batches(
         items = (stream[index] for index in range(len(stream)))
     for item in items:
         if isinstance(item, tuple | list) and not np.isscalar(item[0]):
+            if len(item) > 1 and np.ndim(item[0]) == int(batched):
+                raise ValueError(
+                    f"Each item of {name} is {len(item)} separate numbers. Return a row "
+                    "as one array or tensor, with any label after it."
+                )
             item = item[0]  # (input, label)
         rows = convert(item, name)
         yield rows if batched else rows[None]

@@ -1,5 +1,6 @@
 """Real tables: categories, dates, missing cells and mixed scales."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +9,15 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, RobustScaler, StandardScaler
 
-from .._core.sample import Sample
+from .._core.sample import Sample, round_to_single, single_precision_columns
+from .._core.warn import warn
 from . import frames
 from .arrays import sample_names
 
 _MAX_CATEGORIES = 64
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def need_preparing(values: Sequence[Any]) -> bool:
@@ -36,11 +39,16 @@ class Table:
     ]  # for each column, its sorted names if it has any
 
     @classmethod
-    def stack(cls, values: Sequence[Any]) -> "Table":
-        """Stack frames whose columns are aligned."""
-        parsed = [
-            _column(parts) for parts in zip(*map(frames.columns, values), strict=True)
-        ]
+    def stack(cls, values: Sequence[Any], strict: bool = True) -> "Table":
+        """Stack frames whose columns are aligned. Unless `strict`, blank a bad column."""
+        parsed = []
+        for parts in zip(*map(frames.columns, values), strict=True):
+            try:
+                parsed.append(_column(parts))
+            except ValueError:
+                if strict:
+                    raise
+                parsed.append((np.zeros(sum(map(len, parts))), None))
         cells, categories = zip(*parsed, strict=True)
         return cls(np.column_stack(cells), list(categories))
 
@@ -58,11 +66,16 @@ class TablePreparer:
     """
 
     categories: list[np.ndarray | None]
+    single: np.ndarray  # flags the columns that are float32 in some frame
     transformer: ColumnTransformer
 
     @classmethod
     def learn(cls, values: Sequence[Any]) -> "TablePreparer":
         table = Table.stack(values)
+        for name, categories in zip(values[0].columns, table.categories, strict=True):
+            _warn_if_numbers_as_text(name, categories)
+        parts = np.split(table.cells, np.cumsum([len(frame) for frame in values])[:-1])
+        single = single_precision_columns(parts)
         imputer = SimpleImputer(
             strategy="median", add_indicator=True, keep_empty_features=True
         )
@@ -72,20 +85,21 @@ class TablePreparer:
             handle_unknown="infrequent_if_exist",
             sparse_output=False,
         )
+        # A fill value such as 1e20 would drag the mean, and round the other cells away.
+        scalers = RobustScaler(with_scaling=False), StandardScaler(with_mean=False)
         transformer = ColumnTransformer(
             [
                 (
                     "numbers",
-                    make_pipeline(imputer, StandardScaler()),
+                    make_pipeline(imputer, *scalers),
                     ~table.categorical,
                 ),
                 ("categories", one_hot, table.categorical),
             ]
         )
-        return cls(
-            table.categories,
-            transformer.set_output(transform="default").fit(table.cells),
-        )
+        transformer.set_output(transform="default")
+        transformer.fit(round_to_single(table.cells, single))
+        return cls(table.categories, single, transformer)
 
     def transform(self, frame: Any) -> np.ndarray:
         if not frames.is_frame(frame):
@@ -98,7 +112,9 @@ class TablePreparer:
                 frames.columns(frame), self.categories, strict=True
             )
         ]
-        return self.transformer.transform(np.column_stack(cells))
+        return self.transformer.transform(
+            round_to_single(np.column_stack(cells), self.single)
+        )
 
 
 def _column(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
@@ -134,6 +150,19 @@ def _column(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
         sorted({_key(cell, parts[0].name) for part in cells for cell in part}), object
     )
     return np.concatenate([_ranks(series, known) for series in parts]), known
+
+
+def _warn_if_numbers_as_text(column: Any, categories: np.ndarray | None) -> None:
+    if categories is None or len(categories) <= _MAX_CATEGORIES:
+        return
+    others = [name for name in categories if not _NUMBER.fullmatch(name)]
+    if len(others) <= 0.1 * len(categories):
+        beside = f" beside {others[:3]}" if others else ""
+        warn(
+            f"Column {column!r} holds numbers as text{beside}, so it is taken for "
+            "categories, and a shift in it would be missed. Convert it to numbers, or "
+            "drop it if it is an id."
+        )
 
 
 def _ranks(series: Any, categories: np.ndarray) -> np.ndarray:

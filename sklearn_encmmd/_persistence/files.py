@@ -127,7 +127,7 @@ def load(
     >>> np.array_equal(loaded.transform(rows), test.transform(rows))
     True
     """
-    architectures = [] if encoder is None else encoder
+    architectures: Any = [] if encoder is None else encoder
     if not isinstance(architectures, list | tuple):
         architectures = [encoder]
     if not all(isinstance(module, torch.nn.Module) for module in architectures):

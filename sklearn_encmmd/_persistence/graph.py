@@ -101,7 +101,7 @@ class Writer:
         digest = hashlib.sha256(
             f"{array.dtype.str}{array.shape}{np.isfortran(array)}".encode()
         )
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         self.arrays.setdefault(name := digest.hexdigest()[:24], array)
         return name
 
@@ -153,7 +153,7 @@ class Reader:
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:
-    generator = _BIT_GENERATORS[state["bit_generator"]](0)
+    generator: Any = _BIT_GENERATORS[state["bit_generator"]](0)
     generator.state = state
     return generator
 

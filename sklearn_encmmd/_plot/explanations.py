@@ -47,7 +47,13 @@ class WitnessDisplay(Display):
             ("Y", "^", found.embedding_y, found.witness_y),
         ]:
             some = slice(None, None, len(points) // 3000 + 1)
-            dots = ax.scatter(*points[some].T, c=witness[some], marker=marker, **style)
+            dots = ax.scatter(
+                points[some, 0],
+                points[some, 1],
+                c=witness[some],
+                marker=marker,
+                **style,
+            )
             ax.plot([], [], marker, color=NEUTRAL, label=name)
         ax.figure.colorbar(dots, ax=ax, label="witness (blue: X is denser)")
         ax.set(xlabel="first component", ylabel="second component")

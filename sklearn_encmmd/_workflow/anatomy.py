@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -57,15 +60,39 @@ class Anatomy:
 
     @property
     def learns_from_labels(self) -> bool:
-        nested = [part for step in self.steps for part in _parts(step)]
+        # SelectKBest and its kin do not declare that they need labels.
         return bool(self.searches) or any(
-            get_tags(p).target_tags.required for p in nested
+            get_tags(part).target_tags.required or hasattr(part, "score_func")
+            for step in self.steps
+            for part in _parts(step)
         )
 
     @property
-    def columns(self) -> Sequence[str] | None:
-        """The names of the columns that the estimator was fitted on, if any."""
-        return getattr([*self.steps, self.test][0], "feature_names_in_", None)
+    def takes_any_units(self) -> bool:
+        """Whether columns may be rescaled and added before the estimator sees them."""
+        return not self.steps and not any(
+            isinstance(value, torch.nn.Module | FrozenEstimator)
+            or (name.endswith("bandwidth") and not isinstance(value, str))
+            for name, value in self.test.get_params().items()
+        )
+
+    @property
+    def columns(self) -> Sequence[Any] | None:
+        """The labels of the columns that the estimator was fitted on, if any."""
+        if not self.steps:
+            return self.test._columns
+        return getattr(self.steps[0], "feature_names_in_", None)
+
+    def hides_rows_of_sizes(self, sizes: Sequence[int]) -> bool:
+        """Tell whether samples of these sizes may be rows that fit saw in another guise.
+
+        A TargetEncoder's fit_transform is not its transform, so only sizes can tell.
+        """
+        classes = getattr(self.test._fingerprints, "classes", None)
+        if classes is None or sorted(np.bincount(classes)) != sorted(sizes):
+            return False
+        parts = [part for step in self.steps for part in _parts(step)]
+        return any(isinstance(part, TargetEncoder) for part in parts)
 
     def transform(self, rows: Any) -> Any:
         for step in self.steps:

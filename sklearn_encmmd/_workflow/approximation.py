@@ -163,12 +163,16 @@ def approximation_gaps(
     table = [_gaps(distances / sigma, len(index[0])) for sigma in np.ravel(bandwidths)]
     singular = np.linalg.svd(test.jacobians_, compute_uv=False)
     rank = (singular > 1e-6 * singular[:, :1]).sum(axis=1).min()
+    columns = {name: np.array([row[name] for row in table]) for name in table[0]}
     return ApproximationGaps(
-        np.ravel(bandwidths), *np.transpose(table), singular, int(rows.shape[1] - rank)
+        bandwidths=np.ravel(bandwidths),
+        singular_values=singular,
+        null_dimensions=int(rows.shape[1] - rank),
+        **columns,
     )
 
 
-def _gaps(distances: np.ndarray, n: int) -> list[float]:
+def _gaps(distances: np.ndarray, n: int) -> dict[str, float]:
     """Take exact, linearised and remainder distances over σ, each (rows, points)."""
     affinities = np.exp(-np.minimum(distances[:2] ** 2 / 2, 300))
     # The slope of exp(-t² / 2) is at most 1 / √e.
@@ -178,12 +182,12 @@ def _gaps(distances: np.ndarray, n: int) -> list[float]:
     mmd2 = ((means[0] - means[1]) ** 2).mean(1)
     kernels = affinities @ affinities.transpose(0, 2, 1) / affinities.shape[2]
     eigenvalues = np.linalg.svd(affinities, compute_uv=False) ** 2 / affinities[0].size
-    return [
-        epsilon,
-        max(bounds[:n].mean(0).max(), bounds[n:].mean(0).max()),
-        abs(mmd2[0] - mmd2[1]),
-        6 * epsilon,
-        np.abs(eigenvalues[0] - eigenvalues[1]).max(),
-        np.abs(kernels[0] - kernels[1]).max(),
-        mmd2[0],
-    ]
+    return {
+        "affinity_gap": epsilon,
+        "affinity_bound": max(bounds[:n].mean(0).max(), bounds[n:].mean(0).max()),
+        "mmd_gap": abs(mmd2[0] - mmd2[1]),
+        "mmd_bound": 6 * epsilon,
+        "eigenvalue_gap": np.abs(eigenvalues[0] - eigenvalues[1]).max(),
+        "eigenvalue_bound": np.abs(kernels[0] - kernels[1]).max(),
+        "mmd2": mmd2[0],
+    }

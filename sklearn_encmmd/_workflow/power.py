@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._core.parallel import return_as
 from .._core.progress import progress
 from .._core.seeds import Seed
 from .._input import containers
@@ -135,11 +136,10 @@ def power_curve(
     """
     check_count("n_trials", n_trials)
     check_between("alpha", alpha, 0, 1)
-    if estimator is not None and (
-        isinstance(estimator, type) or not callable(estimator)
-    ):
-        Anatomy.of(estimator)
-    parts = containers.as_containers([X] if Y is None else [X, Y])
+    documents = estimator is not None
+    if documents and (isinstance(estimator, type) or not callable(estimator)):
+        documents = bool(Anatomy.of(estimator).steps)
+    parts = containers.as_containers([X] if Y is None else [X, Y], documents=documents)
     most = min(map(containers.n_rows, parts)) // (2 if Y is None else 1)
     if sample_sizes is None:
         sample_sizes = sorted({min(most, max(5, most // 2**k)) for k in range(2, 6)})
@@ -154,8 +154,11 @@ def power_curve(
         for size in sample_sizes
         for trial in range(n_trials)
     ]
-    tasks = (delayed(_trial)(*_draw(parts, n, own), estimator, own) for n, own in seeds)
-    pvalues = Parallel(n_jobs, return_as="generator")(tasks)
+    tasks = (
+        delayed(_trial)(*_draw(parts, n, own), estimator, alpha, own)
+        for n, own in seeds
+    )
+    pvalues = Parallel(n_jobs, return_as=return_as())(tasks)
     found = list(progress(pvalues, len(seeds), "Trials", verbose))
     return PowerCurve(np.array(sample_sizes), np.reshape(found, (-1, n_trials)), alpha)
 
@@ -171,8 +174,15 @@ def _draw(parts: list[Any], size: int, seed: Seed) -> list[Any]:
     ]
 
 
-def _trial(X: Any, Y: Any, estimator: Any, seed: Seed) -> float:
+def _trial(X: Any, Y: Any, estimator: Any, alpha: float, seed: Seed) -> float:
     if not callable(estimator):
-        return two_sample_test(X, Y, estimator, random_state=seed.entropy).pvalue
+        return two_sample_test(
+            X, Y, estimator, alpha=alpha, random_state=seed.entropy
+        ).pvalue
     result = estimator(X, Y)
-    return float(np.asarray(getattr(result, "pvalue", result)).item())
+    pvalue = np.ravel(getattr(result, "pvalue", result))
+    if len(pvalue) != 1 or not 0 <= pvalue[0] <= 1:
+        raise ValueError(
+            f"estimator must return one p-value from 0 to 1; got {result!r}."
+        )
+    return float(pvalue[0])

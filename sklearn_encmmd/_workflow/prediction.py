@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._core.device import full_precision
 from .._core.insight.moments import Moments
 from .._core.statistics.embedding import embed
+from .._core.warn import warn
 from .._input.parameters import RandomStateLike, check_between, check_sizes
 from .setup import set_up_kernel
 
@@ -122,6 +123,11 @@ def predict_power(
     size, most, fewest = (
         moments.required_size(target, value, alpha) for value in values
     )
+    if min(size, *pool.sizes) < 20:
+        warn(
+            "The prediction rests on large samples, and the pilot or the required size "
+            "is below 20 rows a side. Check it with power_curve."
+        )
     return PowerPrediction(
         sizes, powers[:, 0], powers[:, 1:], target, size, (fewest, most)
     )

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
@@ -21,8 +22,8 @@ from .._estimators.base import MAX_POOLED_ROWS, BaseMMDTest
 from .._estimators.fitting import seed_unseeded
 from .._estimators.gaussian import GaussianMMDTest
 from .._estimators.single_kernel import require_single_kernel
-from .._input import containers, tables
-from .._input.arrays import as_samples, richest_shape
+from .._input import containers, frames, tables
+from .._input.arrays import as_array, as_samples, richest_shape
 from .._input.dependence import Dependence
 from .._input.parameters import make_seed
 from .anatomy import Anatomy
@@ -57,7 +58,9 @@ class Setup:
 
 
 def _transform(anatomy: Anatomy, rows: Any) -> Any:
-    (rows,) = containers.as_containers([rows], min_rows=1)
+    (rows,) = containers.as_containers(
+        [rows], min_rows=1, documents=bool(anatomy.steps)
+    )
     return anatomy.transform(rows)
 
 
@@ -79,16 +82,16 @@ def set_up(
     if random_state is not None or own_state is None:
         options["random_state"] = seed.integer("test")
 
-    parts = containers.as_containers(
-        values, anatomy.columns if anatomy.is_fitted else None
-    )
+    columns = anatomy.columns if anatomy.is_fitted else None
+    parts = containers.as_containers(values, columns, documents=bool(anatomy.steps))
     sizes = [containers.n_rows(part) for part in parts]
     job = _Job(parts, Dependence.parse(sizes, *dependence), seed, options)
+    job.dependence.require_order(values)
     if isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
-    if thawed := job.leaking_encoders(estimator, anatomy):
+    if leaking := leakage.leaking_steps(anatomy.steps, parts, anatomy.test):
         warn(leakage.ONE_SIDED)
-        return replace(job.fit(clone(estimator).set_params(**thawed)), refitted=True)
+        return replace(job.fit(leakage.thaw(estimator, leaking)), refitted=True)
     if not anatomy.is_fitted:
         return job.fit(clone(estimator))
 
@@ -96,8 +99,8 @@ def set_up(
     if not (anatomy.steps or anatomy.searches):
         return setup  # a bare test looks after itself
     overlap = leakage.find_overlap(setup.test, setup.pool)
-    tuned = overlap is Overlap.LABELLED and anatomy.learns_from_labels
-    if overlap is not Overlap.ONE_SIDED and not tuned:
+    tuned = overlap is Overlap.LABELLED or anatomy.hides_rows_of_sizes(sizes)
+    if overlap is not Overlap.ONE_SIDED and not (tuned and anatomy.learns_from_labels):
         return setup
     warn(_RETUNED if anatomy.learns_from_labels else leakage.ONE_SIDED)
     return replace(job.fit(clone(estimator)), refitted=True)
@@ -124,22 +127,24 @@ class _Job:
 
     def attach(self, anatomy: Anatomy) -> Setup:
         """Pass the samples through a fitted estimator's steps."""
-        anatomy = replace(anatomy, steps=[*self.preparers, *anatomy.steps])
+        inputs = self.parts
+        for preparer in self.preparers:
+            inputs = list(map(preparer.transform, inputs))
+        if anatomy.steps:
+            # As one shuffled batch, so that even a step that couples rows is label-blind.
+            ends = np.cumsum([containers.n_rows(part) for part in inputs])
+            order = self.seed.rng("steps").permutation(ends[-1])
+            rows = anatomy.transform(containers.take(containers.stack(inputs), order))
+            rows = (
+                rows if frames.is_frame(rows) else as_array(rows, "the steps' output")
+            )
+            inputs = [
+                containers.take(rows, i) for i in np.split(order.argsort(), ends[:-1])
+            ]
         test = copy.copy(anatomy.test).set_params(**self.options)
-        pool = test._pool(
-            test._samples([anatomy.transform(part) for part in self.parts])
-        )
+        pool = test._pool(test._samples(inputs))
+        anatomy = replace(anatomy, steps=[*self.preparers, *anatomy.steps])
         return Setup(anatomy, test, self.parts, pool, self.dependence)
-
-    def leaking_encoders(self, estimator: Any, anatomy: Anatomy) -> dict[str, Any]:
-        """Check frozen autoencoders against the rows as given, before any step."""
-        if not leakage.has_frozen_autoencoder(estimator):
-            return {}
-        try:
-            pool = anatomy.test._pool(as_samples(self.parts))
-        except ValueError:  # the rows are not numbers until a step has run
-            return {}
-        return leakage.thawed_encoders(estimator, pool)
 
     def fit(self, estimator: Any) -> Setup:
         """Fit an estimator that is ours to change."""
@@ -151,29 +156,22 @@ class _Job:
             )
         test = anatomy.test.set_params(**self.options)
         job, inputs = self, self.parts
-        if not anatomy.steps and tables.need_preparing(inputs):
+        if anatomy.takes_any_units and tables.need_preparing(inputs):
             preparer = tables.TablePreparer.learn(inputs)
-            job, inputs = (
-                replace(self, preparers=(preparer,)),
-                list(map(preparer.transform, inputs)),
-            )
+            job = replace(self, preparers=(preparer,))
+            inputs = list(map(preparer.transform, inputs))
         if anatomy.learns_from_labels:
             return job._tune(estimator, inputs)
         if not anatomy.steps:
             pool = test._pool(as_samples(inputs))
-            test._fit_pool(pool, richest_shape(pool.samples))
+            columns = list(inputs[0].columns) if frames.is_frame(inputs[0]) else None
+            test._fit_pool(pool, richest_shape(pool.samples), columns)
             anatomy = replace(anatomy, steps=list(job.preparers))
             return Setup(anatomy, test, self.parts, pool, self.dependence)
         # Steps see every row, so that no category is new to them.
         rows = containers.stack(inputs)
         order = self.seed.rng("pool").permutation(containers.n_rows(rows))
-        try:
-            estimator.fit(containers.take(rows, order))
-        except ValueError as error:
-            # Some steps, such as SelectKBest, need labels only for some parameters.
-            if "requires y" not in str(error):
-                raise
-            return job._tune(clone(estimator), inputs)
+        estimator.fit(containers.take(rows, order))
         test._fingerprints = None
         return job.attach(anatomy)
 
@@ -189,12 +187,13 @@ class _Job:
                     "(or groups) and tests the rest, and there are too few for that. Fit "
                     "it on separate data first, or use a test that needs no tuning."
                 )
-        order = self.seed.rng("pool").permutation(np.flatnonzero(tuning))[
-            :MAX_POOLED_ROWS
-        ]
+        order = self.seed.rng("pool").permutation(np.flatnonzero(tuning))
+        order = order[:MAX_POOLED_ROWS]
         extras = {}
         if self.dependence.groups is not None and _splits_by_group(estimator):
             extras["groups"] = self.dependence.groups[order]
+            if get_config()["enable_metadata_routing"]:
+                Anatomy.of(estimator).test.set_score_request(groups=True)
         estimator.fit(
             containers.take(containers.stack(inputs), order), labels[order], **extras
         )

@@ -75,6 +75,8 @@ class Moments:
 
     def power(self, size: float, mmd2: float, alpha: float) -> float:
         """Predict the power with `size` rows a side, by matching three cumulants."""
+        if size < 40 and 2 / math.comb(2 * int(size), int(size)) > alpha:
+            return 0.0  # there are too few splits to reject
         mmd2, along = max(mmd2, 0) * size, self.along.sum()
         variance, third = 2 * self.squares.sum(), 8 * self.cube
         if not variance > 0:

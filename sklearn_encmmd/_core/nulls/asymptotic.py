@@ -68,6 +68,7 @@ class ChiSquareMixture:
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Simulate the sum, for pictures."""
-        return self.largest * sum(
-            w * rng.chisquare(self.freedom, count) for w in self.weights
-        )
+        draws = np.zeros(count)
+        for weight in self.weights:
+            draws += weight * rng.chisquare(self.freedom, count)
+        return self.largest * draws

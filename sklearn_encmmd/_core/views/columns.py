@@ -9,6 +9,8 @@ from ..encoders import Encoder
 from ..kernels.local_pca import leading_axes
 from ..pool import Chunk
 
+_SAME = 1e-15  # 3 * 0.1 and 3 / 10 are one value
+
 
 @dataclass(eq=False)
 class Standardised(Encoder):
@@ -22,6 +24,7 @@ class Standardised(Encoder):
         rows = torch.from_numpy(chunk.rows).double()
         moved = rows - rows[0]
         reach = moved.abs().amax(0)
+        reach *= reach > _SAME * rows[0].abs()
         # A constant column takes the largest column's unit, in case it varies later.
         deviation = torch.where(reach > 0, (moved / reach).std(0) * reach, 0.0)
         deviation = torch.where(reach > 0, deviation, float(deviation.max()) or 1.0)
@@ -51,8 +54,9 @@ class NormalScores(Encoder):
 
     def _encode(self, chunk: Chunk) -> Tensor:
         values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
-        ranks = torch.searchsorted(self.ordered, values)
-        ranks += torch.searchsorted(self.ordered, values, right=True)
+        slack = values.abs() * _SAME
+        ranks = torch.searchsorted(self.ordered, values - slack)
+        ranks += torch.searchsorted(self.ordered, values + slack, right=True)
         return self.scores[ranks.T.contiguous()]
 
 
