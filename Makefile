@@ -14,7 +14,7 @@ LOWEST_TORCH ?= $(filter torch==%,$(LOWEST))
 .PHONY: demo test test-slow test-lowest test-install lint docs
 
 demo: $(VENV)/plot.installed
-	MPLBACKEND=Agg $(BIN)/python docs/examples/plot_digits.py
+	$(BIN)/python docs/examples/plot_digits.py
 
 test: $(VENV)/test.installed
 	$(BIN)/python $(PYTEST)

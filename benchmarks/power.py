@@ -21,6 +21,7 @@ from sklearn_encmmd import (
 )
 
 from . import baselines, datasets
+from .peers import add_peers_option, ask
 from .problems import IMAGES, TABLES, Images
 from .report import cached, publish
 
@@ -130,17 +131,64 @@ def level_table(problems, args):
     publish("power-level", ["null twin", "rejections", "rate"], rows)
 
 
+def alibi_table(kinds, python):
+    """Mean power over the suite, on each problem's first block of draws."""
+
+    def draws(problem):
+        seen = []
+
+        def record(X, Y):
+            seen.append([rows.reshape(len(rows), -1) for rows in (X, Y)])
+            return 1
+
+        power_curve(
+            *populations(problem, 0),
+            record,
+            sample_sizes=[problem.n],
+            n_trials=BLOCK,
+            random_state=0,
+        )
+        return np.float32(seen)
+
+    def pvalues(problem):
+        theirs = cached(
+            f"power/{problem.name}/alibi",
+            lambda: ask(python, "alibi_batch", samples=draws(problem)),
+        )
+        ours = "pool only" if isinstance(problem, Images) else "default"
+        return [run_block(problem, ours, False, 0), *theirs]
+
+    rows = []
+    for kind, problems in kinds.items():
+        found = np.array([pvalues(p) for p in problems if p.part == "suite"])
+        rows.append(
+            [
+                kind,
+                found[:, 0].size,
+                *(f"{p:.2f}" for p in (found <= 0.05).mean((0, 2))),
+            ]
+        )
+    publish(
+        "power-alibi",
+        ["suite", "trials", "default, pool only", "MMDDrift", "LearnedKernelDrift"],
+        rows,
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
     parts = ["suite", "held out", "level", "tuning"]
-    parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
+    parser.add_argument("--parts", nargs="*", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
     parser.add_argument("--scale", type=float, default=1, help="multiplies the trials")
     parser.add_argument("--n-jobs", type=int, default=-1)
+    add_peers_option(parser, required=False)
     args = parser.parse_args()
     datasets.use_data_options(args)
     kinds = {kind: {"tables": TABLES, "images": IMAGES}[kind] for kind in args.kinds}
+    if args.peers:
+        alibi_table(kinds, args.peers)
     for part in args.parts:
         if part == "level":
             level_table([problem for kind in kinds.values() for problem in kind], args)

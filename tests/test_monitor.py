@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_encmmd import Autoencoder, DriftMonitor
-from sklearn_encmmd._core.martingale import Cells, Martingale
+from sklearn_encmmd._core.martingale import Cells, Martingale, _ranks
 
 from .oracles import ALL, make, simulate
 
@@ -155,3 +155,15 @@ def test_frozen_parts_must_not_have_seen_the_baseline(data):
         assert DriftMonitor(test).fit(data[1]).state_.n_rows == 0
         with pytest.warns(UserWarning, match="rows of the baseline"):
             DriftMonitor(test).fit(data[0])
+
+
+def test_ranks_match_their_definition(rng):
+    cells, ties = rng.integers(5, size=(40, 3)), rng.random(30)
+    expected = [
+        ((cells[: i + 1] < cells[i]).sum(0) + tie * (cells[: i + 1] == cells[i]).sum(0))
+        / (i + 1)
+        for i, tie in enumerate(ties, 10)
+    ]
+    assert_allclose(
+        _ranks(Martingale.start(cells[:10]).below, cells[10:], ties), expected
+    )

@@ -179,10 +179,10 @@ def _project(
     origin: np.ndarray, scale: np.ndarray, projection: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     # In torch, as NumPy's BLAS threads would go on spinning through the next product.
-    shift = torch.from_numpy(np.array(origin))
     directions = torch.from_numpy(projection / scale[:, None])
     blocks = torch.from_numpy(rows).split(max(1, 2**17 // rows.shape[1]))
-    prints = torch.cat([(block - shift) @ directions for block in blocks])
+    prints = torch.cat([block.double() @ directions for block in blocks])
+    prints -= torch.from_numpy(np.array(origin)) @ directions
     return prints.nan_to_num_().clamp_(-1e100, 1e100).numpy()
 
 

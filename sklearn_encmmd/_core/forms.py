@@ -39,9 +39,9 @@ class FeatureForm:
 
 @dataclass(frozen=True)
 class GramForm:
-    """Symmetric matrices K, as the tiles on and above the diagonal.
+    """Symmetric matrices K = U + Uᵀ, as the tiles of U that are not zero.
 
-    Each tile has shape (matrices, rows, columns). Those above the diagonal count twice.
+    Each tile has shape (matrices, rows, columns).
     """
 
     tiles: Iterable[Tile]
@@ -54,10 +54,9 @@ class GramForm:
             flat = flat[:, self.unit_of_row]
         total: Tensor | float = 0.0
         for rows, columns, tile in self.tiles:
-            parts = [
-                (flat[:, rows] @ matrix).mul_(flat[:, columns]).sum(1)
-                for matrix in tile
-            ]
-            total += torch.stack(parts, 1).double() * (1 if rows == columns else 2)
+            products = [flat[:, columns] @ matrix.T for matrix in tile]
+            total += torch.stack(
+                [p.mul_(flat[:, rows]).sum(1) for p in products], 1
+            ).double()
         assert isinstance(total, Tensor)
-        return total.unflatten(0, weights.shape[:2]).sum(1)
+        return 2 * total.unflatten(0, weights.shape[:2]).sum(1)

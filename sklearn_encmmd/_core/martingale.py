@@ -18,6 +18,7 @@ _CELLS = 128
 _STEPS = 1000  # payoffs are constant on this many equal parts of [0, 1]
 _HORIZON = 100  # half of a finite stake goes on a change within this many rows
 _CAP = 1e100
+_BLOCK = 32
 
 
 def _payoffs() -> np.ndarray:
@@ -83,10 +84,7 @@ class Martingale:
 
     @classmethod
     def start(cls, cells: np.ndarray) -> "Martingale":
-        counts = np.array(
-            [np.bincount(own + 1, minlength=_CELLS + 1) for own in cells.T]
-        )
-        return cls(counts.cumsum(axis=1), np.zeros((len(counts), _PAYOFFS.shape[1])))
+        return cls(_count_below(cells), np.zeros((cells.shape[1], _PAYOFFS.shape[1])))
 
     def advance(
         self, cells: np.ndarray, ties: np.ndarray, endless: bool
@@ -97,22 +95,48 @@ class Martingale:
         of at most alpha. If `endless`, each row's stake is 1/2, so by row t the evidence
         has passed A with a chance of at most t / 2A, and takes at least A rows on average.
         """
-        below, wealth = self.below.copy(), self.wealth.copy()
-        scores, levels = np.arange(len(below)), np.arange(_CELLS + 1)
-        totals = np.empty(cells.shape)
-        for i, (cell, tie) in enumerate(zip(cells, ties, strict=True)):
-            below += levels > cell[:, None]
-            low, high = below[scores, cell], below[scores, cell + 1]
-            ranks = (low + tie * (high - low)) * (_STEPS / below[0, -1])
-            age = _HORIZON + self.n_rows + i
-            wealth += 0.5 if endless else _HORIZON / (age * (age + 1))
-            wealth *= _PAYOFFS.take(ranks.astype(int), axis=0, mode="clip")
-            np.minimum(wealth, _CAP, out=wealth)
-            wealth.sum(axis=1, out=totals[i])
+        below, wealth = self.below, self.wealth.copy()
+        ages = _HORIZON + self.n_rows + np.arange(len(cells), dtype=float)
+        stakes = np.full(len(cells), 0.5) if endless else _HORIZON / (ages * (ages + 1))
+        totals, ones = np.empty(cells.shape), np.ones(wealth.shape[1])
+        for start in range(0, len(cells), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            ranks = _ranks(below, cells[block], ties[block])
+            below = below + _count_below(cells[block])
+            payoffs = _PAYOFFS.take((ranks * _STEPS).astype(int), axis=0, mode="clip")
+            for stake, payoff, total in zip(
+                stakes[block], payoffs, totals[block], strict=True
+            ):
+                wealth += stake
+                wealth *= payoff
+                np.minimum(wealth, _CAP, out=wealth)
+                np.dot(wealth, ones, out=total)
         state = replace(
             self, below=below, wealth=wealth, n_rows=self.n_rows + len(cells)
         )
         return state, totals / wealth.size
+
+
+def _count_below(cells: np.ndarray) -> np.ndarray:
+    """Count, for each score, the rows below each cell; the last count is of all."""
+    shape = (cells.shape[1], _CELLS + 1)
+    places = cells + 1 + shape[1] * np.arange(shape[0])
+    return (
+        np.bincount(places.ravel(), minlength=shape[0] * shape[1])
+        .reshape(shape)
+        .cumsum(1)
+    )
+
+
+def _ranks(below: np.ndarray, cells: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """Rank each row, from 0 to 1, among the counted rows and the block up to itself."""
+    scores, small = np.arange(len(below)), cells.astype(np.uint8)
+    # Rows yet to come are put beyond the last cell.
+    seen = np.where(np.tri(len(cells), dtype=bool)[:, :, None], small, np.uint8(_CELLS))
+    low = below[scores, cells] + (seen < small[:, None]).sum(1, dtype=np.uint8)
+    high = below[scores, cells + 1] + (seen <= small[:, None]).sum(1, dtype=np.uint8)
+    counts = below[0, -1] + np.arange(1, len(cells) + 1)
+    return (low + ties[:, None] * (high - low)) / counts[:, None]
 
 
 @dataclass(frozen=True)

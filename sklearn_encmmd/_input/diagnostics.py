@@ -57,10 +57,11 @@ def warn_if_duplicated(pool: Pool) -> None:
     Repeats in discrete data fall on both sides alike. Copies of one record do not.
     """
     rows, labels = pool.pilot.rows, pool.labels[pool.pilot_index]
+    checksums = rows.view(np.uint32).sum(axis=1, dtype=np.uint32)
+    if len(np.unique(checksums)) > len(rows) - 5:
+        return
     keys = np.fromiter((hash(row.tobytes()) for row in rows), np.int64, len(rows))
     _, first, value = np.unique(keys, return_index=True, return_inverse=True)
-    if len(first) > len(rows) - 5:
-        return
     counts = np.zeros((len(first), len(pool.samples)))
     np.add.at(counts, (value, labels), 1)
     totals = counts.sum(1)

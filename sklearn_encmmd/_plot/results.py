@@ -176,6 +176,9 @@ class PowerCurveDisplay(Display):
         ax.fill_between(
             sizes, *curve.interval[order].T, color=line.get_color(), alpha=0.15
         )
+        ax.xaxis.get_major_locator().set_params(subs=(1, 2, 5))  # type: ignore[call-arg]
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
         ax.set(xlabel="rows a side", ylabel="power", ylim=(-0.02, 1.02))
         if self.name is not None:
             ax.legend()

@@ -108,12 +108,12 @@ class Design:
         """
         shape = (len(labels), self.n_samples - 1, self.n_units)
         weights = torch.empty(shape, dtype=torch.float32, device=device)
-        drawn = torch.from_numpy(labels).to(device)
         sizes = torch.from_numpy(self.sizes).to(device, torch.float64)
         equal = self.sizes.min() == self.sizes.max()
         rest = sizes.sum()
         for c in range(self.n_samples - 1):
-            member = weights[:, c].copy_(drawn == c)
+            # NumPy compares small integers several times faster than torch on a CPU.
+            member = weights[:, c].copy_(torch.from_numpy((labels == c).view(np.uint8)))
             # Units of unequal size make the sample sizes differ between labellings.
             own = (member[:1] if equal else member).double() @ sizes[:, None]
             rest = rest - own
@@ -121,5 +121,5 @@ class Design:
             member.mul_((length / own + length / rest).float())
             member.sub_((length / rest).float())
             if c:
-                member.mul_(drawn >= c)
+                member.mul_(torch.from_numpy(labels >= c).to(device))
         return weights

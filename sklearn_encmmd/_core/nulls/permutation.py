@@ -95,16 +95,17 @@ def _shuffled_labels(
     size = int(counts.sum())
     raw = rng.bit_generator.random_raw((n_rows * size + 1) // 2)
     keys = raw.view(np.uint32)[: n_rows * size].reshape(n_rows, size)
-    labels = np.zeros(keys.shape, np.int16)
-    tied = np.zeros(n_rows, bool)
     cuts = np.cumsum(counts)[:-1]
     inner = cuts[(cuts > 0) & (cuts < size)]
     ordered = np.partition(keys, inner[0]) if len(inner) == 1 else np.sort(keys)
-    for cut in inner:
-        labels += keys >= ordered[:, cut, None]
-        tied |= ordered[:, :cut].max(axis=1) == ordered[:, cut]
-    if absent := np.count_nonzero(cuts == 0):
-        labels += absent
+    labels = (keys >= ordered[:, inner[0], None]).view(np.int8)
+    if len(counts) > 2:
+        labels = labels + np.int16(np.count_nonzero(cuts == 0))
+        for cut in inner[1:]:
+            labels += keys >= ordered[:, cut, None]
+    tied = np.any(
+        [ordered[:, :cut].max(axis=1) == ordered[:, cut] for cut in inner], axis=0
+    )
     if tied.any():
         labels[tied] = _shuffled_labels(counts, int(tied.sum()), rng)
     return labels

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from ..parallel import spread
 from ..pool import Chunk, Pool
 from .references import typical_square
 
-_TILE = 512
+_BAND, _TILE = 256, 2048  # a tile's rows and columns
 _MAX_DENSE_UNITS = 4608  # the most that binning two samples of rows can leave
 
 
@@ -47,28 +47,38 @@ class Tiles:
     means: Tensor
 
     def __iter__(self) -> Iterator[Tile]:
-        for index in range(len(self.bands)):
-            yield from self.band(index)
+        for rows in self.bands:
+            yield from self.band(rows)
 
     @property
     def bands(self) -> list[slice]:
-        count = -(-len(self.codes) // _TILE)
-        edges = np.linspace(0, len(self.codes), count + 1).astype(int).tolist()
-        return [slice(*pair) for pair in pairwise(edges)]
+        return _cut(0, len(self.codes), _BAND)
 
-    def band(self, index: int) -> Iterator[Tile]:
-        """Yield one band of rows, from the diagonal to the right."""
-        bands = self.bands
-        rows = bands[index]
-        for columns in bands[index:]:
-            squares = squared_distances(self.codes[rows], self.codes[columns])
+    def band(self, rows: slice) -> Iterator[Tile]:
+        """Yield a band of U, where K = U + Uᵀ: from the diagonal to the right."""
+        for columns in _cut(rows.start, len(self.codes), _TILE):
+            squares = torch.addmm(
+                self.norms[columns], self.codes[rows], self.codes[columns].T, alpha=-2
+            )
+            squares.add_(self.norms[rows, None]).clamp_min_(0)
             if len(self.affinities) == 1:
                 tile = self.affinities[0](squares, overwrite=True)[None]
             else:
                 tile = torch.stack([affinity(squares) for affinity in self.affinities])
-            if rows == columns:
+            if columns.start == rows.start:
                 tile.diagonal(dim1=1, dim2=2).zero_()
-            yield rows, columns, tile.sub_(self.means[:, None, None])
+            tile.sub_(self.means[:, None, None])
+            if columns.start == rows.start:
+                tile[:, :, : len(squares)].mul_(0.5)
+            yield rows, columns, tile
+
+    @cached_property
+    def norms(self) -> Tensor:
+        return self.codes.norm(dim=1).square_()
+
+
+def _cut(start: int, stop: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 @dataclass(frozen=True)
@@ -124,7 +134,7 @@ class GramStatistic:
             everything = slice(0, design.n_units)
             sums = _block_sums(tiles, units, design.n_units, resources)
             return GramForm([(everything, everything, sums)], sums.numel())
-        values = n_matrices * n_rows * (n_rows + _TILE) / 2
+        values = n_matrices * n_rows * (n_rows + _BAND) / 2
         in_order = bool((units.diff() == 1).all())
         form = GramForm(tiles, values, None if in_order else units)
         return (
@@ -139,8 +149,8 @@ class GramStatistic:
 
 def _closest_pair(codes: Tensor) -> float:
     closest = torch.inf
-    for start in range(0, len(codes), _TILE):
-        squares = squared_distances(codes[start : start + _TILE], codes[start:])
+    for start in range(0, len(codes), _BAND):
+        squares = squared_distances(codes[start : start + _BAND], codes[start:])
         squares.diagonal().fill_(torch.inf)
         closest = min(closest, float(squares.min()))
     return closest
@@ -149,30 +159,27 @@ def _closest_pair(codes: Tensor) -> float:
 def _block_sums(
     tiles: Tiles, units: Tensor, n_units: int, resources: Resources
 ) -> Tensor:
-    """Sum the Gram matrices over each pair of units, in one pass over the tiles."""
+    """Sum the matrices U over each pair of units, in one pass over the tiles."""
     units, order = units.sort(stable=True)
     tiles = replace(tiles, codes=tiles.codes[order])
-    # With the rows sorted, a band holds a short run of units.
-    runs = {}
-    for band in tiles.bands:
-        first, last = int(units[band.start]), int(units[band.stop - 1])
-        run = torch.arange(first, last + 1, device=units.device)
-        runs[band.start] = slice(first, last + 1), (run[:, None] == units[band]).float()
 
-    def sum_band(index: int) -> tuple[slice, Tensor]:
-        own, gather = runs[tiles.bands[index].start]
+    def sum_band(rows: slice) -> tuple[slice, Tensor]:
+        # With the rows sorted, a band holds a short run of units.
+        own = slice(int(units[rows.start]), int(units[rows.stop - 1]) + 1)
+        gather = torch.nn.functional.one_hot(units[rows] - own.start).T.float()
         shape = (len(tiles.affinities), len(gather), n_units)
         strip = gather.new_zeros(shape, dtype=torch.float64)
-        for rows, columns, tile in tiles.band(index):
-            other, scatter = runs[columns.start]
-            block = (gather @ tile).double() @ scatter.T.double()
-            strip[:, :, other] += block / 2 if rows == columns else block
+        for _, columns, tile in tiles.band(rows):
+            strip.scatter_add_(
+                2, units[columns].expand(*shape[:2], -1), (gather @ tile).double()
+            )
         return own, strip
 
     sums = units.new_zeros(len(tiles.affinities), n_units, n_units, dtype=torch.float64)
-    tasks = [(index,) for index in range(len(runs))]
+    tasks = [(rows,) for rows in tiles.bands]
+    brief = len(units) ** 2 * tiles.codes.shape[1] < 2e10
     for own, strip in spread(
-        sum_band, tasks, resources, "Kernel", brief=len(runs) < 8, shared_memory=True
+        sum_band, tasks, resources, "Kernel", brief=brief, shared_memory=True
     ):
         sums[:, own] += strip
-    return (sums + sums.mT).float()
+    return sums.float()
