@@ -27,7 +27,7 @@ from .report import cached, publish
 
 BLOCK = 20
 # Blocks in a cell, for methods that do not and do train a network in every trial.
-BLOCKS = {"suite": (10, 3), "held out": (5, 2), "tuning": (4, 1), "level": (5, 2)}
+BLOCKS = {"suite": (10, 3), "held out": (4, 2), "tuning": (3, 1), "level": (3, 1)}
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
 

@@ -75,9 +75,9 @@ def test_bandwidth_path(data, ax):
     assert test.bandwidth == "median"
 
 
-def test_curves(data, ax):
+def test_curves(data, rng, ax):
     curve = mmd.power_curve(*data[1:], make("gaussian"), n_trials=3)
-    prediction, eigenvalues = mmd.predict_power(*data[1:]), mmd.kernel_spectrum(data[0])
+    prediction, eigenvalues = mmd.predict_power(*rng.normal(size=(2, 50))), mmd.kernel_spectrum(data[0])
     monitor = mmd.DriftMonitor(make("gaussian")).fit(data[0])
     monitor.update(data[1])
     for display, expected in [

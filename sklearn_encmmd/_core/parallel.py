@@ -1,7 +1,7 @@
 """Spread tasks with joblib, and gather their results in order."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -25,8 +25,8 @@ def spread(
     *,
     brief: bool = False,
     shared_memory: bool = False,
-) -> Iterator[T]:
-    """Yield `function(*task)` for each task, in order.
+) -> Generator[T, None, None]:
+    """Yield `function(*task)` for each task, in order. Exhaust or close the generator.
 
     Threads are the default, and `joblib.parallel_config` can choose another backend
     unless the tasks need `shared_memory`. Work that is `brief` skips the threads,

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -196,7 +197,8 @@ def _fold_local(
 
     tasks = [(start,) for start in range(0, len(sample), step)]
     label = f"{label} {sample.name}"
-    return tree_reduce(merge, spread(fold, tasks, resources, label, shared_memory=True))
+    with closing(spread(fold, tasks, resources, label, shared_memory=True)) as parts:
+        return tree_reduce(merge, parts)
 
 
 def _fold_dask(

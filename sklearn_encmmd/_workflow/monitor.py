@@ -287,17 +287,13 @@ class DriftMonitor(BaseEstimator):
     def _sample(self, rows: Any, name: str) -> Sample:
         anatomy = Anatomy.of(self.test_)
         shape = anatomy.test._row_shape
-        if (
-            not anatomy.steps
-            and getattr(rows, "shape", None) == shape
-            and np.prod(shape[1:]) != np.prod(shape)
-        ):
+        if anatomy.steps:
+            rows = anatomy.transform(_container(rows, name, anatomy, min_rows=1))
+        elif getattr(rows, "shape", None) == shape and shape[0] > 1:
             raise ValueError(
                 f"{name} has shape {shape}, that of a single row. Reshape your data with "
                 "row[None], or pass rows[i : i + 1]."
             )
-        if anatomy.steps:
-            rows = anatomy.transform(_container(rows, name, anatomy, min_rows=1))
         sample = as_sample(rows, name, min_rows=1)
         require_row_shape(sample, shape, "DriftMonitor")
         return sample

@@ -96,8 +96,8 @@ def set_up(
         return job.fit(clone(estimator))
 
     setup = job.attach(anatomy)
-    if not (anatomy.steps or anatomy.searches):
-        return setup  # a bare test looks after itself
+    if len(parts) == 1 or not (anatomy.steps or anatomy.searches):
+        return setup  # one sample cannot leak, and a bare test looks after itself
     overlap = leakage.find_overlap(setup.test, setup.pool)
     tuned = overlap is Overlap.LABELLED or anatomy.hides_rows_of_sizes(sizes)
     if overlap is not Overlap.ONE_SIDED and not (tuned and anatomy.learns_from_labels):

@@ -1,6 +1,7 @@
 """The Gaussian MMD², from tiles of the Gram matrix. Time is quadratic in the rows."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -178,8 +179,10 @@ def _block_sums(
     sums = units.new_zeros(len(tiles.affinities), n_units, n_units, dtype=torch.float64)
     tasks = [(rows,) for rows in tiles.bands]
     brief = len(units) ** 2 * tiles.codes.shape[1] < 2e10
-    for own, strip in spread(
+    strips = spread(
         sum_band, tasks, resources, "Kernel", brief=brief, shared_memory=True
-    ):
-        sums[:, own] += strip
+    )
+    with closing(strips):
+        for own, strip in strips:
+            sums[:, own] += strip
     return sums.float()
