@@ -135,7 +135,7 @@ def approximation():
     print(gaps)
     pairs = [
         [getattr(gaps, f"{n}_{kind}") for kind in ("gap", "bound")]
-        for n in ("affinity", "mmd", "eigenvalue")
+        for n in ("affinity", "mmd2", "eigenvalue")
     ]
     rows = [
         [

@@ -227,7 +227,7 @@ def test_the_true_bounds_hold(seed, latent, gain):
     gaps = approximation_gaps(
         X, Y + 1, make("anisotropic", encoder=module, n_references=10)
     )
-    for name in "affinity", "mmd", "eigenvalue":
+    for name in "affinity", "mmd2", "eigenvalue":
         assert (
             getattr(gaps, f"{name}_gap") <= getattr(gaps, f"{name}_bound") + 1e-12
         ).all()
@@ -242,7 +242,7 @@ def test_gaps_match_the_two_tests(data):
     gaps = approximation_gaps(X, Y, tests[1], bandwidths=[0.5])
     exact, linear = (oracles.statistic(test, X, Y) for test in tests)
     assert_allclose(
-        [gaps.mmd2[0], gaps.mmd_gap[0]], [exact, abs(exact - linear)], rtol=1e-3
+        [gaps.mmd2[0], gaps.mmd2_gap[0]], [exact, abs(exact - linear)], rtol=1e-3
     )
     assert "blind in 3 directions" in repr(gaps)
 

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -146,15 +147,38 @@ def test_changing_the_guarantee_needs_a_reset(data):
     assert fitted.reset().update(data[1]).threshold == 2
 
 
-def test_frozen_parts_must_not_have_seen_the_baseline(data):
-    autoencoder = FrozenEstimator(Autoencoder(2, max_epochs=1).fit(data[0]))
-    for test in (
-        FrozenEstimator(make("encoder").fit(data[0])),
-        make("encoder", encoder=autoencoder),
-    ):
-        assert DriftMonitor(test).fit(data[1]).state_.n_rows == 0
-        with pytest.warns(UserWarning, match="rows of the baseline"):
-            DriftMonitor(test).fit(data[0])
+@pytest.mark.parametrize(
+    "part", ["test", "a few rows", "autoencoder", "pca", "step", "last step"]
+)
+def test_frozen_parts_must_not_have_seen_the_baseline(part, rng):
+    seen, other = rng.normal(size=(2, 400, 6))
+    pca, test = (
+        FrozenEstimator(PCA(2).fit(seen)),
+        FrozenEstimator(make("encoder").fit(seen)),
+    )
+    estimator = {
+        "test": test,
+        "a few rows": FrozenEstimator(make("encoder").fit(seen[:20])),
+        "autoencoder": make(
+            "encoder", encoder=FrozenEstimator(Autoencoder(2, max_epochs=1).fit(seen))
+        ),
+        "pca": make("gaussian", encoder=pca),
+        "step": make_pipeline(pca, make("gaussian")),
+        "last step": make_pipeline("passthrough", test),
+    }[part]
+    assert DriftMonitor(estimator).fit(other).state_.n_rows == 0
+    with pytest.raises(ValueError, match="rows of the baseline"):
+        DriftMonitor(estimator).fit(seen)
+
+
+def test_a_frozen_test_gets_its_columns_in_order(data):
+    reference, X, Y = (pd.DataFrame(rows).add_prefix("c") for rows in data)
+    test = FrozenEstimator(make("encoder").fit(reference))
+    states = [
+        DriftMonitor(test, random_state=0).fit(rows).update(Y)
+        for rows in (X, X.iloc[:, ::-1])
+    ]
+    assert states[0] == states[1]
 
 
 def test_ranks_match_their_definition(rng):

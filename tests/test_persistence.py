@@ -206,3 +206,35 @@ def test_a_file_cannot_name_other_classes_or_hold_a_pickle(path):
     np.savez(path, manifest=np.array([{}], object))
     with pytest.raises(ValueError, match="allow_pickle"):
         load(path)
+
+
+class Scaled(nn.Module):
+    def __init__(self, activation):
+        super().__init__()
+        self.weights, self.activation = torch.randn(6, 3), activation
+
+    def forward(self, rows):
+        return self.activation(rows @ self.weights)
+
+
+def test_architectures_that_differ_only_in_behaviour(data, tmp_path):
+    members = [
+        (str(f), make("encoder", encoder=Scaled(f))) for f in (nn.ReLU(), nn.Tanh())
+    ]
+    reference, X, Y = (50 * rows for rows in data)
+    save(test := make("aggregated", tests=members).fit(reference), tmp_path / "saved")
+    loaded = load(tmp_path / "saved", [Scaled(nn.Tanh()), Scaled(nn.ReLU())])
+    assert loaded.test(X, Y).members == test.test(X, Y).members
+    with pytest.raises(ValueError, match="same activations"):
+        load(tmp_path / "saved", [Scaled(nn.ReLU6()), Scaled(nn.Tanh())])
+    with pytest.raises(ValueError, match="lazy or meta"):
+        load(tmp_path / "saved", nn.LazyLinear(3))
+
+
+def test_what_was_saved_for_a_gpu_loads_without_one(data, tmp_path, monkeypatch):
+    monitor = stored.fitted("image monitor")
+    monitor.test_.set_params(device="cuda")
+    save(monitor, tmp_path / "saved")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.warns(UserWarning, match="will use the CPU"):
+        assert load(tmp_path / "saved").update(stored.rows("image", 2)).n_rows == 48

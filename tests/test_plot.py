@@ -77,7 +77,10 @@ def test_bandwidth_path(data, ax):
 
 def test_curves(data, rng, ax):
     curve = mmd.power_curve(*data[1:], make("gaussian"), n_trials=3)
-    prediction, eigenvalues = mmd.predict_power(*rng.normal(size=(2, 50))), mmd.kernel_spectrum(data[0])
+    prediction, eigenvalues = (
+        mmd.predict_power(*rng.normal(size=(2, 50))),
+        mmd.kernel_spectrum(data[0]),
+    )
     monitor = mmd.DriftMonitor(make("gaussian")).fit(data[0])
     monitor.update(data[1])
     for display, expected in [
@@ -93,3 +96,15 @@ def test_missing_matplotlib_names_the_fix(found, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         mmd.WitnessDisplay(found).plot()
+
+
+def test_bandwidth_path_with_unequal_numbers_of_members(rng, ax):
+    test, (X, Y) = (
+        make("gaussian", spectral_filter="truncate"),
+        rng.normal(size=(2, 40)),
+    )
+    display = mmd.BandwidthPathDisplay.from_estimator(
+        test, X, Y, bandwidths=[0.1, 10], ax=ax
+    )
+    *narrow, wide = (member.pvalue for member in display.result.members)
+    assert_array_equal(ax.lines[0].get_ydata(), [min(narrow), wide])

@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from sklearn_encmmd import Autoencoder, DriftMonitor, power_curve, two_sample_test
 from sklearn_encmmd._core import device
+from sklearn_encmmd._core.jacobians import _without_cudnn
 from sklearn_encmmd._core.nulls import permutation
 
 from .oracles import ALL, make, mlp
@@ -281,3 +282,11 @@ class TestCluster:
         with joblib.parallel_config("dask"):
             assert_same(test.test(*samples), expected)
         assert flag.exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_the_switches_for_a_gpu_are_restored():
+    with device.full_precision(torch.device("cuda")), _without_cudnn():
+        assert not torch.backends.cudnn.enabled
+    assert torch.backends.cudnn.enabled
+    assert torch.backends.cudnn.allow_tf32

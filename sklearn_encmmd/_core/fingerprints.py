@@ -91,13 +91,28 @@ class Fingerprints:
             return Overlap.ONE_SIDED
         return Overlap.BLIND if counts.sum() > 0.1 * len(self.prints) else Overlap.NONE
 
-    def recognises(self, rows: np.ndarray) -> bool:
-        """Tell whether a fair share of `rows` are remembered; never in discrete data."""
-        distances = KDTree(self.prints).query(
-            self._print(rows), distance_upper_bound=self.radius
-        )[0]
-        continuous = len(_distinct(self.prints)) > 0.9 * len(self.prints)
-        return bool(continuous and np.isfinite(distances).mean() > 0.15)
+    def recognises(self, sample: Sample) -> bool:
+        """Tell whether more of a sample's rows are remembered than chance explains."""
+        tree, found = KDTree(self.prints), 0
+        for index in sample.slices():
+            prints = self._print(sample.read(index))
+            distances, _ = tree.query(prints, distance_upper_bound=self.radius / 100)
+            found += int(np.isfinite(distances).sum())
+        chance = min(1, self._twins()[2] + 1e-3)
+        return bool(stats.binom.sf(found - 1, len(sample), chance) < 1e-6)
+
+    def _twins(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Number and count the distinct rows, and bound the chance that a fresh row matches."""
+        _, value, repeats = np.unique(
+            _keys(self.prints), return_inverse=True, return_counts=True
+        )
+        # Good and Turing: a fresh row matches as often as a remembered one has a twin.
+        share = float(np.mean(repeats[value] > 1))
+        return (
+            value,
+            repeats,
+            min(1, share + 3 * (2 * share * (1 - share) / len(value)) ** 0.5),
+        )
 
     def _print(self, rows: np.ndarray) -> np.ndarray:
         return _project(self.origin, self.scale, self.projection, rows)
@@ -118,12 +133,7 @@ class Fingerprints:
         self, labels: np.ndarray, matches: np.ndarray, sizes: np.ndarray
     ) -> bool:
         """Tell whether some sample matches more than fresh rows of discrete data would."""
-        _, value, repeats = np.unique(
-            _keys(self.prints), return_inverse=True, return_counts=True
-        )
-        # Good and Turing: a fresh row matches as often as a remembered one has a twin.
-        chance = float(np.mean(repeats[value] > 1))
-        chance = min(1, chance + 3 * np.sqrt(2 * chance * (1 - chance) / len(value)))
+        value, repeats, chance = self._twins()
         for label, size in enumerate(sizes):
             found = np.bincount(value[matches[labels == label]], minlength=len(repeats))
             contains_all = (found >= repeats).all()

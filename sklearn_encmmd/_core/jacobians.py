@@ -1,7 +1,8 @@
 """Jacobians of a function that treats each row of a batch alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -30,12 +31,7 @@ def batched_jacobians(
     size = min(256, max(1, 2**18 // width))
     stack = None
     starts = range(0, n_rows, size)
-    # cuDNN's recurrent layers have no backward pass in eval mode.
-    with (
-        torch.backends.cudnn.flags(enabled=False)
-        if rows.is_cuda
-        else torch.enable_grad()
-    ):
+    with _without_cudnn() if rows.is_cuda else nullcontext():
         for start in progress(starts, len(starts), "Jacobians", verbose):
             batch = rows[start : start + size].clone().requires_grad_()
             try:
@@ -59,6 +55,17 @@ def batched_jacobians(
         reason = "they are zero at every reference point"
         raise NoJacobiansError(_NO_GRADIENT.format(reason))
     return stack
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN's recurrent layers have no backward pass in eval mode."""
+    # Not cudnn.flags, which raises once TF32 has been set through torch's newer switches.
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
 
 
 def _gradient(output: Tensor, batch: Tensor) -> Tensor:

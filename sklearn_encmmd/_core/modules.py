@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,9 @@ from .images import ImageLayout
 from .jacobians import batched_jacobians
 from .pool import Chunk
 
+_COPIES: WeakKeyDictionary[nn.Module, dict[torch.device, nn.Module]] = (
+    WeakKeyDictionary()
+)
 _ADAPT = (
     "Wrap it in a module whose forward takes a batch of rows and returns one "
     "floating-point tensor, with a row of codes for each."
@@ -41,8 +45,13 @@ def copy_module(module: nn.Module) -> nn.Module:
 
 
 def on_device(module: nn.Module, device: torch.device) -> Any:
-    """Return a module that is kept on the CPU, or a copy of it on `device`."""
-    return module if device == CPU else copy_module(module).to(device)
+    """Return a module that is kept on the CPU, or a lasting copy of it on `device`."""
+    if device == CPU:
+        return module
+    copies = _COPIES.setdefault(module, {})
+    if device not in copies:
+        copies[device] = copy_module(module).to(device)
+    return copies[device]
 
 
 @dataclass(eq=False)
@@ -52,6 +61,7 @@ class ModuleEncoder(Encoder):
     module: nn.Module
     shape: tuple[int, ...] | ImageLayout
     dtype: torch.dtype
+    examples: Tensor | None = None  # rows on which to recognise a user's module
 
     @classmethod
     def adopt(
@@ -79,7 +89,7 @@ class ModuleEncoder(Encoder):
         errors = []
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             for shape, dtype in itertools.product(shapes, dtypes):
-                encoder = cls(module, shape, dtype)
+                encoder = cls(module, shape, dtype, rows.clone())
                 try:
                     # Two sizes, as a convolution can take one for its channel count.
                     for count in 2, 5:

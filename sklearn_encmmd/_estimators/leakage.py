@@ -82,14 +82,8 @@ def thaw(estimator: Any, leaking: Sequence[FrozenEstimator]) -> Any:
     return visit(clone(estimator))
 
 
-def has_seen(test: Any, sample: Sample, own_rows: bool) -> bool:
-    """Tell whether a test's frozen autoencoders, or with `own_rows` its fit, saw a sample."""
-    inner = [part.estimator for part in _frozen_parts(test)]
-    learners = [part for part in inner if isinstance(part, Autoencoder)] + [
-        test
-    ] * own_rows
-    rows = sample.read(next(sample.slices()))
-    return any(learner._fingerprints.recognises(rows) for learner in learners)
+def has_frozen_parts(estimator: Any) -> bool:
+    return any(True for _ in _frozen_parts(estimator))
 
 
 def _parameters(value: Any) -> dict[str, Any]:
@@ -123,6 +117,10 @@ def _saw_one_sample(fitted: Any, pool: Pool) -> bool:
         return False
     if getattr(fitted, "n_features_in_", None) != width:
         return False
+    if len(pool.samples) == 1:  # a baseline, whose other sample is the stream to come
+        if isinstance(fitted, Autoencoder):
+            return fitted._fingerprints.recognises(pool.samples[0])
+        return _has_mean_of(fitted, pool.samples[0])
     if isinstance(fitted, Autoencoder):
         return _overlap(fitted, pool) is Overlap.ONE_SIDED
     matches = [_has_mean_of(fitted, sample) for sample in pool.samples]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sklearn
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -63,6 +64,7 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
     manifest = {
         "format": FORMAT,
         "version": VERSION,
+        "scikit-learn": sklearn.__version__,
         "root": root,
         "instances": writer.instances,
     }

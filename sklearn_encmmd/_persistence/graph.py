@@ -5,15 +5,18 @@ JSON's own scalars and lists stand for themselves. Anything else is an object wh
 """
 
 import hashlib
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from .._core.modules import ModuleEncoder
+from .._core.warn import warn
 from .._workflow.monitor import MonitorState
 from . import networks
 from .registry import CLASSES
@@ -131,7 +134,9 @@ class Reader:
                 self._instances.append(networks.rebuild(attributes, architectures))
                 continue
             instance: Any = object.__new__(CLASSES[record["class"]])
-            vars(instance).update(attributes)
+            vars(instance).update(
+                _defaults(type(instance)) | _on_this_machine(attributes)
+            )
             if record.get("probe") is not None:
                 networks.check_probe(instance, self.read(record["probe"]))
             self._instances.append(instance)
@@ -150,6 +155,26 @@ class Reader:
             items = {key: self.read(item) for key, item in node["items"].items()}
             return items if kind == "dict" else Bunch(**items)
         return _BUILDERS[kind](self.read(node["value"]))
+
+
+def _defaults(cls: type) -> dict[str, Any]:
+    """Return an estimator's default parameters, for any that are newer than the file."""
+    if not issubclass(cls, BaseEstimator):
+        return {}
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def _on_this_machine(attributes: dict[str, Any]) -> dict[str, Any]:
+    if (
+        str(attributes.get("device")).startswith("cuda")
+        and not torch.cuda.is_available()
+    ):
+        warn(
+            "The estimator was saved for a GPU and there is none, so it will use the CPU."
+        )
+        return attributes | {"device": "cpu"}
+    return attributes
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:

@@ -1,14 +1,12 @@
 """Torch modules as named tensors, and enough about them to be put back."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._core.images import ImageLayout
 from .._core.modules import ModuleEncoder, copy_module
 from .._core.networks import Decoder, ScaledEncoder
 from .registry import LAYERS
@@ -19,7 +17,11 @@ def describe(module: nn.Module) -> dict[str, Any]:
     name = type(module).__name__
     if any(key.endswith("_extra_state") for key in module.state_dict()):
         raise TypeError(f"{name}, a module with state other than tensors")
-    record = {"name": name, "tensors": _tensors(module), "training": module.training}
+    record: dict[str, Any] = {
+        "classes": _classes(module),
+        "tensors": _tensors(module),
+        "training": module.training,
+    }
     if type(module) is ScaledEncoder:
         return record | {"layers": _layers(module.layers), "layout": module.layout}
     return record | {"layers": _layers(module)} if type(module) is Decoder else record
@@ -47,15 +49,10 @@ def rebuild(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Mo
 
 @torch.no_grad()
 def probe(encoder: ModuleEncoder) -> Tensor | None:
-    """Encode fixed rows, to tell apart architectures whose weights have the same shapes."""
-    shape = (
-        encoder.shape.shape if isinstance(encoder.shape, ImageLayout) else encoder.shape
-    )
-    rows = torch.arange(2.0 * math.prod(shape)).double().sin().reshape(2, -1)
-    try:
-        return encoder.forward(encoder.module, rows)[:, :64]
-    except Exception:  # some modules take only some values, such as token ids
+    """Encode some real rows, to tell apart architectures with weights of one shape."""
+    if encoder.examples is None:
         return None
+    return encoder.forward(encoder.module, encoder.examples)
 
 
 def check_probe(encoder: ModuleEncoder, saved: Tensor) -> None:
@@ -77,8 +74,19 @@ class ArchitectureError(ValueError):
 
 
 def _tensors(module: nn.Module, detach: bool = True) -> dict[str, Tensor]:
-    named = itertools.chain(module.named_parameters(), module.named_buffers())
+    """Name a module's parameters, buffers and plain tensor attributes."""
+    plain = [
+        (f"{prefix}.{name}".lstrip("."), value)
+        for prefix, layer in module.named_modules()
+        for name, value in vars(layer).items()
+        if isinstance(value, Tensor)
+    ]
+    named = itertools.chain(module.named_parameters(), module.named_buffers(), plain)
     return {name: tensor.detach() if detach else tensor for name, tensor in named}
+
+
+def _classes(module: nn.Module) -> list[str]:
+    return [type(layer).__name__ for layer in module.modules()]
 
 
 def _layers(network: nn.Module) -> list[tuple[str, list[Any]]]:
@@ -94,14 +102,17 @@ def _layers(network: nn.Module) -> list[tuple[str, list[Any]]]:
 def _match(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Module:
     if not architectures:
         raise ArchitectureError(
-            f"The file holds the weights of your own module, a {record['name']}, but not "
-            "its code. Pass an instance of it: load(path, encoder=module)."
+            f"The file holds the weights of your own module, a {record['classes'][0]}, "
+            "but not its code. Pass an instance of it: load(path, encoder=module)."
         )
     wanted = {name: tuple(tensor.shape) for name, tensor in record["tensors"].items()}
     mismatches = []
-    for module in sorted(
-        architectures, key=lambda m: type(m).__name__ != record["name"]
-    ):
+    for module in sorted(architectures, key=lambda m: _classes(m) != record["classes"]):
+        if any(nn.parameter.is_lazy(p) or p.is_meta for p in module.parameters()):
+            raise ArchitectureError(
+                "The module given as encoder has lazy or meta weights. Build it on the "
+                "CPU, and run it once if it has lazy layers."
+            )
         shapes = {
             name: tuple(tensor.shape) for name, tensor in _tensors(module).items()
         }
@@ -109,6 +120,6 @@ def _match(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Mod
             return module
         mismatches += sorted(set(shapes.items()) ^ set(wanted.items()))
     raise ArchitectureError(
-        f"The saved weights of a {record['name']} do not fit the module given as encoder: "
+        f"The saved weights of a {record['classes'][0]} do not fit the module given as encoder: "
         f"they differ in {mismatches[:4]}."
     )

@@ -116,17 +116,20 @@ class BandwidthPathDisplay(Display):
                 f"A bandwidth path needs an unfrozen test with a bandwidth; got {estimator!r}."
             )
         anatomy.test.set_params(bandwidth=bandwidths)
-        setup = set_up([X, Y], estimator, (None, False, None), random_state, {})
+        setup = set_up([X, Y], estimator, (None, False, None), random_state)
         test, comparison = setup.compare()
         return cls(test._kernel_tests()[0]._bandwidths, comparison.result()).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         result, bandwidths = self.result, np.ravel(self.bandwidths)
-        pairs = [(m.pvalue, m.adjusted_pvalue) for m in result.members] or [
-            (result.pvalue,) * 2
-        ]
-        # A spectral filter gives each bandwidth several members.
-        pvalues = np.reshape(pairs, (len(bandwidths), -1, 2)).min(axis=1)
+        # A spectral filter gives each bandwidth several members, named after it.
+        pairs: dict[str, list[tuple[float, float]]] = {}
+        for name, _, *both in result.members:
+            pairs.setdefault(name.partition(",")[0], []).append((both[0], both[1]))
+        alone = [(result.pvalue, result.pvalue)]
+        pvalues = np.array(
+            [np.min(pairs.get(f"bandwidth={b:.3g}", alone), 0) for b in bandwidths]
+        )
         order = np.argsort(bandwidths)
         ax.loglog(
             bandwidths[order], pvalues[order, 0], "o:", color=NEUTRAL, label="alone"

@@ -34,13 +34,13 @@ class ApproximationGaps:
     affinity_bound : ndarray of shape (n_bandwidths,)
         The same for min(1, ‖f(x) − f(r) − J(r)(x − r)‖ / σ√e), which bounds ``|a − φ|``
         without that theorem's hypotheses.
-    mmd_gap, mmd_bound : ndarray of shape (n_bandwidths,)
+    mmd2_gap, mmd2_bound : ndarray of shape (n_bandwidths,)
         The gap between the two MMD², and 6ε (Theorem 19).
     eigenvalue_gap, eigenvalue_bound : ndarray of shape (n_bandwidths,)
         The largest gap between the kernels' eigenvalues, and the largest gap between the
         kernels themselves (Theorem 20).
     mmd2 : ndarray of shape (n_bandwidths,)
-        The encoder kernel's MMD², against which to read `mmd_gap`.
+        The encoder kernel's MMD², against which to read `mmd2_gap`.
     singular_values : ndarray of shape (n_references, min(n_latent, n_features))
         Those of each Jacobian, descending (Remark 16).
     null_dimensions : int
@@ -61,8 +61,8 @@ class ApproximationGaps:
     bandwidths: np.ndarray
     affinity_gap: np.ndarray
     affinity_bound: np.ndarray
-    mmd_gap: np.ndarray
-    mmd_bound: np.ndarray
+    mmd2_gap: np.ndarray
+    mmd2_bound: np.ndarray
     eigenvalue_gap: np.ndarray
     eigenvalue_bound: np.ndarray
     mmd2: np.ndarray
@@ -73,7 +73,7 @@ class ApproximationGaps:
         header = ["bandwidth", "affinity gap", "MMD² gap", "eigenvalue gap", "MMD²"]
         pairs = [
             (self.affinity_gap, self.affinity_bound),
-            (self.mmd_gap, self.mmd_bound),
+            (self.mmd2_gap, self.mmd2_bound),
             (self.eigenvalue_gap, self.eigenvalue_bound),
         ]
         rows = [
@@ -128,7 +128,7 @@ def approximation_gaps(
     >>> from sklearn_encmmd import AnisotropicMMDTest, approximation_gaps
     >>> X, Y = np.random.default_rng(0).normal(size=(2, 100, 5))
     >>> gaps = approximation_gaps(X, Y + 1, AnisotropicMMDTest(torch.nn.Tanh()))
-    >>> bool((gaps.mmd_gap <= gaps.mmd_bound).all())
+    >>> bool((gaps.mmd2_gap <= gaps.mmd2_bound).all())
     True
     """
     estimator = AnisotropicMMDTest() if estimator is None else estimator
@@ -140,7 +140,7 @@ def approximation_gaps(
         )
     for sigma in () if bandwidths is None else np.ravel(bandwidths):
         check_between("each of bandwidths", sigma, 0)
-    setup = set_up([X, Y], estimator, (None, False, None), random_state, {})
+    setup = set_up([X, Y], estimator, (None, False, None), random_state)
     test, pool = setup.test, setup.pool
     if bandwidths is None:
         bandwidths = (max(test._bandwidths) * 2.0 ** np.arange(-4, 3)).tolist()
@@ -185,8 +185,8 @@ def _gaps(distances: np.ndarray, n: int) -> dict[str, float]:
     return {
         "affinity_gap": epsilon,
         "affinity_bound": max(bounds[:n].mean(0).max(), bounds[n:].mean(0).max()),
-        "mmd_gap": abs(mmd2[0] - mmd2[1]),
-        "mmd_bound": 6 * epsilon,
+        "mmd2_gap": abs(mmd2[0] - mmd2[1]),
+        "mmd2_bound": 6 * epsilon,
         "eigenvalue_gap": np.abs(eigenvalues[0] - eigenvalues[1]).max(),
         "eigenvalue_bound": np.abs(kernels[0] - kernels[1]).max(),
         "mmd2": mmd2[0],

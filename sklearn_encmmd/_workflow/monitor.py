@@ -17,7 +17,6 @@ from .._core.martingale import Cells, History, Martingale
 from .._core.pool import Chunk
 from .._core.sample import Sample
 from .._core.views.scores import KernelScores
-from .._core.warn import warn
 from .._estimators import leakage
 from .._estimators.aggregated import AggregatedMMDTest
 from .._estimators.fitting import all_or_nothing, seed_unseeded
@@ -79,16 +78,18 @@ class DriftMonitor(BaseEstimator):
     """Watch a stream of rows for a change from a baseline.
 
     Repeating a test on every batch raises a false alarm sooner or later. The monitor
-    instead bets against the ranks of new rows among the baseline's, on a few dozen scores
-    made from the test's features. If the baseline and the stream are independent draws
-    from one distribution, its guarantees hold exactly, for a baseline of any size. Time
-    and memory for each row are bounded.
+    instead bets against the ranks of new rows among the baseline's, on scores made from
+    the test's distances to its reference points. Its guarantees hold for a baseline of any
+    size, if the baseline and the stream are independent draws from one distribution and
+    no encoder was trained on the baseline beforehand. Time and memory for each row are
+    bounded.
 
     Parameters
     ----------
     test : test, Pipeline or None, default=None
-        Gives the features. A clone is fitted on a part of the baseline, unless it is in
-        a ``FrozenEstimator``. None is an :class:`AggregatedMMDTest`.
+        Gives the encoder and reference points; its bandwidth, filter and weights play no
+        part. A clone is fitted on a part of the baseline, unless it is in a
+        ``FrozenEstimator``. None is an :class:`AggregatedMMDTest`.
     alpha : float, default=0.05
         Without a change, the chance of ever raising an alarm is at most this.
     average_run_length : float or None, default=None
@@ -160,10 +161,12 @@ class DriftMonitor(BaseEstimator):
         anatomy = Anatomy.of(test)
         if anatomy.learns_from_labels and not anatomy.is_fitted:
             raise ValueError(
-                "A monitor has no labels to tune with. Pass a test with fixed parameters, "
-                "or a FrozenEstimator of a search that was fitted on other data."
+                "A monitor has no labels for a search or a supervised step. Leave it out, "
+                "or fit the estimator on other data and pass it in a FrozenEstimator."
             )
-        rows = _container(baseline, "baseline", anatomy, min_rows=4)
+        columns = anatomy.columns if anatomy.is_fitted else None
+        (rows,) = frames.align_columns([baseline], ["baseline"], columns)
+        rows = _container(rows, "baseline", anatomy, min_rows=4)
         order = seed.rng("split").permutation(containers.n_rows(rows))
         count = min(len(order) // 2, _MAX_KERNEL_ROWS)
         kernel_rows, calibration_rows = (
@@ -174,18 +177,13 @@ class DriftMonitor(BaseEstimator):
             validate_data(self, baseline, skip_check_array=True, ensure_2d=False)
             self.n_features_in_ = int(np.prod(rows.shape[1:]))
             self._columns = list(rows.columns) if frames.is_frame(rows) else None
+            frozen = anatomy.is_fitted
             if not isinstance(test, FrozenEstimator):
                 seed_unseeded(test, seed).fit(kernel_rows)
             self.test_, anatomy = test, Anatomy.of(test)
+            self._refuse_leaks(anatomy, rows, frozen)
             self._learn_scores(anatomy.test, self._sample(kernel_rows, "baseline"))
             calibration = self._sample(calibration_rows, "baseline")
-            frozen = isinstance(test, FrozenEstimator)
-            if leakage.has_seen(anatomy.test, calibration, own_rows=frozen):
-                warn(
-                    "The frozen test or encoder was fitted on rows of the baseline, so new "
-                    "rows will look unlike them and may raise a false alarm. Fit it on "
-                    "other rows, or let the monitor fit it."
-                )
             self._start = Martingale.start(self._cells(self._scores(calibration)))
             self._ties = seed.integer("ties")
             self._stream = self._fresh_stream(n_draws=0)
@@ -245,10 +243,12 @@ class DriftMonitor(BaseEstimator):
 
     @property
     def state_(self) -> MonitorState:
+        check_is_fitted(self)
         return self._stream.state
 
     @property
     def history_(self) -> np.ndarray:
+        check_is_fitted(self)
         history = self._stream.history
         ends = np.minimum(
             history.stride * np.arange(1, len(history.peaks) + 1), history.n_rows
@@ -267,21 +267,40 @@ class DriftMonitor(BaseEstimator):
         check_between("average_run_length", self.average_run_length, 1)
         return float(self.average_run_length)
 
+    def _refuse_leaks(self, anatomy: Anatomy, rows: Any, frozen: bool) -> None:
+        if not frozen and not leakage.has_frozen_parts(self.test_):
+            return
+        test, sample = anatomy.test, self._sample(rows, "baseline")
+        prints = test._fingerprints if frozen else None
+        if (
+            (prints is not None and prints.recognises(sample))
+            or leakage.leaking_steps(anatomy.steps, [rows], test)
+            or leakage.leaking_encoders(test, test._pool([sample]))
+        ):
+            raise ValueError(
+                "A frozen part of the test was fitted on rows of the baseline. New rows "
+                "would look unlike them, and raise a false alarm. Fit it on other rows, "
+                "or unfreeze it for the monitor to fit."
+            )
+
     def _learn_scores(self, test: Any, sample: Sample) -> None:
         chunk = Chunk(sample.read(), test._resources().device)
         self._views: list[Encoder] = []
         self._names: list[str] = []
         with full_precision(chunk.device):
-            for number, member in enumerate(test._kernel_tests()):
+            names = {
+                id(t): name for name, t in getattr(test, "named_tests_", {}).items()
+            }
+            for member in test._kernel_tests():
                 view = KernelScores.learn(member._distances, chunk)
                 self._views.append(view)
-                prefix = "" if member is test else f"kernel {number}, "
+                prefix = f"{names[id(member)]}, " if id(member) in names else ""
                 self._names += [prefix + name for name in view.names]
             if defaults := getattr(test, "_defaults", None):
                 columns = self._columns if test is self.test_ else None
-                descriptors, names = defaults.descriptors(chunk, columns)
+                descriptors, labels = defaults.descriptors(chunk, columns)
                 self._views.append(descriptors)
-                self._names += names
+                self._names += labels
         self._cells = Cells.learn(self._scores(sample))
 
     def _sample(self, rows: Any, name: str) -> Sample:

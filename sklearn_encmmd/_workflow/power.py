@@ -79,7 +79,7 @@ def power_curve(
     *,
     sample_sizes: Sequence[int] | None = None,
     n_trials: int = 100,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     n_jobs: int | None = None,
     random_state: RandomStateLike = None,
     verbose: int = 0,
@@ -105,8 +105,9 @@ def power_curve(
         of the smaller sample.
     n_trials : int, default=100
         Subsamples at each size.
-    alpha : float, default=0.05
-        The level at which a trial counts as a rejection.
+    alpha : float, default=None
+        The level at which a trial counts as a rejection. None is the test's own, or 0.05
+        for a function.
     n_jobs : int, default=None
         How many joblib workers share the trials. It does not change the draws.
     random_state : int, RandomState, Generator or None, default=None
@@ -135,10 +136,12 @@ def power_curve(
     [False, True]
     """
     check_count("n_trials", n_trials)
-    check_between("alpha", alpha, 0, 1)
-    documents = estimator is not None
+    documents, level = estimator is not None, 0.05
     if documents and (isinstance(estimator, type) or not callable(estimator)):
-        documents = bool(Anatomy.of(estimator).steps)
+        anatomy = Anatomy.of(estimator)
+        documents, level = bool(anatomy.steps), anatomy.test.alpha
+    alpha = level if alpha is None else alpha
+    check_between("alpha", alpha, 0, 1)
     parts = containers.as_containers([X] if Y is None else [X, Y], documents=documents)
     most = min(map(containers.n_rows, parts)) // (2 if Y is None else 1)
     if sample_sizes is None:

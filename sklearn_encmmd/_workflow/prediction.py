@@ -67,7 +67,7 @@ def predict_power(
     *,
     sample_sizes: Sequence[int] | None = None,
     target: float = 0.8,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     random_state: RandomStateLike = None,
 ) -> PowerPrediction:
     """Predict a test's power at any size from pilot samples (the thesis's Theorem 28).
@@ -83,8 +83,8 @@ def predict_power(
         The rows a side at which to predict. None spans 1/16 to 16 times the pilot's.
     target : float, default=0.8
         The power for which to find the required size.
-    alpha : float, default=0.05
-        The level of the planned test.
+    alpha : float, default=None
+        The level of the planned test. None is the test's own.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the fit.
 
@@ -105,10 +105,11 @@ def predict_power(
     >>> predict_power(X, Y + 0.3, random_state=0)
     A power of 0.8 needs about ... rows a side (95% interval ... to ...).
     """
-    check_between("alpha", alpha, 0, 1)
-    check_between("target", target, alpha, 1)
     sizes = None if sample_sizes is None else check_sizes(sample_sizes)
     setup = set_up_kernel([X, Y], estimator, random_state, "predict_power")
+    alpha = setup.test.alpha if alpha is None else alpha
+    check_between("alpha", alpha, 0, 1)
+    check_between("target", target, alpha, 1)
     test, pool = setup.compare()[0], setup.pool
     with full_precision(pool.resources.device):
         (statistic,) = test._plan(pool).leaves()

@@ -1,7 +1,7 @@
 """Get any estimator ready to test two samples, without letting it see their labels."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -69,7 +69,7 @@ def set_up(
     estimator: Any,
     dependence: tuple[Any, Any, Any],
     random_state: Any,
-    options: Mapping[str, Any],
+    **options: Any,
 ) -> Setup:
     """Fit `estimator` if it is unfitted or has seen the rows. `options` go to its test."""
     estimator = AggregatedMMDTest() if estimator is None else estimator
@@ -89,7 +89,8 @@ def set_up(
     job.dependence.require_order(values)
     if isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
-    if leaking := leakage.leaking_steps(anatomy.steps, parts, anatomy.test):
+    steps = anatomy.steps if len(parts) > 1 else []
+    if leaking := leakage.leaking_steps(steps, parts, anatomy.test):
         warn(leakage.ONE_SIDED)
         return replace(job.fit(leakage.thaw(estimator, leaking)), refitted=True)
     if not anatomy.is_fitted:
@@ -112,7 +113,7 @@ def set_up_kernel(
     """Set up for a function that needs one plain MMD², by default the Gaussian."""
     estimator = GaussianMMDTest() if estimator is None else estimator
     require_single_kernel(Anatomy.of(estimator).test, purpose)
-    return set_up(values, estimator, (None, False, None), random_state, {})
+    return set_up(values, estimator, (None, False, None), random_state)
 
 
 @dataclass(frozen=True)

@@ -80,15 +80,16 @@ def two_sample_test(
     >>> two_sample_test(X, Y * [1, 1, 1, 1, 2], random_state=0).reject
     True
     """
-    options = {
-        "n_permutations": n_permutations,
-        "alpha": alpha,
-        "device": device,
-        "n_jobs": n_jobs,
-        "verbose": verbose,
-    }
     setup = set_up(
-        [X, Y], estimator, (groups, paired, block_size), random_state, options
+        [X, Y],
+        estimator,
+        (groups, paired, block_size),
+        random_state,
+        n_permutations=n_permutations,
+        alpha=alpha,
+        device=device,
+        n_jobs=n_jobs,
+        verbose=verbose,
     )
     return setup.compare()[1].result()
 
@@ -101,12 +102,18 @@ def explain_difference(
     groups: Sequence[ArrayLike] | None = None,
     paired: bool = False,
     block_size: int | None = None,
+    n_permutations: int | None = None,
+    alpha: float | None = None,
+    device: str | torch.device | None = None,
+    n_jobs: int | None = None,
     random_state: RandomStateLike = None,
+    verbose: int | None = None,
 ) -> Explanation:
     """Test two samples, and say where and by how much they differ.
 
     This is to a test's ``explain`` what :func:`two_sample_test` is to its ``test``.
-    Attributions are to the columns of `X` and `Y` as given, before any pipeline steps.
+    Attributions are to the columns of `X` and `Y` as given, before any pipeline steps;
+    for text or arrays of objects, they are to the steps' output.
 
     Parameters
     ----------
@@ -121,8 +128,18 @@ def explain_difference(
         Row i of each sample belongs to the same subject.
     block_size : int, default=None
         For series: permute blocks of this many consecutive rows.
+    n_permutations : int, default=None
+        If given, this replaces the test's own value, as do the parameters below.
+    alpha : float, default=None
+        The level at which to reject.
+    device : str or torch.device, default=None
+        Where to compute.
+    n_jobs : int, default=None
+        How many joblib workers to use.
     random_state : int, RandomState, Generator or None, default=None
-        As for :func:`two_sample_test`, which then gives the same result.
+        Seeds the test, and any other part of an unfitted estimator that has no seed.
+    verbose : int, default=None
+        Show progress.
 
     Returns
     -------
@@ -138,7 +155,17 @@ def explain_difference(
     >>> explanation.result.reject, int(explanation.attributions.argmax())
     (True, 3)
     """
-    setup = set_up([X, Y], estimator, (groups, paired, block_size), random_state, {})
+    setup = set_up(
+        [X, Y],
+        estimator,
+        (groups, paired, block_size),
+        random_state,
+        n_permutations=n_permutations,
+        alpha=alpha,
+        device=device,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )
     return explain(
         *setup.compare(),
         setup.dependence,

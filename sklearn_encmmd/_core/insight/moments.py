@@ -48,13 +48,13 @@ class Moments:
         mmd2 = float(biased - traces @ (1 / sizes))
         return cls(sizes, mmd2, along, traces, *_higher_traces(embedding, pool))
 
-    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """Return the values θ ≥ 0 of MMD² that are within z deviations of the estimate.
+    def interval(self) -> tuple[float, float]:
+        """Return the values θ ≥ 0 of MMD² that are within 1.96 deviations of the estimate.
 
         The deviation is that at θ, not at the estimate, as in Wilson's interval. This
         keeps the coverage near the null, where the first-order variance vanishes.
         """
-        z2 = stats.norm.ppf((1 + confidence) / 2) ** 2
+        z2 = stats.norm.ppf(0.975) ** 2
         shares = 1 / self.sizes
         slope, floor = 4 * self.along @ shares, 2 * shares @ self.squares @ shares
 
