@@ -11,7 +11,7 @@ from . import datasets
 from .report import publish
 
 
-def patch(n_trials=10):
+def patch(n_trials=6):
     """Half of Y's 250 images get a white 4 × 4 patch, at a new place in each trial."""
     rows = []
     for dataset in "mnist", "fashion":

@@ -118,7 +118,7 @@ def main():
             rows_a_second(monitor, streams["no change"][0], size) for size in (1, 500)
         ]
         # Ours is a lower bound, so also find the setting that gives the peer's run length.
-        wanted = max(RUN_LENGTH, run_length(theirs["no change"]))
+        wanted = run_length(theirs["no change"])
         settings = np.geomspace(1.01, RUN_LENGTH, 200)
         matched = next(
             a

@@ -49,14 +49,16 @@ def torchdrift(X, Y, n_permutations, sigma):
     from torchdrift.detectors import mmd
 
     start = time.perf_counter()
-    kernel = mmd.GaussianKernel(lengthscale=2**0.5 * sigma)
+    kernel = mmd.GaussianKernel(lengthscale=sigma)
     statistic, _ = mmd.kernel_mmd(
         torch.tensor(X), torch.tensor(Y), n_permutations, kernel
     )
-    return {"seconds": time.perf_counter() - start, "statistic": float(statistic)}
+    # It leaves the Gram matrices' diagonals in the unbiased estimator.
+    unbiased = float(statistic) - 1 / (len(X) - 1) - 1 / (len(Y) - 1)
+    return {"seconds": time.perf_counter() - start, "statistic": unbiased}
 
 
-def ctt(pixels, trials, sigma):
+def ctt(pixels, trials, sigma, g):
     """Compress Then Test, on each trial's pair of row numbers."""
     from goodpoints.ctt import ctt
 
@@ -64,7 +66,7 @@ def ctt(pixels, trials, sigma):
     for seed, rows in enumerate(trials):
         X, Y = pixels[rows] / 255
         start = time.perf_counter()
-        result = ctt(X, Y, 0, lam=2**0.5 * sigma, null_seed=seed, statistic_seed=seed)
+        result = ctt(X, Y, g, lam=2**0.5 * sigma, null_seed=seed, statistic_seed=seed)
         seconds.append(time.perf_counter() - start)
         rejections.append(float(result.rejects))
     return {"seconds": np.median(seconds), "power": np.mean(rejections)}
@@ -108,6 +110,9 @@ def alibi_online(baseline, run_length, window, **groups):
     )
     alarms, n_rows, seconds = [], 0, 0.0
     for stream in (stream for group in groups.values() for stream in group):
+        # reset_state alone would start every stream from the same window of baseline
+        # rows. A new detector draws its own, and so does this.
+        detector._configure_ref_subset()
         detector.reset_state()
         rows, alarm = stream.astype(np.float32) / 255, None
         start = time.perf_counter()

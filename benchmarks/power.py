@@ -26,8 +26,13 @@ from .problems import IMAGES, TABLES, Images
 from .report import cached, publish
 
 BLOCK = 20
-# Blocks in a cell, for methods that do not and do train a network in every trial.
-BLOCKS = {"suite": (10, 3), "held out": (4, 2), "tuning": (3, 1), "level": (3, 1)}
+# Blocks in a cell: for tables, for images, and where every trial trains a network.
+BLOCKS = {
+    "suite": (10, 10, 3),
+    "held out": (4, 2, 1),
+    "tuning": (3, 2, 1),
+    "level": (2, 1, 1),
+}
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
 
@@ -55,8 +60,10 @@ def methods(problem):
 
 
 def n_blocks(problem, method, null, scale):
-    trains = method in ("pool only", "classifier")
-    blocks = BLOCKS["level" if null else problem.part][trains]
+    kind = (
+        2 if method in ("pool only", "classifier") else int(isinstance(problem, Images))
+    )
+    blocks = 3 if method in THESIS else BLOCKS["level" if null else problem.part][kind]
     return max(1, round(scale * blocks))
 
 

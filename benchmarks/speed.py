@@ -134,7 +134,7 @@ def default_test(python):
     )
 
 
-def against_ctt(python, n=5000, n_trials=20):
+def against_ctt(python, n=5000, n_trials=10):
     """Y has 5% of its rows replaced by shirts."""
     aside, images, labels = datasets.split("fashion")
     pixels, rng = images.reshape(-1, 784), np.random.default_rng(0)
@@ -163,12 +163,16 @@ def against_ctt(python, n=5000, n_trials=20):
             rejections.append(test.test(X, Y).reject)
             times.append(time.perf_counter() - start)
         table.append([name, f"{np.median(times):.2f}", f"{np.mean(rejections):.2f}"])
-    peer = ask(
-        python, "ctt", pixels=pixels, trials=trials, sigma=tests["Gaussian"].bandwidth_
-    )
-    table.append(
-        ["goodpoints CTT, g = 0", f"{peer['seconds']:.2f}", f"{peer['power']:.2f}"]
-    )
+    sigma = tests["Gaussian"].bandwidth_
+    for g in 0, 4:
+        peer = ask(python, "ctt", pixels=pixels, trials=trials, sigma=sigma, g=g)
+        table.append(
+            [
+                f"goodpoints CTT, g = {g}",
+                f"{peer['seconds']:.2f}",
+                f"{peer['power']:.2f}",
+            ]
+        )
     publish("speed-ctt", ["test", "seconds", "power"], table)
 
 
@@ -329,7 +333,7 @@ def section_6_2(_):
             fits.append(time.perf_counter() - start)
             tests.append(seconds(lambda test=test: test.test(X, Y), 1))
         saving = (tests[0] - tests[1]) / 512
-        even = f"{(fits[1] - fits[0]) / saving:,.0f}" if saving > 0 else "never"
+        even = f"{max(0, fits[1] - fits[0]) / saving:,.0f}" if saving > 0 else "never"
         return [
             name,
             n_references,

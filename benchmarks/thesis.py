@@ -121,7 +121,7 @@ def rejection_rates(encoder, experiment, n_trials):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist")
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--parts", nargs="+", default=["runs", "rates"])
     args = parser.parse_args()
     datasets.use_data_options(args)

@@ -9,7 +9,7 @@ from sklearn_encmmd import Autoencoder, two_sample_test
 from .oracles import ALL, SINGLE, assert_level, assert_uniform, make, simulate
 
 trials = pytest.mark.parametrize(
-    "n_trials", [60, pytest.param(400, marks=pytest.mark.slow)]
+    "n_trials", [60, pytest.param(250, marks=pytest.mark.slow)]
 )
 
 

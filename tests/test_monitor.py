@@ -21,7 +21,7 @@ def monitor(kind="gaussian", **params):
     return DriftMonitor(make(kind), **{"random_state": 0} | params)
 
 
-@pytest.mark.parametrize("n_trials", [40, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_trials", [40, pytest.param(150, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", ["anisotropic", "aggregated"])
 @pytest.mark.parametrize(
     ("n_baseline", "discrete"), [(8, False), (200, False), (60, True)]

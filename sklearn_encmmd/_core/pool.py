@@ -108,7 +108,10 @@ class Pool:
         for sample, start, (a, b) in zip(
             self.samples, self.starts, bounds, strict=False
         ):
-            rows[order[a:b]] = sample.read(index[order[a:b]] - start)
+            # In pieces that stay in cache, unless each read would rerun a Dask graph.
+            step = len(index) if sample.is_dask else max(1, 2**16 // sample.width)
+            for places in np.split(order[a:b], range(step, b - a, step)):
+                rows[places] = sample.read(index[places] - start)
 
         def locate(positions: np.ndarray) -> str:
             row = index[positions].min()

@@ -120,6 +120,6 @@ def _match(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Mod
             return module
         mismatches += sorted(set(shapes.items()) ^ set(wanted.items()))
     raise ArchitectureError(
-        f"The saved weights of a {record['classes'][0]} do not fit the module given as encoder: "
-        f"they differ in {mismatches[:4]}."
+        f"The saved weights of a {record['classes'][0]} do not fit the module given "
+        f"as encoder: they differ in {mismatches[:4]}."
     )

@@ -15,6 +15,7 @@ from .design import Design, Strata
 
 _BLOCK_SPLITS = 250
 _BLOCK_WEIGHTS = 2**22
+_CACHED_KEYS = 2**16  # fresh memory for more would cost as much as drawing them
 
 
 def is_exhaustive(design: Design, n_permutations: int) -> bool:
@@ -93,6 +94,9 @@ def _shuffled_labels(
     drawn again, which treats all places alike and so keeps the draw exactly uniform.
     """
     size = int(counts.sum())
+    if n_rows > (step := 2 * max(1, _CACHED_KEYS // (2 * size))):
+        pieces = (min(step, n_rows - start) for start in range(0, n_rows, step))
+        return np.concatenate([_shuffled_labels(counts, n, rng) for n in pieces])
     raw = rng.bit_generator.random_raw((n_rows * size + 1) // 2)
     keys = raw.view(np.uint32)[: n_rows * size].reshape(n_rows, size)
     cuts = np.cumsum(counts)[:-1]
