@@ -99,6 +99,8 @@ def single_runs(encoder):
             result, seconds, _ = run(*arguments)
             rows[-1].append(f"p = {result.pvalue:.3f}, {1000 * seconds:.0f} ms")
             NullDistributionDisplay(result).plot(ax=ax)
+            if ax is not axes[0, 0]:
+                ax.get_legend().remove()
             ax.set_title(f"{experiment}: {kernel}, {bandwidth}", fontsize="medium")
     figure.savefig(FIGURES / "thesis-nulls.png", dpi=80)
     publish("thesis-runs", ["experiment", "bandwidth", *KERNELS], rows)

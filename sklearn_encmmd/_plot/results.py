@@ -44,7 +44,7 @@ class NullDistributionDisplay(Display):
     def _draw(self, ax: "Axes") -> None:
         result, null = self.result, self.result.null_distribution
         spread = len(null) and np.ptp(null) > 1e-12 * np.abs(null).max()
-        ax.hist(null, bins=40 if spread else 1, color="0.7", label="null")
+        ax.hist(null, bins=40 if spread else 1, color="0.7", edgecolor="0.7", label="null")
         if np.isfinite(result.threshold):
             ax.axvline(
                 result.threshold, color=NEUTRAL, linestyle="--", label="threshold"
@@ -53,7 +53,7 @@ class NullDistributionDisplay(Display):
             result.statistic, color=Y_COLOUR, label=f"observed, p = {result.pvalue:.3g}"
         )
         ax.set(xlabel="combined evidence" if result.members else "MMD²", ylabel="draws")
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=3)
         ax.legend(fontsize="small")
 
 
