@@ -58,7 +58,7 @@ def patch(n_trials=6):
     )
 
 
-def coverage(n_trials=400):
+def coverage(n_trials=200):
     """Unit Gaussians, whose MMD² has a closed form; σ² is twice their dimension."""
     rows = []
     for width, n in (1, 30), (1, 200), (20, 100):
@@ -152,7 +152,7 @@ def approximation():
     )
 
 
-def binning(n_trials=300):
+def binning(n_trials=200):
     """Both calibrations on the same draws, at the size where "auto" switches."""
     rows = []
     for name, sizes, shift, options in [

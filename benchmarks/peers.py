@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 
-def add_peers_option(parser, required=True):
+def add_peers_option(parser):
     parser.add_argument(
         "--peers",
         metavar="PYTHON",
-        required=required,
+        required=True,
         help="the Python of an environment with alibi-detect, torchdrift and goodpoints",
     )
 
@@ -70,29 +70,6 @@ def ctt(pixels, trials, sigma, g):
         seconds.append(time.perf_counter() - start)
         rejections.append(float(result.rejects))
     return {"seconds": np.median(seconds), "power": np.mean(rejections)}
-
-
-def alibi_batch(samples):
-    """The p-values of MMDDrift and of LearnedKernelDrift, with their default settings."""
-    from alibi_detect.cd import LearnedKernelDrift, MMDDrift
-    from alibi_detect.utils.pytorch import DeepKernel
-
-    torch.manual_seed(0)
-    np.random.seed(0)  # noqa: NPY002
-    plain, learned = [], []
-    for X, Y in samples:
-        layers = (
-            torch.nn.Linear(X.shape[1], 64),
-            torch.nn.ReLU(),
-            torch.nn.Linear(64, 16),
-        )
-        kernel = DeepKernel(torch.nn.Sequential(*layers), eps=0.01)
-        for pvalues, detector in [
-            (plain, MMDDrift(X, backend="pytorch", device="cpu")),
-            (learned, LearnedKernelDrift(X, kernel, backend="pytorch", device="cpu")),
-        ]:
-            pvalues.append(float(detector.predict(Y)["data"]["p_val"]))
-    return plain, learned
 
 
 def alibi_online(baseline, run_length, window, **groups):

@@ -21,17 +21,16 @@ from sklearn_encmmd import (
 )
 
 from . import baselines, datasets
-from .peers import add_peers_option, ask
 from .problems import IMAGES, TABLES, Images
-from .report import cached, publish
+from .report import cached, is_cached, publish
 
 BLOCK = 20
 # Blocks in a cell: for tables, for images, and where every trial trains a network.
 BLOCKS = {
     "suite": (10, 10, 3),
-    "held out": (4, 2, 1),
+    "held out": (2, 1, 1),
     "tuning": (3, 2, 1),
-    "level": (2, 1, 1),
+    "level": (1, 1, 1),
 }
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
@@ -64,7 +63,14 @@ def n_blocks(problem, method, null, scale):
         2 if method in ("pool only", "classifier") else int(isinstance(problem, Images))
     )
     blocks = 3 if method in THESIS else BLOCKS["level" if null else problem.part][kind]
-    return max(1, round(scale * blocks))
+    saved = 0
+    while is_cached(block_name(problem, method, null, saved)):
+        saved += 1
+    return max(1, round(scale * blocks), saved)
+
+
+def block_name(problem, method, null, block):
+    return f"power/{f'null {problem.twin}' if null else problem.name}/{method} {block}"
 
 
 def populations(problem, block):
@@ -85,8 +91,7 @@ def run_block(problem, method, null, block):
         )
         return curve.pvalues[0].tolist()
 
-    name = f"null {problem.twin}" if null else problem.name
-    return cached(f"power/{name}/{method} {block}", compute)
+    return cached(block_name(problem, method, null, block), compute)
 
 
 def measure(cells, null, args):
@@ -96,7 +101,9 @@ def measure(cells, null, args):
         for problem, method in cells
         for block in range(n_blocks(problem, method, null, args.scale))
     ]
-    blocks = joblib.Parallel(args.n_jobs)(joblib.delayed(run_block)(*t) for t in tasks)
+    blocks = joblib.Parallel(args.n_jobs, batch_size=1)(
+        joblib.delayed(run_block)(*t) for t in tasks
+    )
     pvalues = {}
     for (problem, method, *_), block in zip(tasks, blocks, strict=True):
         pvalues.setdefault((problem.name, method), []).extend(block)
@@ -116,12 +123,21 @@ def power_table(name, problems, args):
     )
     errors = np.sqrt(power * (1 - power) / trials)
     rows = [
-        [problem.name, *(f"{value:.2f}" for value in row), f"{error.max():.2f}"]
-        for problem, row, error in zip(problems, power, errors, strict=True)
+        [
+            problem.name,
+            *(f"{value:.2f}" for value in row),
+            f"{count.min()}–{count.max()}",
+            f"{error.max():.2f}",
+        ]
+        for problem, row, count, error in zip(
+            problems, power, trials, errors, strict=True
+        )
     ]
     error = np.linalg.norm(errors, axis=0).max() / len(problems)
-    rows.append(["**mean**", *(f"**{v:.2f}**" for v in power.mean(0)), f"{error:.2f}"])
-    publish(name, ["problem", *names, "largest s.e."], rows)
+    rows.append(
+        ["**mean**", *(f"**{v:.2f}**" for v in power.mean(0)), "", f"{error:.2f}"]
+    )
+    publish(name, ["problem", *names, "trials", "largest s.e."], rows)
 
 
 def level_table(problems, args):
@@ -138,64 +154,17 @@ def level_table(problems, args):
     publish("power-level", ["null twin", "rejections", "rate"], rows)
 
 
-def alibi_table(kinds, python):
-    """Mean power over the suite, on each problem's first block of draws."""
-
-    def draws(problem):
-        seen = []
-
-        def record(X, Y):
-            seen.append([rows.reshape(len(rows), -1) for rows in (X, Y)])
-            return 1
-
-        power_curve(
-            *populations(problem, 0),
-            record,
-            sample_sizes=[problem.n],
-            n_trials=BLOCK,
-            random_state=0,
-        )
-        return np.float32(seen)
-
-    def pvalues(problem):
-        theirs = cached(
-            f"power/{problem.name}/alibi",
-            lambda: ask(python, "alibi_batch", samples=draws(problem)),
-        )
-        ours = "pool only" if isinstance(problem, Images) else "default"
-        return [run_block(problem, ours, False, 0), *theirs]
-
-    rows = []
-    for kind, problems in kinds.items():
-        found = np.array([pvalues(p) for p in problems if p.part == "suite"])
-        rows.append(
-            [
-                kind,
-                found[:, 0].size,
-                *(f"{p:.2f}" for p in (found <= 0.05).mean((0, 2))),
-            ]
-        )
-    publish(
-        "power-alibi",
-        ["suite", "trials", "default, pool only", "MMDDrift", "LearnedKernelDrift"],
-        rows,
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
     parts = ["suite", "held out", "level", "tuning"]
-    parser.add_argument("--parts", nargs="*", default=parts, choices=parts)
+    parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
     parser.add_argument("--scale", type=float, default=1, help="multiplies the trials")
     parser.add_argument("--n-jobs", type=int, default=-1)
-    add_peers_option(parser, required=False)
     args = parser.parse_args()
     datasets.use_data_options(args)
     kinds = {kind: {"tables": TABLES, "images": IMAGES}[kind] for kind in args.kinds}
-    if args.peers:
-        alibi_table(kinds, args.peers)
     for part in args.parts:
         if part == "level":
             level_table([problem for kind in kinds.values() for problem in kind], args)

@@ -189,6 +189,15 @@ def test_too_many_rows_to_permute_one_by_one_are_refused(large, monkeypatch):
         make("encoder", calibration="permutation").fit(large[0]).test(*large[1:])
 
 
+@pytest.fixture
+def _interruptible():
+    """A process started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_the_work_and_leaves_the_estimator_usable(
     n_jobs, large, monkeypatch

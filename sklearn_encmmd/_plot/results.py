@@ -44,7 +44,9 @@ class NullDistributionDisplay(Display):
     def _draw(self, ax: "Axes") -> None:
         result, null = self.result, self.result.null_distribution
         spread = len(null) and np.ptp(null) > 1e-12 * np.abs(null).max()
-        ax.hist(null, bins=40 if spread else 1, color="0.7", edgecolor="0.7", label="null")
+        ax.hist(
+            null, bins=40 if spread else 1, color="0.7", edgecolor="0.7", label="null"
+        )
         if np.isfinite(result.threshold):
             ax.axvline(
                 result.threshold, color=NEUTRAL, linestyle="--", label="threshold"
