@@ -89,7 +89,7 @@ def alibi_online(baseline, run_length, window, **groups):
     for stream in (stream for group in groups.values() for stream in group):
         # reset_state alone would start every stream from the same window of baseline
         # rows. A new detector draws its own, and so does this.
-        detector._configure_ref_subset()
+        detector._detector._configure_ref_subset()
         detector.reset_state()
         rows, alarm = stream.astype(np.float32) / 255, None
         start = time.perf_counter()

@@ -134,7 +134,7 @@ def default_test(python):
     )
 
 
-def against_ctt(python, n=5000, n_trials=10):
+def against_ctt(python, n=5000, n_trials=10, levels=(0,)):
     """Y has 5% of its rows replaced by shirts."""
     aside, images, labels = datasets.split("fashion")
     pixels, rng = images.reshape(-1, 784), np.random.default_rng(0)
@@ -164,7 +164,7 @@ def against_ctt(python, n=5000, n_trials=10):
             times.append(time.perf_counter() - start)
         table.append([name, f"{np.median(times):.2f}", f"{np.mean(rejections):.2f}"])
     sigma = tests["Gaussian"].bandwidth_
-    for g in 0, 4:
+    for g in levels:
         peer = ask(python, "ctt", pixels=pixels, trials=trials, sigma=sigma, g=g)
         table.append(
             [

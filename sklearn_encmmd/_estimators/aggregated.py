@@ -62,7 +62,7 @@ class AggregatedMMDTest(BaseMMDTest):
         The shared encoder; None if no member needs one.
     n_features_in_ : int
         The number of values in a row.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `fit` saw any.
 
     Examples

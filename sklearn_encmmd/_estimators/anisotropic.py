@@ -75,12 +75,12 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         The reference points.
     bandwidth_ : float or ndarray
         σ, or each σ.
-    jacobians_ : ndarray of shape (n_references, n_latent, n_features_in_)
+    jacobians_ : ndarray of shape (n_references, n_latent, n_features)
         J(r) for each reference point, or with "local_pca" the map that replaces it,
         which acts on the codes if there is an encoder.
     n_features_in_ : int
         The number of values in a row.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `fit` saw any.
 
     See Also

@@ -65,7 +65,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
         σ, or each σ.
     n_features_in_ : int
         The number of values in a row.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `fit` saw any.
 
     See Also

@@ -68,7 +68,7 @@ class GaussianMMDTest(SingleKernelTest):
         σ, or each σ.
     n_features_in_ : int
         The number of values in a row.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `fit` saw any.
 
     Examples

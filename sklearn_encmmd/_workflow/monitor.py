@@ -110,7 +110,7 @@ class DriftMonitor(BaseEstimator):
         evidence in a run of rows.
     n_features_in_ : int
         The number of values in a row.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `fit` saw any.
 
     Examples
