@@ -11,8 +11,9 @@ import numpy as np
 
 import sklearn_encmmd as mmd
 
-from . import datasets, problems
+from . import datasets
 from .peers import add_peers_option, ask
+from .problems.images import blur, noise, upside_down
 from .report import publish
 
 RUN_LENGTH, WINDOW, AFTER, NULL_ROWS, N_STREAMS = 200, 20, 300, 1500, 30
@@ -20,9 +21,9 @@ CHANGES = {
     "only shirts": (1, 6),
     "30% shirts": (0.3, 6),
     "20% bags": (0.2, 8),
-    "noise on 25%": (0.25, problems.noise),
-    "blur on all": (1, problems.blur),
-    "50% upside down": (0.5, problems.upside_down),
+    "noise on 25%": (0.25, noise),
+    "blur on all": (1, blur),
+    "50% upside down": (0.5, upside_down),
 }
 
 

@@ -21,7 +21,8 @@ from sklearn_encmmd import (
 )
 
 from . import baselines, datasets
-from .problems import IMAGES, TABLES, Images
+from .problems.images import IMAGES, Images
+from .problems.tables import TABLES
 from .report import cached, is_cached, publish
 
 BLOCK = 20
