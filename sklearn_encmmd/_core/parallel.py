@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -29,8 +30,8 @@ def spread(
     """Yield `function(*task)` for each task, in order. Exhaust or close the generator.
 
     Threads are the default, and `joblib.parallel_config` can choose another backend
-    unless the tasks need `shared_memory`. Work that is `brief` skips the threads,
-    since joblib polls them only every 10 ms.
+    unless the tasks need `shared_memory`. Work that is `brief` skips the threads, as
+    torch's own do it sooner.
     """
     hints = {"prefer": "threads", "require": "sharedmem" if shared_memory else None}
     backend, default_jobs = get_active_backend(**hints)
@@ -41,9 +42,15 @@ def spread(
     elif resources.n_jobs is None:
         n_jobs = default_jobs or backend.default_n_jobs
     results: Iterable[T]
-    with _share_cores(n_jobs if threads else 1):
+    with ExitStack() as stack:
         if n_jobs == 1:
             results = (function(*task) for task in tasks)
+        elif threads:
+            # joblib polls its threads every 10 ms, which is a tenth of many a test.
+            stack.enter_context(_share_cores(n_jobs))
+            executor = ThreadPoolExecutor(n_jobs)
+            stack.callback(executor.shutdown, cancel_futures=True)
+            results = executor.map(lambda task: function(*task), tasks)
         else:
             parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
             results = parallel(delayed(function)(*task) for task in tasks)
@@ -59,7 +66,7 @@ def return_as(**hints: Any) -> str:
 @contextmanager
 def _share_cores(n_jobs: int) -> Iterator[None]:
     """Divide torch's threads among `n_jobs` threads of ours, then give them back."""
-    if n_jobs == 1 or not _THREAD_COUNT.acquire(blocking=False):
+    if not _THREAD_COUNT.acquire(blocking=False):
         yield
         return
     before = torch.get_num_threads()
