@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_encmmd import Autoencoder, stack_samples, two_sample_test
 from sklearn_encmmd._core.images import ImageLayout
+from sklearn_encmmd._core.pool import Chunk
 
 from .oracles import make
 
@@ -94,6 +95,10 @@ def test_bad_members(params, message, data):
         ),
         ("rows", lambda Y: 1.15 * Y),
         ("correlations", lambda Y: np.c_[Y[:, :7], 0.8 * Y[:, 7] + 0.6 * Y[:, 0]]),
+        ("correlations", lambda Y: np.c_[Y[:, :7], Y[:, 7] + 0.6 * Y[:, 0] ** 2 - 0.6]),
+        ("means", lambda Y: Y + 0.25 * (-1) ** np.arange(8)),
+        ("shapes", lambda Y: Y + 0.1 * (Y**2 - 1)),
+        ("ties", lambda Y: np.where(np.abs(Y) < 0.05, 0, Y)),
         (
             "neighbourhoods",
             lambda Y: np.where(np.arange(len(Y))[:, None] % 8, Y, 1 + Y / 4),
@@ -103,6 +108,42 @@ def test_bad_members(params, message, data):
 def test_each_table_member_sees_its_kind_of_change(member, change, size, rng):
     X, Y = rng.normal(size=(2, size, 8))
     assert member in strongest(two_sample_test(X, change(Y), random_state=0))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_not_taken_for_ties(dtype, rng):
+    X, Y = torch.from_numpy(rng.normal(size=(2, 400, 50)))
+    members = two_sample_test(X, Y.to(dtype), random_state=0).members
+    assert {member.name: member.pvalue for member in members}["ties"] == 1
+
+
+def test_a_tight_relation_that_loosens_is_seen(rng):
+    X, Y = rng.normal(size=(2, 200, 12))
+    for rows, noise in (X, 0.1), (Y, 0.15):
+        rows[:, 0] = rows[:, 1:5].sum(axis=1) + noise * rows[:, 0]
+    assert strongest(two_sample_test(X, Y, random_state=0)) == ["correlations"]
+
+
+@pytest.mark.parametrize("kind", ["bits", "wide", "images"])
+def test_no_member_magnifies_the_rounding_of_a_batch(kind, digits, rng):
+    # A large pool is read sample by sample, so a batch's size goes with its label.
+    distinct = {
+        "bits": rng.integers(2, size=(3000, 12)).astype(float),
+        "wide": rng.normal(size=(5, 40)),
+        "images": digits[0][:6].astype(float),
+    }[kind]
+    rows = rng.choice(distinct, 4400)
+    test = make("aggregated").fit(rows[:100])
+    plan = test._plan(test._pool(test._samples([rows[:4200], rows[4200:]])))
+    flat = rows[:600].reshape(600, -1)
+    for statistic in plan.leaves():
+        whole, *parts = (
+            statistic.readout.rotate(statistic.features(Chunk(part.copy())))
+            for part in [flat, *np.split(flat[:60], [2, 5, 12, 27])]
+        )
+        error = statistic.readout((torch.cat(parts) - whole[:60]).double().square())
+        typical = statistic.readout(whole.double().square()).mean(0)
+        assert (error.mean(0) <= 1e-5 * typical).all(), statistic.names
 
 
 @pytest.mark.parametrize("flat", [False, True])

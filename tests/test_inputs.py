@@ -283,6 +283,12 @@ def test_duplicated_rows_warn_unless_grouped(rng):
     ).reject
 
 
+def test_rounding_in_one_sample_is_not_taken_for_copies(rng):
+    X, Y = rng.normal(size=(2, 200, 2))
+    Y[:60] = Y[:60].round()
+    assert two_sample_test(X, Y, random_state=0).reject
+
+
 @pytest.mark.parametrize(
     ("levels", "width", "shift"), [(2, 1, 0), (5, 3, 1), (2, 10, 0), (10, 1, 10)]
 )

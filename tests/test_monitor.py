@@ -108,6 +108,18 @@ def test_images_with_noise_and_the_column_that_moved(digits, rng):
     assert fitted.update(moved).alarm_score == "column c7"
 
 
+def test_the_image_score_that_raised_the_alarm_is_named(digits):
+    images = digits[0]
+    fitted = DriftMonitor(random_state=0).fit(images[:600])
+    assert fitted.update(images[600:700, ::-1, ::-1]).alarm_score.startswith(
+        ("edges, ", "encoder, ")
+    )
+    grey = np.tile(images[:700, :, :, None], 3)
+    fitted = DriftMonitor(random_state=0).fit(grey[:600])
+    assert len(fitted._names) == len(set(fitted._names)) == len(fitted._cells.edges)
+    assert "channel" in fitted.update(grey[600:] * [1, 1.01, 0.99]).alarm_score
+
+
 def test_a_pipeline_handles_categories(rng):
     def towns(n, p):
         return pd.DataFrame({"town": rng.choice(list("abc"), n, p=p)})

@@ -67,7 +67,9 @@ def test_round_trip_in_the_current_format(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(stored.FIXTURES.glob("*/*.npz")), ids=lambda p: p.stem
+    "path",
+    sorted(stored.FIXTURES.glob("*/*.npz")),
+    ids=lambda p: f"{p.parent.name}/{p.stem}",
 )
 def test_files_of_every_version_still_load(path):
     name = path.stem.replace("-", " ")
@@ -78,7 +80,9 @@ def test_files_of_every_version_still_load(path):
 
 
 def test_the_fixtures_cover_every_class_of_ours():
-    used = {entry[0] for path in CURRENT.glob("*.npz") for entry in schema(path)}
+    used = {
+        entry[0] for path in stored.FIXTURES.glob("*/*.npz") for entry in schema(path)
+    }
     assert {name for name, cls in CLASSES.items() if "encmmd" in cls.__module__} <= used
 
 

@@ -56,7 +56,8 @@ def full_precision(device: torch.device) -> Iterator[None]:
         owners = [backends.cuda.matmul, backends.cudnn] if device.type == "cuda" else []
         name, wanted, harmless = "allow_tf32", False, (False,)  # type: ignore[assignment]
     with ExitStack() as stack:
-        stack.enter_context(torch.autocast(device.type, enabled=False))
+        if torch.is_autocast_enabled(device.type):
+            stack.enter_context(torch.autocast(device.type, enabled=False))
         for owner in owners:
             if (before := getattr(owner, name)) not in harmless:
                 stack.callback(setattr, owner, name, before)

@@ -1,5 +1,6 @@
 """Encoders, as the kernels see them: flat rows in, codes and Jacobians out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -37,6 +38,8 @@ class Encoder:
 
 def require_finite(values: Tensor, chunk: Chunk, what: str) -> None:
     """Name the first row of `chunk` for which the encoder gave NaN or inf."""
+    if math.isfinite(values.sum()):  # far quicker than looking at each value
+        return
     bad = ~values.flatten(1).isfinite().all(1)
     if bad.any():
         raise ValueError(

@@ -63,9 +63,7 @@ class Cells:
             gaps = np.flatnonzero(np.diff(padded) > margin)
             places = np.searchsorted(gaps, shares * len(values)).clip(max=len(gaps) - 1)
             low, high = padded[gaps[places]], padded[gaps[places] + 1]
-            own[:] = low + 0.382 * (
-                high - low
-            )  # not the midpoint, which can be a value
+            own[:] = low + 0.382 * (high - low)  # the midpoint can be a value
         return cls(edges)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:

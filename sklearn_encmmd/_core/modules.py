@@ -50,7 +50,8 @@ def on_device(module: nn.Module, device: torch.device) -> Any:
         return module
     copies = _COPIES.setdefault(module, {})
     if device not in copies:
-        copies[device] = copy_module(module).to(device)
+        with torch.inference_mode(False):  # Jacobians may be asked of it later
+            copies[device] = copy_module(module).to(device)
     return copies[device]
 
 

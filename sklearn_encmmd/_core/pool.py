@@ -77,6 +77,15 @@ class Pool:
     def __len__(self) -> int:
         return int(self.starts[-1])
 
+    @property
+    def slack(self) -> float:
+        """How far apart computed values of order one must be to count as different.
+
+        Rounding depends on a batch's size. A large pool is read sample by sample, so
+        whatever magnifies rounding, as ranking tied values does, could see the labels.
+        """
+        return 0.0 if self.whole else 1e-4
+
     @cached_property
     def labels(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.sizes), dtype=np.int16), self.sizes)

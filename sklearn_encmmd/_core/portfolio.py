@@ -2,10 +2,11 @@
 
 Each member covers a kind of change that the others miss, and costs them some power. A
 weight is the member's share of alpha: the broad ones, which must stay close to a plain
-Gaussian test on a plain shift, get the most.
+Gaussian test on a plain shift, get the most. A narrow one needs little, as the change that
+it is made for gives it overwhelming evidence.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -19,14 +20,16 @@ from .kernels.euclidean import EuclideanKernel
 from .pool import Chunk, Pool
 from .statistics.features import FeatureMap, FeatureStatistic
 from .statistics.gaussian import gaussian_statistics
-from .statistics.readouts import ridge, standardised_max
-from .views.columns import Components, NormalScores, Standardised, products, shapes
-from .views.neighbours import Diffusion, Isolation, to_landmarks
-from .views.pictures import Edges, ImageView, Summaries
+from .statistics.readouts import Readout, ridge, standardised_max
+from .views.columns import Components, Joined, Level, NormalScores, Standardised
+from .views.neighbours import Diffusion, Isolation, n_nodes, to_landmarks
+from .views.pictures import ImageView, Summaries, edge_components
+from .views.polynomials import Shapes, curves, products, spreads
 
 Members = dict[str, tuple[Plan, float]]
 
 _LANDMARKS = 128
+_MAX_AXES = 64
 _MAX_PAIRED_COLUMNS = 32
 
 
@@ -35,26 +38,40 @@ def table_members(pool: Pool, encoder: Encoder | None) -> Members:
     pilot = pool.pilot
     standard = Standardised.learn(pilot)
     scores = NormalScores.learn(Encoder(), pilot)
-    graph = to_landmarks(encoder or standard, pool)
-    rows = NormalScores.learn(Joined([Level(scores), Isolation(graph)]), pilot)
+    axes = Components.learn(standard, pilot, _MAX_AXES)
+    graph = to_landmarks(encoder or standard, pilot, n_nodes(pool))
+    rows = NormalScores.learn(
+        Joined([Level(scores), Isolation(graph)]), pilot, pool.slack
+    )
+    shape = Shapes(scores)
     members = {
-        "ranks": (_gaussian(scores, pool, multiscale=False), 4.0),
+        "ranks": (_gaussian(scores, pool, multiscale=False), 6.0),
         "gaussian": (_gaussian(standard, pool), 2.5),
-        "columns": (
-            _scan(pool, location=scores.codes, shape=partial(shapes, scores)),
-            1.5,
-        ),
-        "rows": (_scan(pool, rows=partial(_level_and_density, rows)), 2.0),
-        "neighbourhoods": (_scan(pool, walks=Diffusion.learn(graph, pilot)), 1.0),
+        "means": (_whitened(pool, axes=axes.codes), 1.5),
+        "columns": (_scan(pool, location=scores.codes, shape=shape.codes), 1.5),
+        "rows": (_scan(pool, rows=partial(_level_and_density, rows)), 1.5),
+        "neighbourhoods": (_scan(pool, walks=Diffusion.learn(graph, pool)), 1.0),
+        "shapes": (_scan(pool, shared=shape.shared), 0.5),
+        "ties": (_scan(pool, ties=scores.ties), 0.25),
     }
     if pilot.rows.shape[1] > 1:
-        paired: Encoder = scores
-        if pilot.rows.shape[1] > _MAX_PAIRED_COLUMNS:
-            paired = Components.learn(scores, pilot, _MAX_PAIRED_COLUMNS)
-        members["correlations"] = _scan(pool, pairs=partial(products, paired)), 0.5
+        members["correlations"] = _correlations(pool, scores, axes), 1.25
     if encoder is not None:
-        members["codes"] = _gaussian(encoder, pool), 4.0
+        members["codes"] = _gaussian(encoder, pool), 6.0
     return members
+
+
+def _correlations(pool: Pool, scores: Encoder, axes: Components) -> Plan:
+    paired = scores
+    if pool.pilot.rows.shape[1] > _MAX_PAIRED_COLUMNS:
+        leading = Components.learn(scores, pool.pilot, _MAX_PAIRED_COLUMNS)
+        paired = leading.whitened(pool.pilot)
+    return _scan(
+        pool,
+        pairs=partial(products, paired),
+        curves=partial(curves, paired),
+        axes=partial(spreads, axes.whitened(pool.pilot)),
+    )
 
 
 def image_members(
@@ -63,13 +80,13 @@ def image_members(
     """Members for images. `error` is the encoder's reconstruction error, if it has one."""
     pilot = pool.pilot
     pixels = ImageView.learn(layout, pilot)
-    edges = Components.learn(Edges.learn(layout, pilot), pilot, 30)
+    edges = edge_components(layout, pilot)
     measures = Joined([Summaries.learn(layout, pilot), *filter(None, [error])])
-    summaries = NormalScores.learn(measures, pilot)
-    scans = _scan(pool, location=summaries.codes, shape=partial(shapes, summaries))
-    together = FeatureStatistic.learn("together", summaries.codes, pilot, ridge)
+    summaries = NormalScores.learn(measures, pilot, pool.slack)
+    scans = _scan(pool, location=summaries.codes, shape=Shapes(summaries).codes)
+    together = _whitened(pool, together=summaries.codes)
     walks = {
-        name: Diffusion.learn(to_landmarks(view, pool), pilot)
+        name: Diffusion.learn(to_landmarks(view, pilot, n_nodes(pool)), pool)
         for name, view in {"edges": edges, "codes": encoder}.items()
     }
     return {
@@ -77,7 +94,7 @@ def image_members(
         "codes": (_gaussian(encoder, pool), 1.5),
         "edges": (_gaussian(edges, pool), 1.5),
         "neighbourhoods": (_scan(pool, **walks), 3.0),
-        "summaries": (Plan([together, *scans.statistics]), 2.0),
+        "summaries": (Plan([*together.statistics, *scans.statistics]), 2.0),
         "pixels": (_scan(pool, pixels=partial(_thumbnail, pixels)), 0.5),
     }
 
@@ -94,34 +111,19 @@ def _gaussian(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
     return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=n_landmarks))
 
 
-def _scan(pool: Pool, **feature_maps: FeatureMap) -> Plan:
-    """Look for the one feature of each map that differs most."""
+def _features(
+    readout: Callable[[Tensor], Readout], pool: Pool, **feature_maps: FeatureMap
+) -> Plan:
     return Plan(
         [
-            FeatureStatistic.learn(name, feature_map, pool.pilot, standardised_max)
+            FeatureStatistic.learn(name, feature_map, pool.pilot, readout)
             for name, feature_map in feature_maps.items()
         ]
     )
 
 
-@dataclass(eq=False)
-class Joined(Encoder):
-    """Several views side by side."""
-
-    views: list[Encoder]
-
-    def _encode(self, chunk: Chunk) -> Tensor:
-        return torch.cat([view.codes(chunk) for view in self.views], 1)
-
-
-@dataclass(eq=False)
-class Level(Encoder):
-    """The mean of a row's scores, which moves when all columns drift the same way."""
-
-    scores: Encoder
-
-    def _encode(self, chunk: Chunk) -> Tensor:
-        return self.scores.codes(chunk).mean(1, keepdim=True)
+_scan = partial(_features, standardised_max)  # the one feature that differs most
+_whitened = partial(_features, ridge)  # all of them, as in Hotelling's test
 
 
 def _level_and_density(rows: Encoder, chunk: Chunk) -> Tensor:

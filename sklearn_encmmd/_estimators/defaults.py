@@ -10,9 +10,9 @@ from sklearn.frozen import FrozenEstimator
 from .._core import portfolio
 from .._core.encoders import Encoder, NoJacobiansError
 from .._core.images import ImageLayout
-from .._core.pool import Chunk, Pool
+from .._core.pool import Pool
 from .._core.views.columns import Standardised
-from .._core.views.pictures import ReconstructionError, Summaries
+from .._core.views.pictures import ReconstructionError
 from .anisotropic import AnisotropicMMDTest
 from .autoencoder import Autoencoder
 from .base import BaseMMDTest
@@ -23,7 +23,6 @@ _TRAINING_ROWS = 5000
 _EPOCHS = 8
 _MAX_JACOBIAN_VALUES = 2**16
 _MIN_SIDE = 4
-_MAX_WATCHED_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -92,26 +91,11 @@ class DefaultMembers:
                 pool, self.encoder.core if self.encoder else None
             )
         return portfolio.image_members(
-            pool, self.layout, self.encoder.core, self._error()
+            pool, self.layout, self.encoder.core, self.error()
         )
 
-    def descriptors(
-        self, chunk: Chunk, columns: list[Any] | None
-    ) -> tuple[Encoder, list[str]]:
-        """Return scores of single rows that the kernels would miss, with their names."""
-        if self.layout is not None:
-            summaries, error = Summaries.learn(self.layout, chunk), self._error()
-            count = summaries.codes(chunk).shape[1]
-            names = [f"summary {i}" for i in range(count)] + [
-                "reconstruction error"
-            ] * bool(error)
-            return portfolio.Joined([summaries, *filter(None, [error])]), names
-        standard, width = Standardised.learn(chunk), chunk.rows.shape[1]
-        if width > _MAX_WATCHED_COLUMNS:
-            return portfolio.Level(standard), ["mean of the columns"]
-        return standard, [f"column {name}" for name in columns or range(width)]
-
-    def _error(self) -> Encoder | None:
+    def error(self) -> Encoder | None:
+        """Return the reconstruction error, if the encoder is an autoencoder."""
         assert self.encoder is not None
         public = self.encoder.public
         trained = public.estimator if isinstance(public, FrozenEstimator) else public

@@ -70,7 +70,9 @@ def warn_if_duplicated(pool: Pool) -> None:
     if repeated < max(4, 0.8 * np.sum(totals > 1)):
         return
     chances = ((counts.sum(0) / len(rows)) ** totals[confined, None]).sum(1)
-    if chances.prod() < 1e-4 and not _is_lattice(rows[first]):
+    # Where only some rows were rounded, it is the repeated ones that lie on a grid.
+    distinct = rows[first], rows[first[confined]]
+    if chances.prod() < 1e-4 and not any(map(_is_lattice, distinct)):
         warn(
             f"At least {repeated} rows have exact duplicates within their own sample, "
             "and hardly any across samples. Copies are not independent, and make the "

@@ -34,9 +34,7 @@ class Table:
     """Frames stacked, with dates as seconds and categories as their rank by name."""
 
     cells: np.ndarray  # NaN where missing
-    categories: list[
-        np.ndarray | None
-    ]  # for each column, its sorted names if it has any
+    categories: list[np.ndarray | None]  # each column's sorted names, if it has any
 
     @classmethod
     def stack(cls, values: Sequence[Any], strict: bool = True) -> "Table":

@@ -19,7 +19,7 @@ from .graph import Reader, Writer
 from .networks import ArchitectureError
 
 FORMAT = "sklearn_encmmd"
-VERSION = 1
+VERSION = 2  # version 1 is the same, with fewer classes
 
 
 def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:

@@ -23,10 +23,9 @@ from .._core.kernels.euclidean import EuclideanKernel, Frame
 from .._core.kernels.jacobian import JacobianKernel
 from .._core.martingale import Cells, History, Martingale
 from .._core.modules import ModuleEncoder
-from .._core.portfolio import Joined, Level
 from .._core.statistics.references import Distances
-from .._core.views.columns import Standardised
-from .._core.views.pictures import ReconstructionError, Summaries
+from .._core.views.columns import Components, Joined, Level, Standardised
+from .._core.views.pictures import Edges, ReconstructionError, Summaries
 from .._core.views.scores import KernelScores
 from .._estimators.aggregated import AggregatedMMDTest
 from .._estimators.anisotropic import AnisotropicMMDTest
@@ -46,7 +45,9 @@ CLASSES: dict[str, type] = {
         *(DefaultMembers, Fitted, Transform, Scale, Fingerprints, ImageLayout),
         *(Encoder, FunctionEncoder, ModuleEncoder),
         *(Distances, EuclideanKernel, JacobianKernel, Frame),
-        *(Standardised, Summaries, ReconstructionError, Joined, Level, KernelScores),
+        *(Standardised, Summaries, ReconstructionError, Level, KernelScores),
+        Joined,  # only in version 1
+        *(Components, Edges),  # since version 2
         *(Cells, History, Martingale, Stream),
         *(FrozenEstimator, Pipeline, PCA, TruncatedSVD),
         *(MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler),

@@ -12,11 +12,10 @@ from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.device import full_precision
-from .._core.encoders import Encoder
 from .._core.martingale import Cells, History, Martingale
 from .._core.pool import Chunk
 from .._core.sample import Sample
-from .._core.views.scores import KernelScores
+from .._core.seeds import Seed
 from .._estimators import leakage
 from .._estimators.aggregated import AggregatedMMDTest
 from .._estimators.fitting import all_or_nothing, seed_unseeded
@@ -24,6 +23,7 @@ from .._input import containers, frames
 from .._input.arrays import as_sample, require_row_shape
 from .._input.parameters import RandomStateLike, check_between, make_seed
 from .anatomy import Anatomy
+from .watching import watched_views
 
 _MAX_KERNEL_ROWS = 2048
 _MAX_CALIBRATION_ROWS = 50_000
@@ -182,7 +182,9 @@ class DriftMonitor(BaseEstimator):
                 seed_unseeded(test, seed).fit(kernel_rows)
             self.test_, anatomy = test, Anatomy.of(test)
             self._refuse_leaks(anatomy, rows, frozen)
-            self._learn_scores(anatomy.test, self._sample(kernel_rows, "baseline"))
+            self._learn_scores(
+                anatomy.test, self._sample(kernel_rows, "baseline"), seed
+            )
             calibration = self._sample(calibration_rows, "baseline")
             self._start = Martingale.start(self._cells(self._scores(calibration)))
             self._ties = seed.integer("ties")
@@ -283,24 +285,14 @@ class DriftMonitor(BaseEstimator):
                 "or unfreeze it for the monitor to fit."
             )
 
-    def _learn_scores(self, test: Any, sample: Sample) -> None:
-        chunk = Chunk(sample.read(), test._resources().device)
-        self._views: list[Encoder] = []
-        self._names: list[str] = []
+    def _learn_scores(self, test: Any, sample: Sample, seed: Seed) -> None:
+        rows = sample.read(seed.rng("scores").permutation(len(sample)))
+        chunk = Chunk(rows, test._resources().device)
+        columns = self._columns if test is self.test_ else None
         with full_precision(chunk.device):
-            names = {
-                id(t): name for name, t in getattr(test, "named_tests_", {}).items()
-            }
-            for member in test._kernel_tests():
-                view = KernelScores.learn(member._distances, chunk)
-                self._views.append(view)
-                prefix = f"{names[id(member)]}, " if id(member) in names else ""
-                self._names += [prefix + name for name in view.names]
-            if defaults := getattr(test, "_defaults", None):
-                columns = self._columns if test is self.test_ else None
-                descriptors, labels = defaults.descriptors(chunk, columns)
-                self._views.append(descriptors)
-                self._names += labels
+            views = list(watched_views(test, chunk, columns))
+        self._views = [view for view, _ in views]
+        self._names = [name for _, names in views for name in names]
         self._cells = Cells.learn(self._scores(sample))
 
     def _sample(self, rows: Any, name: str) -> Sample:
@@ -319,13 +311,12 @@ class DriftMonitor(BaseEstimator):
 
     def _scores(self, sample: Sample) -> np.ndarray:
         device = Anatomy.of(self.test_).test._resources().device
-        with full_precision(device):
+        with full_precision(device), torch.inference_mode():
             chunks = (Chunk.read(sample, index, device) for index in sample.slices())
             parts = [
-                torch.cat([view.codes(c).double() for view in self._views], 1)
-                for c in chunks
+                torch.cat([view.codes(c) for view in self._views], 1) for c in chunks
             ]
-        return torch.cat(parts).cpu().numpy()
+        return np.concatenate([part.cpu().numpy() for part in parts], dtype=float)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -48,7 +49,7 @@ class Kernel(Protocol):
         """Return (n, R) squared distances, accurate next to `resolution` squared."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class EuclideanKernel:
     """‖z − r‖², for codes z and the codes r of the reference points."""
 
@@ -65,10 +66,19 @@ class EuclideanKernel:
         return self.frame.unit
 
     def __call__(self, codes: Tensor, resolution: float) -> Tensor:
-        dtype = dtype_for(self.points, resolution)
-        return squared_distances(
-            self.frame(codes, dtype), self.points.to(codes.device, dtype)
-        )
+        prepared, key = _PREPARED.setdefault(self, {}), (codes.device, resolution)
+        if key not in prepared:
+            points = self.points.to(codes.device, dtype_for(self.points, resolution))
+            prepared[key] = points, points.square().sum(1)
+        points, norms = prepared[key]
+        return squared_distances(self.frame(codes, points.dtype), points, norms)
+
+
+# Casting the points costs several times a single row's distances. The casts are kept out
+# of the kernel, so that using an estimator does not change what is pickled or saved.
+_PREPARED: WeakKeyDictionary[
+    EuclideanKernel, dict[tuple[torch.device, float], tuple[Tensor, Tensor]]
+] = WeakKeyDictionary()
 
 
 def dtype_for(points: Tensor, resolution: float) -> torch.dtype:
@@ -77,7 +87,8 @@ def dtype_for(points: Tensor, resolution: float) -> torch.dtype:
     return torch.float32 if radius < 16 * resolution else torch.float64
 
 
-def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Return ‖aᵢ − bⱼ‖² for rows that are already near the origin."""
-    squares = torch.addmm(b.square().sum(1), a, b.T, alpha=-2)
+def squared_distances(a: Tensor, b: Tensor, norms: Tensor | None = None) -> Tensor:
+    """Return ‖aᵢ − bⱼ‖² for rows near the origin. `norms` is ‖bⱼ‖², if it is known."""
+    norms = b.square().sum(1) if norms is None else norms
+    squares = torch.addmm(norms, a, b.T, alpha=-2)
     return squares.add_(a.square().sum(1, keepdim=True)).clamp_min_(0)

@@ -1,6 +1,7 @@
 """Views of a table's columns that ignore their units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -42,22 +43,40 @@ class NormalScores(Encoder):
     source: Encoder
     ordered: Tensor  # (columns, pilot rows)
     scores: Tensor  # for twice the mid-rank
+    slack: float  # values this close are tied
 
     @classmethod
-    def learn(cls, source: Encoder, pilot: Chunk) -> "NormalScores":
+    def learn(cls, source: Encoder, pilot: Chunk, slack: float = 0.0) -> "NormalScores":
         ordered = source.codes(pilot).T.sort().values.contiguous()
         count = ordered.shape[1]
         shares = (torch.arange(2 * count + 1, device=ordered.device) + 1) / (
             2 * count + 2
         )
-        return cls(source, ordered, torch.special.ndtri(shares).float())
+        return cls(source, ordered, torch.special.ndtri(shares).float(), slack)
+
+    def ties(self, chunk: Chunk) -> Tensor:
+        """Flag the values that the pilot often repeats, and add each row's share of them.
+
+        Imputing or clipping makes such values. Storing numbers in 16 bits does not.
+        """
+        below, up_to = self._counts(chunk)
+        tied = (up_to - below >= max(8, self.ordered.shape[1] // 100)).T.float()
+        return torch.cat([tied, tied.mean(1, keepdim=True)], 1)
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
-        slack = values.abs() * _SAME
-        ranks = torch.searchsorted(self.ordered, values - slack)
-        ranks += torch.searchsorted(self.ordered, values + slack, right=True)
-        return self.scores[ranks.T.contiguous()]
+        below, up_to = self._counts(chunk)
+        return self.scores[(below + up_to).T.contiguous()]
+
+    def _counts(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
+        """Count the pilot's values below each value, and those up to it."""
+
+        def count() -> tuple[Tensor, Tensor]:
+            values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
+            slack = values.abs().mul_(_SAME + self.slack).add_(self.slack)
+            search = partial(torch.searchsorted, self.ordered, out_int32=True)
+            return search(values - slack), search(values + slack, right=True)
+
+        return chunk.once((self, "counts"), count)
 
 
 @dataclass(eq=False)
@@ -72,24 +91,34 @@ class Components(Encoder):
     def learn(cls, source: Encoder, pilot: Chunk, count: int) -> "Components":
         codes = source.codes(pilot)
         mean = codes.mean(0)
-        return cls(source, mean, leading_axes(codes - mean, count))
+        return cls(source, mean.cpu(), leading_axes(codes - mean, count).cpu())
+
+    def whitened(self, pilot: Chunk) -> "Components":
+        """Scale each component to unit variance; one that is only rounding, to 0."""
+        spreads = self.codes(pilot).square().mean(0).sqrt().cpu()
+        gains = torch.where(spreads > 3e-3 * spreads.max(), 1 / spreads, 0.0)
+        return replace(self, axes=self.axes * gains)
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        return (self.source.codes(chunk) - self.mean) @ self.axes
+        centred = self.source.codes(chunk) - self.mean.to(chunk.device)
+        return centred @ self.axes.to(chunk.device)
 
 
-def shapes(scores: Encoder, chunk: Chunk) -> Tensor:
-    """Features of normal scores that respond to spread, skew and weight of tails."""
-    normal = scores.codes(chunk)
-    uniform = torch.erf(normal * 0.5**0.5)
-    square = uniform.square()
-    # Legendre polynomials, as in Neyman's smooth test.
-    legendre = [uniform * (5 * square - 3), square * (35 * square - 30)]
-    return torch.cat([normal.square(), *legendre], 1)
+@dataclass(eq=False)
+class Joined(Encoder):
+    """Several views side by side."""
+
+    views: list[Encoder]
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return torch.cat([view.codes(chunk) for view in self.views], 1)
 
 
-def products(scores: Encoder, chunk: Chunk) -> Tensor:
-    """The product of each pair of columns, which responds to their correlation."""
-    codes = scores.codes(chunk)
-    parts = [codes[:, i, None] * codes[:, i + 1 :] for i in range(codes.shape[1] - 1)]
-    return torch.cat(parts, 1)
+@dataclass(eq=False)
+class Level(Encoder):
+    """The mean of a row's scores, which moves when all columns drift the same way."""
+
+    scores: Encoder
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return self.scores.codes(chunk).mean(1, keepdim=True)

@@ -16,10 +16,13 @@ _STEPS = (3, 6)
 _LANDMARKS = 512  # of a pool too large to be a graph itself
 
 
-def to_landmarks(view: Encoder, pool: Pool) -> Distances:
+def n_nodes(pool: Pool) -> int:
+    return len(pool) if pool.whole else _LANDMARKS
+
+
+def to_landmarks(view: Encoder, pilot: Chunk, count: int) -> Distances:
     """Return squared distances to the first rows of the pilot, the graph's nodes."""
-    codes = view.codes(pool.pilot)
-    kernel = EuclideanKernel.at(codes if pool.whole else codes[:_LANDMARKS])
+    kernel = EuclideanKernel.at(view.codes(pilot)[:count])
     return Distances(view, kernel, resolution=0.5)
 
 
@@ -33,30 +36,34 @@ class Diffusion:
 
     distances: Distances
     chances: Tensor  # (nodes, steps × anchors)
+    slack: float
 
     @classmethod
-    def learn(cls, distances: Distances, pilot: Chunk) -> "Diffusion":
-        squares = distances(pilot)
-        n_nodes = squares.shape[1]
-        count = min(_NEIGHBOURS, n_nodes - 1)
+    def learn(cls, distances: Distances, pool: Pool) -> "Diffusion":
+        squares = distances(pool.pilot)
+        size = squares.shape[1]
+        count = min(_NEIGHBOURS, size - 1)
         # The nearest of all is the node itself.
-        ends = squares[:n_nodes].topk(count + 1, largest=False).indices[:, 1:].flatten()
-        starts = torch.arange(n_nodes, device=ends.device).repeat_interleave(count)
+        ends = squares[:size].topk(count + 1, largest=False).indices[:, 1:].flatten()
+        starts = torch.arange(size, device=ends.device).repeat_interleave(count)
         sources, order = torch.cat([starts, ends]).sort(stable=True)
         targets = torch.cat([ends, starts])[order]
         offsets = torch.searchsorted(sources, starts[::count].contiguous())
 
-        anchors = min(_ANCHORS, n_nodes)
-        chances = torch.eye(n_nodes, anchors, dtype=torch.float32, device=ends.device)
+        anchors = min(_ANCHORS, size)
+        chances = torch.eye(size, anchors, dtype=torch.float32, device=ends.device)
         kept = []
         for step in range(1, max(_STEPS) + 1):
             chances = torch.nn.functional.embedding_bag(targets, chances, offsets)
             if step in _STEPS:
                 kept.append(chances)
-        return cls(distances, torch.cat(kept, 1))
+        return cls(distances, torch.cat(kept, 1), pool.slack)
 
     def __call__(self, chunk: Chunk) -> Tensor:
-        return self.chances[self.distances(chunk).min(1).indices]
+        squares = self.distances(chunk)
+        # Of the nodes that are equally near, this finds the first.
+        floor = squares.amin(1, keepdim=True) * (1 + self.slack) + self.slack
+        return self.chances[squares.maximum(floor).min(1).indices]
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,26 @@ from ..images import ImageLayout
 from ..modules import on_device
 from ..networks import ScaledEncoder
 from ..pool import Chunk
+from .columns import Components
 
 _TINY = 1e-6
 _DIRECTIONS = 8
 _CELLS = 6
 _MAX_SIDE = 32
+_SUMMARIES = (
+    *("darkest pixel", "brightest pixel", "brightness", "contrast"),
+    *("share of black", "share of white", "mid-tones", "shadows"),
+    *("sharpness", "fine detail", "horizontal detail", "vertical detail", "roughness"),
+    *("evenness of detail", "grain", "direction of edges", "slant of edges"),
+    *(
+        "vertical position",
+        "horizontal position",
+        "height",
+        "width",
+        "tilt",
+        "asymmetry",
+    ),
+)
 
 
 @dataclass(eq=False)
@@ -27,7 +43,7 @@ class ImageView(Encoder):
     span: float
 
     @classmethod
-    def learn(cls, layout: ImageLayout, pilot: Chunk) -> "ImageView":
+    def learn(cls, layout: ImageLayout, pilot: Chunk) -> Self:
         # Medians, as one faulty image must not flatten all the others.
         rows = torch.from_numpy(pilot.rows[:256])
         low = float(rows.amin(1).median())
@@ -67,6 +83,11 @@ class Edges(ImageView):
         return nn.functional.normalize(cells.flatten(1).sqrt_())
 
 
+def edge_components(layout: ImageLayout, pilot: Chunk) -> Encoder:
+    """Return the edges in few enough dimensions for neighbours to be alike."""
+    return Components.learn(Edges.learn(layout, pilot), pilot, 30)
+
+
 def _windows(side: int, like: Tensor) -> Tensor:
     """Return overlapping Gaussian weights, shape (side, cells)."""
     cells = min(_CELLS, side)
@@ -78,13 +99,25 @@ def _windows(side: int, like: Tensor) -> Tensor:
 class Summaries(ImageView):
     """About two dozen numbers on tone, texture and geometry: how the image was made."""
 
+    @property
+    def names(self) -> list[str]:
+        channels = range(self.layout.channels) if self._has_colour else ()
+        tints = [
+            f"{what} of channel {i}" for what in ("tint", "contrast") for i in channels
+        ]
+        return [*_SUMMARIES, *tints]
+
+    @property
+    def _has_colour(self) -> bool:
+        return 1 < self.layout.channels <= 4
+
     def describe(self, images: Tensor) -> Tensor:
         grey = images.mean(1)
         low, high = grey.amin((1, 2), keepdim=True), grey.amax((1, 2), keepdim=True)
         unit = (grey - low) / (high - low + _TINY)
         measures = [low.flatten(), high.flatten(), _mean(grey), grey.std((1, 2))]
         measures += [*_tone(unit), *_texture(unit), *_geometry(unit)]
-        if 1 < images.shape[1] <= 4:
+        if self._has_colour:
             tints = images - grey[:, None]
             measures += [*tints.mean((2, 3)).T, *tints.std((2, 3)).T]
         return torch.stack(measures, 1)
