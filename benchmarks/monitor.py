@@ -16,7 +16,8 @@ from .peers import add_peers_option, ask
 from .problems.images import blur, noise, upside_down
 from .report import publish
 
-RUN_LENGTH, WINDOW, AFTER, NULL_ROWS, N_STREAMS = 200, 20, 300, 1500, 30
+RUN_LENGTH, WINDOW, AFTER, NULL_ROWS, N_STREAMS = 200, 20, 300, 1500, 100
+BATCH_SIZES = (1, 32, 500)
 CHANGES = {
     "only shirts": (1, 6),
     "30% shirts": (0.3, 6),
@@ -109,14 +110,17 @@ def main():
         name: np.array([alarm or np.inf for alarm in found])
         for name, found in zip(streams, peer["alarms"], strict=True)
     }
-    columns = {"alibi-detect": [*column(theirs), f"{peer['rows_a_second']:,.0f}", ""]}
+    columns = {
+        "alibi-detect": [*column(theirs), f"{peer['rows_a_second']:,.0f}", "", ""]
+    }
     for name, test in {"default": None, "Gaussian": mmd.GaussianMMDTest()}.items():
         monitor = mmd.DriftMonitor(
             test, average_run_length=RUN_LENGTH, random_state=0
         ).fit(baseline)
         paths = evidence_paths(monitor, streams)
         speeds = [
-            rows_a_second(monitor, streams["no change"][0], size) for size in (1, 500)
+            rows_a_second(monitor, streams["no change"][0], size)
+            for size in BATCH_SIZES
         ]
         # Ours is a lower bound, so also find the setting that gives the peer's run length.
         wanted = run_length(theirs["no change"])
@@ -134,8 +138,7 @@ def main():
     names = [
         "measured run length",
         *(f"delay, {name}" for name in CHANGES),
-        "rows a second, one by one",
-        "rows a second, 500 at once",
+        *(f"rows a second, {size} at once" for size in BATCH_SIZES),
     ]
     publish(
         "monitor",

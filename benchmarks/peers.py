@@ -11,13 +11,14 @@ import time
 
 import numpy as np
 import torch
+from torch import nn
 
 
-def add_peers_option(parser):
+def add_peers_option(parser, required=True):
     parser.add_argument(
         "--peers",
         metavar="PYTHON",
-        required=True,
+        required=required,
         help="the Python of an environment with alibi-detect, torchdrift and goodpoints",
     )
 
@@ -43,6 +44,31 @@ def alibi(X, Y, n_permutations, sigma=None):
     )
     statistic = float(detector.predict(Y)["data"]["distance"])
     return {"seconds": time.perf_counter() - start, "statistic": statistic}
+
+
+def alibi_pvalues(samples):
+    """The p-values of MMDDrift and of LearnedKernelDrift, for each pair of samples."""
+    from alibi_detect.cd import LearnedKernelDrift, MMDDrift
+    from alibi_detect.utils.pytorch import DeepKernel
+
+    def network(shape):
+        if len(shape) == 1:
+            return nn.Sequential(nn.Linear(*shape, 64), nn.ReLU(), nn.Linear(64, 16))
+        layers = [nn.Unflatten(1, (1, -1))]
+        for before, after in (1, 8), (8, 16), (16, 32):
+            layers += [nn.Conv2d(before, after, 4, 2), nn.ReLU()]
+        return nn.Sequential(*layers, nn.Flatten())
+
+    torch.manual_seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    pvalues, options = [], {"backend": "pytorch", "device": "cpu"}
+    for X, Y in samples:
+        kernel = DeepKernel(network(X.shape[1:]), eps=0.01)
+        learned = LearnedKernelDrift(X, kernel, epochs=10, **options)
+        plain = MMDDrift(X.reshape(len(X), -1), **options)
+        results = plain.predict(Y.reshape(len(Y), -1)), learned.predict(Y)
+        pvalues.append([float(result["data"]["p_val"]) for result in results])
+    return pvalues
 
 
 def torchdrift(X, Y, n_permutations, sigma):

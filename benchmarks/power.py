@@ -21,17 +21,18 @@ from sklearn_encmmd import (
 )
 
 from . import baselines, datasets
+from .peers import add_peers_option, ask
 from .problems.images import IMAGES, Images
 from .problems.tables import TABLES
-from .report import cached, is_cached, publish
+from .report import cached, publish
 
 BLOCK = 20
 # Blocks in a cell: for tables, for images, and where every trial trains a network.
 BLOCKS = {
     "suite": (10, 10, 3),
-    "held out": (2, 1, 1),
+    "held out": (10, 5, 3),
     "tuning": (3, 2, 1),
-    "level": (1, 1, 1),
+    "level": (3, 5, 3),
 }
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
@@ -60,39 +61,29 @@ def methods(problem):
 
 
 def n_blocks(problem, method, null, scale):
-    kind = (
-        2 if method in ("pool only", "classifier") else int(isinstance(problem, Images))
+    part = "level" if null else problem.part
+    slow = method in ("pool only", "classifier", *THESIS)
+    return max(
+        1, round(scale * BLOCKS[part][2 if slow else isinstance(problem, Images)])
     )
-    blocks = 3 if method in THESIS else BLOCKS["level" if null else problem.part][kind]
-    saved = 0
-    while is_cached(block_name(problem, method, null, saved)):
-        saved += 1
-    return max(1, round(scale * blocks), saved)
 
 
 def block_name(problem, method, null, block):
     return f"power/{f'null {problem.twin}' if null else problem.name}/{method} {block}"
 
 
-def populations(problem, block):
+def run_trials(problem, test, null, block):
     rng = np.random.default_rng([zlib.crc32(problem.name.encode()), block])
-    return problem.draw(rng, 8 * problem.n)
+    X, Y = problem.draw(rng, 8 * problem.n)
+    options = {"sample_sizes": [problem.n], "n_trials": BLOCK, "random_state": block}
+    return power_curve(X, None if null else Y, test, **options).pvalues[0].tolist()
 
 
 def run_block(problem, method, null, block):
-    def compute():
-        X, Y = populations(problem, block)
-        curve = power_curve(
-            X,
-            None if null else Y,
-            methods(problem)[method],
-            sample_sizes=[problem.n],
-            n_trials=BLOCK,
-            random_state=block,
-        )
-        return curve.pvalues[0].tolist()
-
-    return cached(block_name(problem, method, null, block), compute)
+    return cached(
+        block_name(problem, method, null, block),
+        lambda: run_trials(problem, methods(problem)[method], null, block),
+    )
 
 
 def measure(cells, null, args):
@@ -155,9 +146,45 @@ def level_table(problems, args):
     publish("power-level", ["null twin", "rejections", "rate"], rows)
 
 
+def alibi_pvalues(problem, python):
+    """Run alibi-detect's two detectors on the draws that "pool only" has."""
+    draws = []
+
+    def record(X, Y):
+        draws.append([X, Y])
+        return 1
+
+    def compute():
+        for block in range(BLOCKS["suite"][2]):
+            run_trials(problem, record, False, block)
+        return ask(python, "alibi_pvalues", samples=np.float32(draws))
+
+    return np.array(cached(f"power/{problem.name}/alibi-detect", compute))
+
+
+def alibi_table(problems, args):
+    theirs = joblib.Parallel(args.n_jobs)(
+        joblib.delayed(alibi_pvalues)(problem, args.peers) for problem in problems
+    )
+    power = []
+    for problem, pvalues in zip(problems, theirs, strict=True):
+        method = "pool only" if isinstance(problem, Images) else "default"
+        ours = [run_block(problem, method, False, b) for b in range(BLOCKS["suite"][2])]
+        power.append(np.mean(np.c_[np.ravel(ours), pvalues] <= 0.05, axis=0))
+    rows = [
+        [problem.name, *(f"{value:.2f}" for value in row)]
+        for problem, row in zip(problems, power, strict=True)
+    ]
+    rows.append(["**mean**", *(f"**{v:.2f}**" for v in np.mean(power, axis=0))])
+    publish(
+        "power-alibi", ["problem", "default", "MMDDrift", "LearnedKernelDrift"], rows
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
+    add_peers_option(parser, required=False)
     parts = ["suite", "held out", "level", "tuning"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
@@ -175,6 +202,10 @@ def main():
             for dataset in {p.dataset for p in chosen if isinstance(p, Images)}:
                 datasets.pretrained(dataset)
             power_table(f"power-{kind}-{part.replace(' ', '-')}", chosen, args)
+    if args.peers:
+        alibi_table(
+            [p for kind in kinds.values() for p in kind if p.part == "suite"], args
+        )
 
 
 if __name__ == "__main__":

@@ -8,10 +8,6 @@ from .datasets import CACHE
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
 
 
-def is_cached(name):
-    return (CACHE / f"{name}.json").exists()
-
-
 def cached(name, compute):
     """Return a saved result, or compute and save it, so that a long run can resume."""
     path = CACHE / f"{name}.json"

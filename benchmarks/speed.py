@@ -134,7 +134,7 @@ def default_test(python):
     )
 
 
-def against_ctt(python, n=5000, n_trials=10, levels=(0,)):
+def against_ctt(python, n=5000, n_trials=40, levels=(0, 1, 2)):
     """Y has 5% of its rows replaced by shirts."""
     aside, images, labels = datasets.split("fashion")
     pixels, rng = images.reshape(-1, 784), np.random.default_rng(0)
@@ -148,6 +148,7 @@ def against_ctt(python, n=5000, n_trials=10, levels=(0,)):
     reference = datasets.unit(aside[:1000]).reshape(-1, 784)
     tests = {
         "encoder": mmd.EncoderKernelMMDTest(encoder(), random_state=0),
+        "encoder, on pixels": mmd.EncoderKernelMMDTest("passthrough", random_state=0),
         "anisotropic": mmd.AnisotropicMMDTest(
             encoder(), n_references=64, random_state=0
         ),
@@ -202,11 +203,15 @@ def calibration_cost(_):
 
 def jobs(_):
     def pair(test, function):
-        times = []
-        for n_jobs in 1, 2, 1, 2:
-            test.set_params(n_jobs=n_jobs)
-            times.append(seconds(function, 3))
-        one, two = min(times[::2]), min(times[1::2])
+        # In turns, so that a slow spell of the machine falls on both alike.
+        times = np.empty((15, 2))
+        for turn in times:
+            for n_jobs in 1, 2:
+                test.set_params(n_jobs=n_jobs)
+                start = time.perf_counter()
+                function()
+                turn[n_jobs - 1] = time.perf_counter() - start
+        one, two = np.median(times, axis=0)
         return [f"{one:.3f}", f"{two:.3f}", f"{one / two:.2f}"]
 
     rows, threads = [], torch.get_num_threads()
