@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from scipy import ndimage
+from scipy import ndimage, stats
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
@@ -11,7 +11,7 @@ from sklearn_encmmd import Autoencoder, stack_samples, two_sample_test
 from sklearn_encmmd._core.images import ImageLayout
 from sklearn_encmmd._core.pool import Chunk
 
-from .oracles import make
+from .oracles import make, simulate
 
 
 def pair(**params):
@@ -98,7 +98,6 @@ def test_bad_members(params, message, data):
         ("correlations", lambda Y: np.c_[Y[:, :7], Y[:, 7] + 0.6 * Y[:, 0] ** 2 - 0.6]),
         ("means", lambda Y: Y + 0.25 * (-1) ** np.arange(8)),
         ("shapes", lambda Y: Y + 0.1 * (Y**2 - 1)),
-        ("ties", lambda Y: np.where(np.abs(Y) < 0.05, 0, Y)),
         (
             "neighbourhoods",
             lambda Y: np.where(np.arange(len(Y))[:, None] % 8, Y, 1 + Y / 4),
@@ -110,11 +109,14 @@ def test_each_table_member_sees_its_kind_of_change(member, change, size, rng):
     assert member in strongest(two_sample_test(X, change(Y), random_state=0))
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_precision_is_not_taken_for_ties(dtype, rng):
-    X, Y = torch.from_numpy(rng.normal(size=(2, 400, 50)))
-    members = two_sample_test(X, Y.to(dtype), random_state=0).members
-    assert {member.name: member.pvalue for member in members}["ties"] == 1
+def test_imputing_each_sample_by_itself_is_not_taken_for_a_change():
+    def trial(rng, seed):
+        samples = [rng.normal(size=(n, 5)) for n in (400, 100)]
+        for rows in samples:
+            np.copyto(rows, rows.mean(axis=0), where=rng.random(rows.shape) < 0.04)
+        return two_sample_test(*samples, n_permutations=99, random_state=seed).reject
+
+    assert simulate(trial, 12).sum() <= stats.binom.ppf(0.999, 12, 0.05)
 
 
 def test_a_tight_relation_that_loosens_is_seen(rng):

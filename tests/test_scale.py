@@ -2,6 +2,8 @@
 
 import random
 import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
 
@@ -71,6 +73,23 @@ def test_threads_share_long_work(large, monkeypatch):
     monkeypatch.setattr(permutation, "draw_splits", spy)
     assert_same(test.set_params(n_jobs=2).test(*large[1:]), expected)
     assert len(threads) == 2
+
+
+def test_jobs_work_in_a_thread_that_outlives_the_main_one():
+    code = """
+import threading
+from sklearn_encmmd._core.device import Resources
+from sklearn_encmmd._core.parallel import spread
+
+def late():
+    threading.main_thread().join()
+    print(list(spread(abs, [(-1,), (-2,)], Resources(n_jobs=2), "")))
+
+threading.Thread(target=late).start()
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n"
+    )
 
 
 def test_power_curve_draws_do_not_depend_on_jobs(large):

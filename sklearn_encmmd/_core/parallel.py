@@ -45,8 +45,9 @@ def spread(
     with ExitStack() as stack:
         if n_jobs == 1:
             results = (function(*task) for task in tasks)
-        elif threads:
-            # joblib polls its threads every 10 ms, which is a tenth of many a test.
+        elif threads and threading.main_thread().is_alive():
+            # joblib polls its threads every 10 ms, which is a tenth of many a test. An
+            # executor does not, but it takes no work once the main thread has ended.
             stack.enter_context(_share_cores(n_jobs))
             executor = ThreadPoolExecutor(n_jobs)
             stack.callback(executor.shutdown, cancel_futures=True)

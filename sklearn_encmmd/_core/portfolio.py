@@ -52,7 +52,6 @@ def table_members(pool: Pool, encoder: Encoder | None) -> Members:
         "rows": (_scan(pool, rows=partial(_level_and_density, rows)), 1.5),
         "neighbourhoods": (_scan(pool, walks=Diffusion.learn(graph, pool)), 1.0),
         "shapes": (_scan(pool, shared=shape.shared), 0.5),
-        "ties": (_scan(pool, ties=scores.ties), 0.25),
     }
     if pilot.rows.shape[1] > 1:
         members["correlations"] = _correlations(pool, scores, axes), 1.25

@@ -303,7 +303,7 @@ class DriftMonitor(BaseEstimator):
         elif getattr(rows, "shape", None) == shape and shape[0] > 1:
             raise ValueError(
                 f"{name} has shape {shape}, that of a single row. Reshape your data with "
-                "row[None], or pass rows[i : i + 1]."
+                "row[None], or pass rows[[i]] or frame.iloc[[i]]."
             )
         sample = as_sample(rows, name, min_rows=1)
         require_row_shape(sample, shape, "DriftMonitor")
@@ -311,7 +311,7 @@ class DriftMonitor(BaseEstimator):
 
     def _scores(self, sample: Sample) -> np.ndarray:
         device = Anatomy.of(self.test_).test._resources().device
-        with full_precision(device), torch.inference_mode():
+        with full_precision(device):
             chunks = (Chunk.read(sample, index, device) for index in sample.slices())
             parts = [
                 torch.cat([view.codes(c) for view in self._views], 1) for c in chunks

@@ -124,16 +124,23 @@ class Explanation:
 
     def _facts(self) -> list[tuple[str, ...]]:
         facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
+        if members := self.result.members:
+            best = min(members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
+            facts.append(("strongest", best.name))
         if effect := self.effect:
             interval = "{:.3g} (95% interval {:.3g} to {:.3g})".format
             facts.append(("MMD²", interval(effect.mmd2, *effect.mmd2_interval)))
             facts.append(("effect size", interval(effect.size, *effect.size_interval)))
         shares = self.attributions.ravel()
-        top = [f"{self._name(i)} {shares[i]:.0%}" for i in np.argsort(-shares)[:5]]
+        top = [
+            f"{self._name(i)} {shares[i]:.0%}"
+            for i in np.argsort(-shares)[:5]
+            if shares[i] >= 0.01
+        ]
         flagged = np.sum(self.reference_pvalues <= self.result.alpha)
         return [
             *facts,
-            ("attributions", ", ".join(top)),
+            ("attributions", ", ".join(top) or "no single column or pixel"),
             ("regions", f"{flagged} of {len(self.references)} reference points differ"),
             ("typical of X", f"rows {self.typical_of_x[:5].tolist()}"),
             ("typical of Y", f"rows {self.typical_of_y[:5].tolist()}"),

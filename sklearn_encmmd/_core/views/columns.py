@@ -1,7 +1,6 @@
 """Views of a table's columns that ignore their units."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -54,29 +53,12 @@ class NormalScores(Encoder):
         )
         return cls(source, ordered, torch.special.ndtri(shares).float(), slack)
 
-    def ties(self, chunk: Chunk) -> Tensor:
-        """Flag the values that the pilot often repeats, and add each row's share of them.
-
-        Imputing or clipping makes such values. Storing numbers in 16 bits does not.
-        """
-        below, up_to = self._counts(chunk)
-        tied = (up_to - below >= max(8, self.ordered.shape[1] // 100)).T.float()
-        return torch.cat([tied, tied.mean(1, keepdim=True)], 1)
-
     def _encode(self, chunk: Chunk) -> Tensor:
-        below, up_to = self._counts(chunk)
-        return self.scores[(below + up_to).T.contiguous()]
-
-    def _counts(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
-        """Count the pilot's values below each value, and those up to it."""
-
-        def count() -> tuple[Tensor, Tensor]:
-            values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
-            slack = values.abs().mul_(_SAME + self.slack).add_(self.slack)
-            search = partial(torch.searchsorted, self.ordered, out_int32=True)
-            return search(values - slack), search(values + slack, right=True)
-
-        return chunk.once((self, "counts"), count)
+        values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
+        slack = values.abs().mul_(_SAME + self.slack).add_(self.slack)
+        ranks = torch.searchsorted(self.ordered, values - slack)
+        ranks += torch.searchsorted(self.ordered, values + slack, right=True)
+        return self.scores[ranks.T.contiguous()]
 
 
 @dataclass(eq=False)
