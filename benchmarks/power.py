@@ -10,6 +10,7 @@ from functools import partial
 
 import joblib
 import numpy as np
+from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
 from sklearn_encmmd import (
@@ -134,16 +135,23 @@ def power_table(name, problems, args):
 
 def level_table(problems, args):
     twins = {problem.twin: problem for problem in reversed(problems)}
-    twins = sorted(twins.values(), key=problems.index)
-    cells = [(p, method) for p in twins for method in methods(p) if method in OURS]
-    pvalues = measure(cells, True, args)
-    counts = [
-        (f"{p.twin}, {method}", np.sum(values <= 0.05), len(values))
-        for (p, method), values in zip(cells, pvalues.values(), strict=True)
+    cells = [
+        (p, method) for p in twins.values() for method in methods(p) if method in OURS
     ]
-    counts.append(("**all**", *np.sum([count[1:] for count in counts], axis=0)))
-    rows = [[name, f"{k} of {n}", f"{k / n:.3f}"] for name, k, n in counts]
-    publish("power-level", ["null twin", "rejections", "rate"], rows)
+    pvalues = measure(cells, True, args)
+    rows = []
+    for method in dict.fromkeys(method for _, method in cells):
+        found = {p.twin: pvalues[p.name, m] <= 0.05 for p, m in cells if m == method}
+        pooled = np.concatenate(list(found.values()))
+        worst = max(found, key=lambda twin: found[twin].mean())
+        trials = len(found[worst])
+        limit = stats.binom.ppf(0.95 ** (1 / len(found)), trials, 0.05)
+        most = f"{found[worst].sum()} ({worst})"
+        rows.append(
+            [method, len(found), trials, f"{pooled.mean():.3f}", most, int(limit)]
+        )
+    header = ["test", "twins", "trials each", "rate", "most rejections", "limit"]
+    publish("power-level", header, rows)
 
 
 def alibi_pvalues(problem, python):
