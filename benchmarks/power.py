@@ -32,7 +32,7 @@ BLOCK = 20
 BLOCKS = {
     "suite": (10, 10, 3),
     "held out": (10, 5, 3),
-    "tuning": (3, 2, 1),
+    "tuning": (5, 2, 1),
     "level": (3, 5, 3),
 }
 OURS = ["default", "pretrained", "pool only"]

@@ -2,5 +2,5 @@
 
 `problem.draw(rng, size)` returns X and Y. Problems with the same `twin` share X's
 distribution. The "suite" and "tuning" problems guided the choice of the default
-test. The "held out" ones were first run after that choice was final.
+test. The "held out" ones played no part in it.
 """
