@@ -64,16 +64,25 @@ def stages(test, X, Y):
 def against_peers(python):
     reference, X, Y = fashion(1000)
     test = mmd.GaussianMMDTest(random_state=0).fit(reference)
-    ours = seconds(lambda: test.test(X, Y), 15)
-    with_fit = seconds(lambda: mmd.two_sample_test(X, Y, mmd.GaussianMMDTest()), 15)
+    calls = [
+        lambda: test.test(X, Y),
+        lambda: mmd.two_sample_test(X, Y, mmd.GaussianMMDTest()),
+    ]
+    # Ours is timed before and after each peer, as the machine's speed wanders.
+    rounds, peers = [[seconds(call, 15) for call in calls]], {}
+    for name, label in {"alibi": "alibi-detect", "torchdrift": "TorchDrift"}.items():
+        peers[label] = ask(
+            python, name, X=X, Y=Y, n_permutations=999, sigma=test.bandwidth_
+        )
+        rounds.append([seconds(call, 15) for call in calls])
+    ours, with_fit = np.median(rounds, axis=0)
     # The peers report the unbiased MMD².
     statistic = test.explain(X, Y).effect.mmd2
     rows = [
         ["ours, ``test``", f"{ours:.3f}", "1", f"{statistic:.4e}"],
         ["ours, with ``fit``", f"{with_fit:.3f}", f"{with_fit / ours:.1f}", ""],
     ]
-    for name, label in {"alibi": "alibi-detect", "torchdrift": "TorchDrift"}.items():
-        peer = ask(python, name, X=X, Y=Y, n_permutations=999, sigma=test.bandwidth_)
+    for label, peer in peers.items():
         time_ = peer["seconds"]
         rows.append(
             [label, f"{time_:.1f}", f"{time_ / ours:.0f}", f"{peer['statistic']:.4e}"]
