@@ -1,9 +1,11 @@
 """Spread tasks with joblib, and gather their results in order."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -51,11 +53,21 @@ def spread(
             stack.enter_context(_share_cores(n_jobs))
             executor = ThreadPoolExecutor(n_jobs)
             stack.callback(executor.shutdown, cancel_futures=True)
-            results = executor.map(lambda task: function(*task), tasks)
+            futures = (executor.submit(function, *task) for task in tasks)
+            results = _gather(futures, ahead=4 * n_jobs)
         else:
             parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
             results = parallel(delayed(function)(*task) for task in tasks)
         yield from progress(results, len(tasks), label, resources.verbose)
+
+
+def _gather(futures: Iterator[Future[T]], ahead: int) -> Iterator[T]:
+    """Yield results in order, with only a few tasks submitted or finished ahead."""
+    pending = deque(islice(futures, ahead))
+    while pending:
+        result = pending.popleft().result()
+        pending.extend(islice(futures, 1))
+        yield result
 
 
 def return_as(**hints: Any) -> str:
