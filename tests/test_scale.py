@@ -82,14 +82,17 @@ from sklearn_encmmd._core.device import Resources
 from sklearn_encmmd._core.parallel import spread
 
 def late():
+    results = spread(abs, [(-i,) for i in range(20)], Resources(n_jobs=2), "")
+    next(results)
+    begun.set()
     threading.main_thread().join()
-    print(list(spread(abs, [(-1,), (-2,)], Resources(n_jobs=2), "")))
+    print(sum(results))
 
+begun = threading.Event()
 threading.Thread(target=late).start()
+begun.wait()
 """
-    assert (
-        subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n"
-    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "190\n"
 
 
 def test_power_curve_draws_do_not_depend_on_jobs(large):

@@ -3,8 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -47,26 +48,33 @@ def spread(
     with ExitStack() as stack:
         if n_jobs == 1:
             results = (function(*task) for task in tasks)
-        elif threads and threading.main_thread().is_alive():
-            # joblib polls its threads every 10 ms, which is a tenth of many a test. An
-            # executor does not, but it takes no work once the main thread has ended.
+        elif threads:
+            # joblib polls its threads every 10 ms, which is a tenth of many a test.
             stack.enter_context(_share_cores(n_jobs))
             executor = ThreadPoolExecutor(n_jobs)
             stack.callback(executor.shutdown, cancel_futures=True)
-            futures = (executor.submit(function, *task) for task in tasks)
-            results = _gather(futures, ahead=4 * n_jobs)
+            started = (_start(executor, partial(function, *task)) for task in tasks)
+            results = _gather(started, ahead=4 * n_jobs)
         else:
             parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
             results = parallel(delayed(function)(*task) for task in tasks)
         yield from progress(results, len(tasks), label, resources.verbose)
 
 
-def _gather(futures: Iterator[Future[T]], ahead: int) -> Iterator[T]:
-    """Yield results in order, with only a few tasks submitted or finished ahead."""
-    pending = deque(islice(futures, ahead))
+def _start(executor: ThreadPoolExecutor, work: Callable[[], T]) -> Callable[[], T]:
+    """Start some work, and return a function that waits for its result."""
+    try:
+        return executor.submit(work).result
+    except RuntimeError:  # the main thread has ended, so the caller's does the work
+        return work
+
+
+def _gather(started: Iterator[Callable[[], T]], ahead: int) -> Iterator[T]:
+    """Yield results in order, with only a few tasks started ahead of them."""
+    pending = deque(islice(started, ahead))
     while pending:
-        result = pending.popleft().result()
-        pending.extend(islice(futures, 1))
+        result = pending.popleft()()
+        pending.extend(islice(started, 1))
         yield result
 
 
