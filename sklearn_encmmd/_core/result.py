@@ -130,8 +130,11 @@ class MMDTestResult:
             facts.append(("refitted", "yes, as fit had seen the tested rows"))
         return facts
 
+    def _strongest_first(self) -> list[Member]:
+        return sorted(self.members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
+
     def _member_table(self) -> list[tuple[str, ...]]:
-        ranked = sorted(self.members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
+        ranked = self._strongest_first()
         rows = [(m.name, f"{m.pvalue:.4g}", f"{m.adjusted_pvalue:.4g}") for m in ranked]
         return [("member", "p-value", "adjusted"), *rows]
 

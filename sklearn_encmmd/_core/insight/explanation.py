@@ -124,9 +124,8 @@ class Explanation:
 
     def _facts(self) -> list[tuple[str, ...]]:
         facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
-        if members := self.result.members:
-            best = min(members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
-            facts.append(("strongest", best.name))
+        if members := self.result._strongest_first():
+            facts.append(("strongest", members[0].name))
         if effect := self.effect:
             interval = "{:.3g} (95% interval {:.3g} to {:.3g})".format
             facts.append(("MMD²", interval(effect.mmd2, *effect.mmd2_interval)))
