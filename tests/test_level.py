@@ -188,6 +188,16 @@ def test_level_with_a_network_trained_on_one_sample(kind, digits):
     assert_uniform(simulate(trial, 80))
 
 
+@pytest.mark.slow
+def test_level_of_the_streamed_default_on_repeated_rows():
+    def trial(rng, seed):
+        rows = rng.choice(rng.normal(size=(5, 40)), 4203)
+        X, Y = np.split(rows, [4200])
+        return two_sample_test(X, Y, n_permutations=99, random_state=seed).pvalue
+
+    assert_level(simulate(trial, 40))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

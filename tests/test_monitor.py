@@ -21,7 +21,7 @@ def monitor(kind="gaussian", **params):
     return DriftMonitor(make(kind), **{"random_state": 0} | params)
 
 
-@pytest.mark.parametrize("n_trials", [40, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_trials", [40, pytest.param(300, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", ["anisotropic", "aggregated"])
 @pytest.mark.parametrize(
     ("n_baseline", "discrete"), [(8, False), (200, False), (60, True)]
@@ -34,6 +34,16 @@ def test_false_alarms_stay_below_alpha(kind, n_baseline, discrete, n_trials):
         return fitted.update(rows[n_baseline:]).alarm
 
     assert simulate(trial, n_trials).sum() <= stats.binom.ppf(0.999, n_trials, 0.2)
+
+
+@pytest.mark.slow
+def test_false_alarms_on_images_stay_below_alpha(digits):
+    def trial(rng, seed):
+        baseline, stream = np.split(rng.permutation(digits[0])[:700], [100])
+        fitted = DriftMonitor(alpha=0.2, random_state=seed).fit(baseline)
+        return fitted.update(stream).alarm
+
+    assert simulate(trial, 80).sum() <= stats.binom.ppf(0.999, 80, 0.2)
 
 
 @pytest.mark.parametrize("levels", [2, 1000])

@@ -80,10 +80,11 @@ def test_files_of_every_version_still_load(path):
 
 
 def test_the_fixtures_cover_every_class_of_ours():
-    used = {
-        entry[0] for path in stored.FIXTURES.glob("*/*.npz") for entry in schema(path)
-    }
-    assert {name for name, cls in CLASSES.items() if "encmmd" in cls.__module__} <= used
+    used = {entry[0] for path in CURRENT.glob("*.npz") for entry in schema(path)}
+    ours = {name for name, cls in CLASSES.items() if "encmmd" in cls.__module__}
+    assert ours - used == {"Joined"}  # which is no longer written
+    old = schema(stored.FIXTURES / "version-1" / "image-monitor.npz")
+    assert "Joined" in {entry[0] for entry in old}
 
 
 @pytest.mark.parametrize("kind", ALL)
