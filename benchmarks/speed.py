@@ -12,9 +12,9 @@ from sklearn.frozen import FrozenEstimator
 from torch import nn
 
 import sklearn_encmmd as mmd
-from sklearn_encmmd._core.nulls.permutation import evaluate_splits
-from sklearn_encmmd._core.statistics.base import build_forms
-from sklearn_encmmd._input.dependence import Dependence
+from sklearn_encmmd._designs.dependence import Dependence
+from sklearn_encmmd._designs.permutation import evaluate_splits
+from sklearn_encmmd._statistics.base import build_forms
 
 from . import datasets
 from .peers import add_peers_option, ask

@@ -1,13 +1,20 @@
 """Two-sample MMD tests with encoder kernels, compatible with scikit-learn."""
 
-from ._core.insight.explanation import Explanation
-from ._core.result import MMDTestResult
 from ._estimators.aggregated import AggregatedMMDTest
 from ._estimators.anisotropic import AnisotropicMMDTest
-from ._estimators.autoencoder import Autoencoder
 from ._estimators.encoder_kernel import EncoderKernelMMDTest
 from ._estimators.gaussian import GaussianMMDTest
-from ._persistence.files import load, save
+from ._explain.explanation import Explanation
+from ._functions.pairwise import pairwise_mmd
+from ._functions.stacking import stack_samples
+from ._functions.two_sample import explain_difference, two_sample_test
+from ._hypotheses.result import MMDTestResult
+from ._io.files import load, save
+from ._monitor.monitor import DriftMonitor, MonitorState
+from ._planning.approximation import ApproximationGaps, approximation_gaps
+from ._planning.power import PowerCurve, power_curve
+from ._planning.prediction import PowerPrediction, predict_power
+from ._planning.spectrum import kernel_spectrum
 from ._plot.explanations import AttributionDisplay, ExamplesDisplay, WitnessDisplay
 from ._plot.results import (
     BandwidthPathDisplay,
@@ -16,14 +23,7 @@ from ._plot.results import (
     PowerCurveDisplay,
     SpectrumDisplay,
 )
-from ._workflow.approximation import ApproximationGaps, approximation_gaps
-from ._workflow.monitor import DriftMonitor, MonitorState
-from ._workflow.pairwise import pairwise_mmd
-from ._workflow.power import PowerCurve, power_curve
-from ._workflow.prediction import PowerPrediction, predict_power
-from ._workflow.spectrum import kernel_spectrum
-from ._workflow.stacking import stack_samples
-from ._workflow.two_sample import explain_difference, two_sample_test
+from ._representations.autoencoder import Autoencoder
 
 __version__ = "0.1.0"
 

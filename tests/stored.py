@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_encmmd import Autoencoder, DriftMonitor, save, two_sample_test
-from sklearn_encmmd._persistence.files import VERSION
+from sklearn_encmmd._io.files import VERSION
 
 from .oracles import make, mlp
 

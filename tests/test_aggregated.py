@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_encmmd import Autoencoder, stack_samples, two_sample_test
-from sklearn_encmmd._core.images import ImageLayout
-from sklearn_encmmd._core.pool import Chunk
+from sklearn_encmmd._backend.images import ImageLayout
+from sklearn_encmmd._backend.pool import Chunk
 
 from .oracles import make, simulate
 

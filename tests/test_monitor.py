@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_encmmd import Autoencoder, DriftMonitor
-from sklearn_encmmd._core.martingale import Cells, Martingale, _ranks
+from sklearn_encmmd._monitor.martingale import Cells, Martingale, _ranks
 
 from .oracles import ALL, make, simulate
 

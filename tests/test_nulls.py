@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_encmmd._core.aggregation import Draws
-from sklearn_encmmd._core.device import CPU
-from sklearn_encmmd._core.nulls.asymptotic import ChiSquareMixture
-from sklearn_encmmd._core.nulls.binned import coarsen
-from sklearn_encmmd._core.nulls.design import Design
-from sklearn_encmmd._core.nulls.permutation import _all_splits, draw_splits
+from sklearn_encmmd._backend.device import CPU
+from sklearn_encmmd._designs.binned import coarsen
+from sklearn_encmmd._designs.design import Design
+from sklearn_encmmd._designs.permutation import _all_splits, draw_splits
+from sklearn_encmmd._statistics.aggregation import Draws
+from sklearn_encmmd._statistics.asymptotic import ChiSquareMixture
 
 
 def design_of(labels, groups=None, swap=False):

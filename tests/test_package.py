@@ -10,7 +10,7 @@ import pytest
 import sklearn_encmmd
 
 ROOT = Path(sklearn_encmmd.__file__).parent
-LAYERS = ["_core", "_input", "_estimators", "_workflow", "_persistence", "_plot"]
+LAYERS = ["_backend", "_kernels", "_designs", "_statistics"]
 
 
 def imports(path):
@@ -26,7 +26,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down_and_are_public(layer):
-    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer == "_core")
+    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer != "_backend")
     for path in (ROOT / layer).rglob("*.py"):
         for first, *rest in imports(path):
             assert first not in forbidden, path

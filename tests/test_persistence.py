@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 from torch import nn
 
 from sklearn_encmmd import Autoencoder, load, save
-from sklearn_encmmd._persistence.files import VERSION
-from sklearn_encmmd._persistence.registry import CLASSES
+from sklearn_encmmd._io.files import VERSION
+from sklearn_encmmd._io.registry import CLASSES
 
 from . import stored
 from .oracles import ALL, make

@@ -19,9 +19,9 @@ from sklearn.decomposition import PCA
 from torch.utils.data import DataLoader, IterableDataset
 
 from sklearn_encmmd import Autoencoder, DriftMonitor, power_curve, two_sample_test
-from sklearn_encmmd._core import device
-from sklearn_encmmd._core.jacobians import _without_cudnn
-from sklearn_encmmd._core.nulls import permutation
+from sklearn_encmmd._backend import device
+from sklearn_encmmd._designs import permutation
+from sklearn_encmmd._representations.jacobians import _without_cudnn
 
 from .oracles import ALL, make, mlp
 
@@ -78,8 +78,8 @@ def test_threads_share_long_work(large, monkeypatch):
 def test_jobs_work_in_a_thread_that_outlives_the_main_one():
     code = """
 import threading
-from sklearn_encmmd._core.device import Resources
-from sklearn_encmmd._core.parallel import spread
+from sklearn_encmmd._backend.device import Resources
+from sklearn_encmmd._backend.parallel import spread
 
 def late():
     results = spread(abs, [(-i,) for i in range(20)], Resources(n_jobs=2), "")
@@ -298,7 +298,7 @@ class TestCluster:
                 return super().forward(rows)
 
         def sabotage():
-            from sklearn_encmmd._core.nulls import permutation
+            from sklearn_encmmd._designs import permutation
 
             draw = permutation.draw_splits
             permutation.draw_splits = lambda *args: (die_once(), draw(*args))[1]

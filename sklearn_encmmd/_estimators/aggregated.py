@@ -8,13 +8,13 @@ import torch
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from .._core.comparison import Plan
-from .._core.pool import Pool
-from .._core.warn import warn
-from .._input.parameters import RandomStateLike, check_between
+from .._backend.parameters import RandomStateLike, check_between
+from .._backend.pool import Pool
+from .._backend.warn import warn
+from .._representations.encoding import Fitted, Reference, fit_encoder
+from .._statistics.comparison import Plan
 from .base import BaseMMDTest
 from .defaults import DefaultMembers
-from .encoding import Fitted, Reference, fit_encoder
 
 
 class AggregatedMMDTest(BaseMMDTest):

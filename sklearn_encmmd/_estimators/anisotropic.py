@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._core.encoders import Encoder
-from .._core.kernels.euclidean import Kernel
-from .._core.kernels.jacobian import JacobianKernel
-from .._core.kernels.local_pca import local_whitening
-from .._core.pool import Chunk
-from .._input.diagnostics import warn_if_flat
-from .._input.parameters import RandomStateLike, check_option
-from .encoding import Reference, fit_encoder
+from .._backend.encoders import Encoder
+from .._backend.parameters import RandomStateLike, check_option
+from .._backend.pool import Chunk
+from .._kernels.euclidean import Kernel
+from .._kernels.jacobian import JacobianKernel
+from .._kernels.local_pca import local_whitening
+from .._representations.encoding import Reference, fit_encoder
+from .._run.diagnostics import warn_if_flat
 from .single_kernel import Bandwidth, ReferenceKernelTest
 
 _LOCAL_PCA_ROWS = 2048

@@ -13,19 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.comparison import CALIBRATIONS, Comparison, Plan
-from .._core.device import Resources, full_precision
-from .._core.fingerprints import Fingerprints, Overlap
-from .._core.modules import copy_module
-from .._core.pool import Chunk, Pool
-from .._core.result import MMDTestResult
-from .._core.sample import Sample
-from .._core.warn import warn
-from .._input import diagnostics
-from .._input.arrays import as_samples, require_row_shape
-from .._input.dependence import Dependence
-from .._input.labels import classes_or_none, split_by_label
-from .._input.parameters import (
+from .._backend.device import Resources, full_precision
+from .._backend.parameters import (
     RandomStateLike,
     check_between,
     check_count,
@@ -33,10 +22,21 @@ from .._input.parameters import (
     make_resources,
     make_seed,
 )
-from . import leakage
-from .encoding import Fitted, Reference
-from .explain import ExplainMixin
-from .fitting import all_or_nothing, check_input, learn_input
+from .._backend.pool import Chunk, Pool
+from .._backend.sample import Sample
+from .._backend.warn import warn
+from .._data.arrays import as_samples, require_row_shape
+from .._data.labels import classes_or_none, split_by_label
+from .._designs.dependence import Dependence
+from .._explain.explain import ExplainMixin
+from .._hypotheses.result import MMDTestResult
+from .._representations.encoding import Fitted, Reference
+from .._representations.fingerprints import Fingerprints, Overlap
+from .._representations.fitting import all_or_nothing, check_input, learn_input
+from .._representations.modules import copy_module
+from .._run import diagnostics
+from .._run import exposure as leakage
+from .._statistics.comparison import CALIBRATIONS, Comparison, Plan
 
 _MAX_FIT_VALUES = 2**26
 _MAX_FIT_ROWS = 100_000

@@ -7,17 +7,17 @@ from typing import Any
 import torch
 from sklearn.frozen import FrozenEstimator
 
-from .._core import portfolio
-from .._core.encoders import Encoder, NoJacobiansError
-from .._core.images import ImageLayout
-from .._core.pool import Pool
-from .._core.views.columns import Standardised
-from .._core.views.pictures import ReconstructionError
+from .._backend.encoders import Encoder, NoJacobiansError
+from .._backend.images import ImageLayout
+from .._backend.pool import Pool
+from .._representations.autoencoder import Autoencoder
+from .._representations.encoding import Fitted, Reference, fit_encoder
+from .._representations.views import plans as portfolio
+from .._representations.views.columns import Standardised
+from .._representations.views.pictures import ReconstructionError
 from .anisotropic import AnisotropicMMDTest
-from .autoencoder import Autoencoder
 from .base import BaseMMDTest
 from .encoder_kernel import EncoderKernelMMDTest
-from .encoding import Fitted, Reference, fit_encoder
 
 _TRAINING_ROWS = 5000
 _EPOCHS = 8

@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 
-from .._core.encoders import Encoder
-from .._core.kernels.euclidean import EuclideanKernel, Kernel
-from .._core.pool import Chunk
-from .._input.parameters import RandomStateLike
-from .encoding import Reference, fit_encoder
+from .._backend.encoders import Encoder
+from .._backend.parameters import RandomStateLike
+from .._backend.pool import Chunk
+from .._kernels.euclidean import EuclideanKernel, Kernel
+from .._representations.encoding import Reference, fit_encoder
 from .single_kernel import Bandwidth, ReferenceKernelTest
 
 

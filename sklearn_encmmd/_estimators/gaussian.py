@@ -4,14 +4,14 @@ from typing import Any
 
 import torch
 
-from .._core.comparison import Plan
-from .._core.encoders import Encoder
-from .._core.kernels.euclidean import EuclideanKernel, Kernel
-from .._core.pool import Chunk, Pool
-from .._core.statistics.base import Statistic
-from .._core.statistics.gaussian import gaussian_statistics
-from .._input.parameters import RandomStateLike
-from .encoding import Reference, fit_encoder
+from .._backend.encoders import Encoder
+from .._backend.parameters import RandomStateLike
+from .._backend.pool import Chunk, Pool
+from .._kernels.euclidean import EuclideanKernel, Kernel
+from .._representations.encoding import Reference, fit_encoder
+from .._statistics.base import Statistic
+from .._statistics.comparison import Plan
+from .._statistics.gaussian import gaussian_statistics
 from .single_kernel import Bandwidth, SingleKernelTest
 
 _POINTS = 128

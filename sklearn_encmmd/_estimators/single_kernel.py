@@ -9,20 +9,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._core.bandwidth import median_bandwidth, multiscale_bandwidths
-from .._core.comparison import Plan
-from .._core.device import full_precision
-from .._core.encoders import Encoder
-from .._core.kernels.euclidean import Kernel
-from .._core.pool import Chunk, Pool
-from .._core.statistics.base import Statistic
-from .._core.statistics.readouts import SPECTRAL_FILTERS, mean_square
-from .._core.statistics.references import Distances, reference_statistics
-from .._input import diagnostics
-from .._input.parameters import check_bandwidth, check_count, check_option
+from .._backend.device import full_precision
+from .._backend.encoders import Encoder
+from .._backend.parameters import check_bandwidth, check_count, check_option
+from .._backend.pool import Chunk, Pool
+from .._kernels.bandwidth import median_bandwidth, multiscale_bandwidths
+from .._kernels.euclidean import Kernel
+from .._representations.encoding import Reference
+from .._representations.fitting import check_input
+from .._run import diagnostics
+from .._statistics.base import Statistic
+from .._statistics.comparison import Plan
+from .._statistics.readouts import SPECTRAL_FILTERS, mean_square
+from .._statistics.references import Distances, reference_statistics
 from .base import BaseMMDTest
-from .encoding import Reference
-from .fitting import check_input
 
 Bandwidth = float | str | Sequence[float]
 

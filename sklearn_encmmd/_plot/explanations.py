@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from .._core.images import ImageLayout
-from .._core.insight.explanation import Explanation
-from .._input.arrays import as_samples
+from .._backend.images import ImageLayout
+from .._data.arrays import as_samples
+from .._explain.explanation import Explanation
 from .base import NEUTRAL, X_COLOUR, Display
 
 if TYPE_CHECKING:

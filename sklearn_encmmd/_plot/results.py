@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from .._core.result import MMDTestResult
+from .._backend.parameters import RandomStateLike
 from .._estimators.single_kernel import SingleKernelTest
-from .._input.parameters import RandomStateLike
-from .._workflow.anatomy import Anatomy
-from .._workflow.monitor import DriftMonitor
-from .._workflow.power import PowerCurve
-from .._workflow.prediction import PowerPrediction
-from .._workflow.setup import set_up
+from .._hypotheses.result import MMDTestResult
+from .._monitor.monitor import DriftMonitor
+from .._planning.power import PowerCurve
+from .._planning.prediction import PowerPrediction
+from .._run.chain import Anatomy
+from .._run.runner import set_up
 from .base import NEUTRAL, X_COLOUR, Y_COLOUR, Display
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Devices, seeds, workers, and the pool of rows that everything is computed on."""

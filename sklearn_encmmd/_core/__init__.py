@@ -1,1 +1,0 @@
-"""Numerical core: torch and NumPy, with no knowledge of scikit-learn."""

@@ -1,1 +1,0 @@
-"""Null distributions: what may be permuted, and one calibration a file."""

@@ -1,0 +1,1 @@
+"""Raw rows and their schema. No other code looks at the type of a container."""

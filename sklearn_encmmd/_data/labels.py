@@ -1,0 +1,50 @@
+"""Pooled rows with a label each, as scikit-learn's model selection passes them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend.sample import Sample
+from .._designs.dependence import number_groups
+
+_MAX_CLASSES = 64
+
+
+def split_by_label(
+    pooled: Sample, y: Any, groups: Any
+) -> tuple[list[Sample], list[np.ndarray] | None]:
+    """Return one sample for each label, and the groups of each."""
+    if y is None:
+        raise ValueError(
+            "score requires y to be passed, but the target y is None. It says which "
+            "sample each row is from: use stack_samples(X, Y) to make both."
+        )
+    y = np.asarray(y)
+    labels = number_groups(y[:, 0] if y.shape[1:] == (1,) else np.atleast_1d(y), "y")
+    ids = None if groups is None else number_groups(groups)
+    for name, values in {"y": labels, "groups": ids}.items():
+        if values is not None and len(values) != len(pooled):
+            raise ValueError(
+                f"{name} has {len(values)} entries, but X has {len(pooled)} rows."
+            )
+    if not labels.any():
+        raise ValueError(
+            "score needs rows from at least two samples, but y has only one class. In "
+            "cross-validation, shuffle the rows with stack_samples(X, Y), or pass "
+            "cv=StratifiedKFold(shuffle=True)."
+        )
+    rows = pooled.read()
+    masks = [labels == label for label in range(labels.max() + 1)]
+    samples = [Sample(f"the rows labelled {y[mask][0]}", rows[mask]) for mask in masks]
+    return samples, None if ids is None else [ids[mask] for mask in masks]
+
+
+def classes_or_none(y: Any, n_rows: int) -> np.ndarray | None:
+    """Number the values of a `y` that could be sample labels. Any other is ignored."""
+    if y is None:
+        return None
+    try:
+        classes = number_groups(np.asarray(y).reshape(n_rows))
+    except ValueError:
+        return None
+    return classes if 0 < classes.max() < min(_MAX_CLASSES, n_rows / 4) else None

@@ -1,0 +1,163 @@
+"""The outcome of `explain`."""
+
+import html
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._hypotheses.result import MMDTestResult, html_table
+
+
+class Effect(NamedTuple):
+    """The size of a difference under one kernel, with 95% intervals."""
+
+    mmd2: float
+    mmd2_interval: tuple[float, float]
+    size: float
+    size_interval: tuple[float, float]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """Where, and by how much, two samples differ.
+
+    Witnesses and attributions describe whatever gap there is, even one due to chance:
+    read them when ``result.reject`` is true.
+
+    Attributes
+    ----------
+    result : MMDTestResult
+        The test itself.
+    witness_x, witness_y : ndarray of shape (n_rows,)
+        The witness at each row: positive where X is denser, negative where Y is. For a
+        combined test, the mean of its strongest members' witnesses, each standardised.
+    typical_of_x, typical_of_y : ndarray of shape (n_rows,)
+        The row numbers of each sample, the most over-represented first.
+    attributions : ndarray, the shape of one row
+        The share of the gap in the witness that each pixel or column predicts by itself.
+        A change only in how columns relate to each other leaves all shares near 0.
+    feature_names : tuple of str or None
+        The names of the columns, if the samples were data frames.
+    references : ndarray of shape (n_references, ...)
+        Reference points, as the test sees them after any pipeline steps.
+    reference_scores : ndarray of shape (n_references,)
+        How much denser X is than Y around each point, as a z-score.
+    reference_pvalues : ndarray of shape (n_references,)
+        Their p-values, adjusted so that if the samples share one distribution, the chance
+        that any is below `alpha` is at most `alpha`.
+    effect : named tuple or None
+        ``mmd2``, the unbiased MMD², and ``size``, the MMD in within-sample standard
+        deviations of the kernel's features, like Cohen's d; and for each a 95%
+        ``mmd2_interval`` and ``size_interval``. The kernel is the test's (or its first
+        member's), unfiltered and at its widest bandwidth. None for dependent rows.
+    embedding_x, embedding_y : ndarray of shape (n_rows, 2)
+        The first two principal components of each row's codes, for pictures.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import GaussianMMDTest
+    >>> reference, X, Y = np.random.default_rng(0).normal(size=(3, 300, 4))
+    >>> test = GaussianMMDTest(random_state=0).fit(reference)
+    >>> explanation = test.explain(X, Y + [0, 0, 1, 0])
+    >>> int(explanation.attributions.argmax())
+    2
+    >>> (explanation.witness([[0, 0, -1, 0], [0, 0, 2, 0]]) > 0).tolist()
+    [True, False]
+    """
+
+    result: MMDTestResult
+    witness_x: np.ndarray
+    witness_y: np.ndarray
+    typical_of_x: np.ndarray
+    typical_of_y: np.ndarray
+    attributions: np.ndarray
+    feature_names: tuple[str, ...] | None
+    references: np.ndarray
+    reference_scores: np.ndarray
+    reference_pvalues: np.ndarray
+    effect: Effect | None
+    embedding_x: np.ndarray
+    embedding_y: np.ndarray
+    _witness: Callable[[Any], np.ndarray] = field(kw_only=True)
+
+    def witness(self, rows: ArrayLike) -> np.ndarray:
+        """Evaluate the witness at new rows.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n_rows, ...)
+            Rows like those of the samples.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Positive where X is denser, negative where Y is.
+        """
+        return self._witness(rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the explanation as strict JSON types.
+
+        Returns
+        -------
+        dict
+            One entry for each attribute. Infinite values become None.
+        """
+        return {f.name: _plain(getattr(self, f.name)) for f in fields(self)[:-1]}
+
+    def __repr__(self) -> str:
+        lines = [self.result._headline()]
+        return "\n".join(
+            lines + [f"  {name:<13}{value}" for name, value in self._facts()]
+        )
+
+    def _repr_html_(self) -> str:
+        title = html.escape(self.result._headline())
+        return (
+            f"<div><p><b>{title}</b></p>{html_table(self._facts(), header=False)}</div>"
+        )
+
+    def _facts(self) -> list[tuple[str, ...]]:
+        facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
+        if members := self.result._strongest_first():
+            facts.append(("strongest", members[0].name))
+        if effect := self.effect:
+            interval = "{:.3g} (95% interval {:.3g} to {:.3g})".format
+            facts.append(("MMD²", interval(effect.mmd2, *effect.mmd2_interval)))
+            facts.append(("effect size", interval(effect.size, *effect.size_interval)))
+        shares = self.attributions.ravel()
+        top = [
+            f"{self._name(i)} {shares[i]:.0%}"
+            for i in np.argsort(-shares)[:5]
+            if shares[i] >= 0.01
+        ]
+        flagged = np.sum(self.reference_pvalues <= self.result.alpha)
+        return [
+            *facts,
+            ("attributions", ", ".join(top) or "no single column or pixel"),
+            ("regions", f"{flagged} of {len(self.references)} reference points differ"),
+            ("typical of X", f"rows {self.typical_of_x[:5].tolist()}"),
+            ("typical of Y", f"rows {self.typical_of_y[:5].tolist()}"),
+        ]
+
+    def _name(self, index: int) -> str:
+        if self.feature_names is not None:
+            return self.feature_names[index]
+        return str([int(i) for i in np.unravel_index(index, self.attributions.shape)])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, MMDTestResult):
+        return value.to_dict()
+    if isinstance(value, Effect):
+        return {name: _plain(part) for name, part in value._asdict().items()}
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.tolist() if isinstance(value, np.ndarray) else value

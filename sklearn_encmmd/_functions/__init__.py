@@ -1,0 +1,1 @@
+"""The functions that take any test, Pipeline or search."""

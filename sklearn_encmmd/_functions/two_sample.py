@@ -1,0 +1,175 @@
+"""The one-call test, and its explanation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+
+from .._backend.parameters import RandomStateLike
+from .._explain.explain import explain
+from .._explain.explanation import Explanation
+from .._hypotheses.result import MMDTestResult
+from .._run.runner import set_up
+
+
+def two_sample_test(
+    X: ArrayLike,
+    Y: ArrayLike,
+    estimator: Any = None,
+    *,
+    groups: Sequence[ArrayLike] | None = None,
+    paired: bool = False,
+    block_size: int | None = None,
+    n_permutations: int | None = None,
+    alpha: float | None = None,
+    device: str | torch.device | None = None,
+    n_jobs: int | None = None,
+    random_state: RandomStateLike = None,
+    verbose: int | None = None,
+) -> MMDTestResult:
+    """Test whether two samples come from one distribution.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n_rows, ...)
+        The samples: anything that a test's ``test`` method takes, and 1-D arrays. Unless
+        `estimator` is fitted or a Pipeline, pandas and polars frames may also hold
+        categories, dates and missing cells.
+    estimator : test, Pipeline, search or None, default=None
+        None is an :class:`AggregatedMMDTest`, which needs no tuning. A fitted estimator
+        is used as it is, unless it has learned from these rows in a way that would bias
+        the p-value. An unfitted one is cloned and fitted on the pooled rows without
+        their labels. A search, or a Pipeline with a supervised step, is instead tuned on
+        half of the rows and tests the other half. `estimator` itself is never changed.
+    groups : sequence of two array-likes, default=None
+        Ids for the rows of each sample, where rows depend on each other.
+    paired : bool, default=False
+        Row i of each sample belongs to the same subject.
+    block_size : int, default=None
+        For series: permute blocks of this many consecutive rows.
+    n_permutations : int, default=None
+        If given, this replaces the test's own value, as do the parameters below.
+    alpha : float, default=None
+        The level at which to reject.
+    device : str or torch.device, default=None
+        Where to compute.
+    n_jobs : int, default=None
+        How many joblib workers to use.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the test, and any other part of an unfitted estimator that has no seed.
+    verbose : int, default=None
+        Show progress.
+
+    Returns
+    -------
+    MMDTestResult
+        The p-value, the decision and each member's evidence.
+
+    See Also
+    --------
+    explain_difference : Where, and by how much, the samples differ.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import two_sample_test
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 200, 5))
+    >>> two_sample_test(X, Y, random_state=0).reject
+    False
+    >>> two_sample_test(X, Y * [1, 1, 1, 1, 2], random_state=0).reject
+    True
+    """
+    setup = set_up(
+        [X, Y],
+        estimator,
+        (groups, paired, block_size),
+        random_state,
+        n_permutations=n_permutations,
+        alpha=alpha,
+        device=device,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )
+    return setup.compare()[1].result()
+
+
+def explain_difference(
+    X: ArrayLike,
+    Y: ArrayLike,
+    estimator: Any = None,
+    *,
+    groups: Sequence[ArrayLike] | None = None,
+    paired: bool = False,
+    block_size: int | None = None,
+    n_permutations: int | None = None,
+    alpha: float | None = None,
+    device: str | torch.device | None = None,
+    n_jobs: int | None = None,
+    random_state: RandomStateLike = None,
+    verbose: int | None = None,
+) -> Explanation:
+    """Test two samples, and say where and by how much they differ.
+
+    This is to a test's ``explain`` what :func:`two_sample_test` is to its ``test``.
+    Attributions are to the columns of `X` and `Y` as given, before any pipeline steps;
+    for text or arrays of objects, they are to the steps' output.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n_rows, ...)
+        The samples, as for :func:`two_sample_test`.
+    estimator : test, Pipeline, search or None, default=None
+        As for :func:`two_sample_test`. Where half of the rows go to tuning, the witness
+        is still given for all rows.
+    groups : sequence of two array-likes, default=None
+        Ids for the rows of each sample, where rows depend on each other.
+    paired : bool, default=False
+        Row i of each sample belongs to the same subject.
+    block_size : int, default=None
+        For series: permute blocks of this many consecutive rows.
+    n_permutations : int, default=None
+        If given, this replaces the test's own value, as do the parameters below.
+    alpha : float, default=None
+        The level at which to reject.
+    device : str or torch.device, default=None
+        Where to compute.
+    n_jobs : int, default=None
+        How many joblib workers to use.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the test, and any other part of an unfitted estimator that has no seed.
+    verbose : int, default=None
+        Show progress.
+
+    Returns
+    -------
+    Explanation
+        The result, the witness, attributions, regions and the size of the effect.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import explain_difference
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 200, 5))
+    >>> explanation = explain_difference(X, Y * [1, 1, 1, 3, 1], random_state=0)
+    >>> explanation.result.reject, int(explanation.attributions.argmax())
+    (True, 3)
+    """
+    setup = set_up(
+        [X, Y],
+        estimator,
+        (groups, paired, block_size),
+        random_state,
+        n_permutations=n_permutations,
+        alpha=alpha,
+        device=device,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )
+    return explain(
+        *setup.compare(),
+        setup.dependence,
+        setup.originals,
+        setup.transform,
+        setup.everything,
+    )

@@ -1,0 +1,1 @@
+"""The questions that a p-value can answer, one a file."""

@@ -1,1 +1,0 @@
-"""What users pass in, checked and converted for the core."""

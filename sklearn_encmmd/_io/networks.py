@@ -1,0 +1,125 @@
+"""Torch modules as named tensors, and enough about them to be put back."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._representations.modules import ModuleEncoder, copy_module
+from .._representations.networks import Decoder, ScaledEncoder
+from .registry import LAYERS
+
+
+def describe(module: nn.Module) -> dict[str, Any]:
+    """Return a module's tensors and, if it is one of ours, its layers."""
+    name = type(module).__name__
+    if any(key.endswith("_extra_state") for key in module.state_dict()):
+        raise TypeError(f"{name}, a module with state other than tensors")
+    record: dict[str, Any] = {
+        "classes": _classes(module),
+        "tensors": _tensors(module),
+        "training": module.training,
+    }
+    if type(module) is ScaledEncoder:
+        return record | {"layers": _layers(module.layers), "layout": module.layout}
+    return record | {"layers": _layers(module)} if type(module) is Decoder else record
+
+
+def rebuild(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Module:
+    """Undo `describe`, putting a user's weights in a copy of the architecture they fit."""
+    tensors = record["tensors"]
+    if "layers" in record:
+        with torch.device("meta"):
+            layers = [
+                LAYERS[name][0](*arguments) for name, arguments in record["layers"]
+            ]
+            module: nn.Module = Decoder(*layers)
+            if "layout" in record:
+                size = len(tensors["shift"])
+                module = ScaledEncoder(nn.Sequential(*layers), record["layout"], size)
+        module.load_state_dict(tensors, assign=True)
+    else:
+        module = copy_module(_match(record, architectures)).cpu()
+        for name, tensor in _tensors(module, detach=False).items():
+            tensor.data = tensors[name]
+    return module.train(record["training"])
+
+
+@torch.no_grad()
+def probe(encoder: ModuleEncoder) -> Tensor | None:
+    """Encode some real rows, to tell apart architectures with weights of one shape."""
+    if encoder.examples is None:
+        return None
+    return encoder.forward(encoder.module, encoder.examples)
+
+
+def check_probe(encoder: ModuleEncoder, saved: Tensor) -> None:
+    codes, size = probe(encoder), float(saved.nan_to_num().abs().max())
+    if (
+        codes is None
+        or codes.shape != saved.shape
+        or not torch.allclose(codes, saved, 0, 1e-3 * size, equal_nan=True)
+    ):
+        raise ArchitectureError(
+            f"The weights fit the {type(encoder.module).__name__} given as encoder, but it "
+            "does not give the codes that the saved module gave. Pass the same "
+            "architecture, with the same activations and options."
+        )
+
+
+class ArchitectureError(ValueError):
+    """The caller's module is missing or wrong; the file itself is sound."""
+
+
+def _tensors(module: nn.Module, detach: bool = True) -> dict[str, Tensor]:
+    """Name a module's parameters, buffers and plain tensor attributes."""
+    plain = [
+        (f"{prefix}.{name}".lstrip("."), value)
+        for prefix, layer in module.named_modules()
+        for name, value in vars(layer).items()
+        if isinstance(value, Tensor)
+    ]
+    named = itertools.chain(module.named_parameters(), module.named_buffers(), plain)
+    return {name: tensor.detach() if detach else tensor for name, tensor in named}
+
+
+def _classes(module: nn.Module) -> list[str]:
+    return [type(layer).__name__ for layer in module.modules()]
+
+
+def _layers(network: nn.Module) -> list[tuple[str, list[Any]]]:
+    names = [type(layer).__name__ for layer in network.children()]
+    if unknown := set(names) - LAYERS.keys():
+        raise TypeError(f"an Autoencoder network with added layers {sorted(unknown)}")
+    return [
+        (name, [getattr(layer, argument) for argument in LAYERS[name][1]])
+        for name, layer in zip(names, network.children(), strict=True)
+    ]
+
+
+def _match(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Module:
+    if not architectures:
+        raise ArchitectureError(
+            f"The file holds the weights of your own module, a {record['classes'][0]}, "
+            "but not its code. Pass an instance of it: load(path, encoder=module)."
+        )
+    wanted = {name: tuple(tensor.shape) for name, tensor in record["tensors"].items()}
+    mismatches = []
+    for module in sorted(architectures, key=lambda m: _classes(m) != record["classes"]):
+        if any(nn.parameter.is_lazy(p) or p.is_meta for p in module.parameters()):
+            raise ArchitectureError(
+                "The module given as encoder has lazy or meta weights. Build it on the "
+                "CPU, and run it once if it has lazy layers."
+            )
+        shapes = {
+            name: tuple(tensor.shape) for name, tensor in _tensors(module).items()
+        }
+        if shapes == wanted:
+            return module
+        mismatches += sorted(set(shapes.items()) ^ set(wanted.items()))
+    raise ArchitectureError(
+        f"The saved weights of a {record['classes'][0]} do not fit the module given "
+        f"as encoder: they differ in {mismatches[:4]}."
+    )

@@ -1,0 +1,1 @@
+"""Watching a stream for a change."""

@@ -1,0 +1,333 @@
+"""Watch a stream for drift, with a bound on false alarms."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, metadata_routing
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._backend.device import full_precision
+from .._backend.parameters import RandomStateLike, check_between, make_seed
+from .._backend.pool import Chunk
+from .._backend.sample import Sample
+from .._backend.seeds import Seed
+from .._data import containers, frames
+from .._data.arrays import as_sample, require_row_shape
+from .._estimators.aggregated import AggregatedMMDTest
+from .._representations.fitting import all_or_nothing, seed_unseeded
+from .._run import exposure as leakage
+from .._run.chain import Anatomy
+from .martingale import Cells, History, Martingale
+from .watching import watched_views
+
+_MAX_KERNEL_ROWS = 2048
+_MAX_CALIBRATION_ROWS = 50_000
+
+
+class MonitorState(NamedTuple):
+    """What a :class:`DriftMonitor` has concluded so far.
+
+    Attributes
+    ----------
+    alarm : bool
+        Whether the evidence has ever reached the threshold. It stays on until `reset`.
+    n_rows : int
+        The rows seen since `fit` or `reset`.
+    evidence : float
+        The evidence of a change after the latest row.
+    threshold : float
+        ``1 / alpha``, or `average_run_length`.
+    alarm_at : int or None
+        How many rows had been seen when the alarm was raised.
+    alarm_score : str or None
+        The score that raised it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import DriftMonitor
+    >>> baseline = np.random.default_rng(0).normal(size=(200, 2))
+    >>> DriftMonitor(random_state=0).fit(baseline).state_
+    MonitorState(alarm=False, n_rows=0, evidence=0.0, threshold=20.0, ...)
+    """
+
+    alarm: bool
+    n_rows: int
+    evidence: float
+    threshold: float
+    alarm_at: int | None = None
+    alarm_score: str | None = None
+
+
+@dataclass(frozen=True)
+class Stream:
+    """All that changes with each batch, so that one assignment commits it."""
+
+    martingale: Martingale
+    history: History
+    state: MonitorState
+    n_draws: int  # tie-breaks used, across resets too
+
+
+class DriftMonitor(BaseEstimator):
+    """Watch a stream of rows for a change from a baseline.
+
+    Repeating a test on every batch raises a false alarm sooner or later. The monitor
+    instead bets against the ranks of new rows among the baseline's, on scores made from
+    the test's distances to its reference points. Its guarantees hold for a baseline of any
+    size, if the baseline and the stream are independent draws from one distribution and
+    no encoder was trained on the baseline beforehand. Time and memory for each row are
+    bounded.
+
+    Parameters
+    ----------
+    test : test, Pipeline or None, default=None
+        Gives the encoder and reference points; its bandwidth, filter and weights play no
+        part. A clone is fitted on a part of the baseline, unless it is in a
+        ``FrozenEstimator``. None is an :class:`AggregatedMMDTest`.
+    alpha : float, default=0.05
+        Without a change, the chance of ever raising an alarm is at most this.
+    average_run_length : float or None, default=None
+        If given, this replaces `alpha`: without a change, an alarm takes at least this
+        many rows on average. Use it for endless streams, as a late change is then caught
+        as quickly as an early one.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the split of the baseline, the test and the breaking of ties.
+
+    Attributes
+    ----------
+    test_ : test or Pipeline
+        The fitted test.
+    state_ : MonitorState
+        The conclusion after the latest batch.
+    history_ : ndarray of shape (n_points, 2)
+        Row counts and the evidence at them. Beyond 2,048 rows, each point is the largest
+        evidence in a run of rows.
+    n_features_in_ : int
+        The number of values in a row.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if `fit` saw any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import DriftMonitor, GaussianMMDTest
+    >>> baseline, same, moved = np.random.default_rng(0).normal(size=(3, 1000, 4))
+    >>> monitor = DriftMonitor(GaussianMMDTest(), random_state=0).fit(baseline)
+    >>> monitor.update(same).alarm
+    False
+    >>> monitor.update(moved[:100] + 1).alarm
+    True
+    """
+
+    __metadata_request__fit: ClassVar = {"baseline": metadata_routing.UNUSED}
+
+    def __init__(
+        self,
+        test: Any = None,
+        alpha: float = 0.05,
+        *,
+        average_run_length: float | None = None,
+        random_state: RandomStateLike = None,
+    ):
+        self.test = test
+        self.alpha = alpha
+        self.average_run_length = average_run_length
+        self.random_state = random_state
+
+    def fit(self, baseline: ArrayLike, y: Any = None) -> Self:
+        """Learn the scores from a part of the baseline, and their ranks from the rest.
+
+        Parameters
+        ----------
+        baseline : array-like of shape (n_rows, ...)
+            Rows from before any change; a thousand or more give the quickest alarms. A
+            random half, up to 2,048, builds the kernel.
+        y : ignored
+            Accepted for scikit-learn's sake.
+
+        Returns
+        -------
+        self
+        """
+        self._threshold()
+        seed = make_seed(self.random_state)
+        test = AggregatedMMDTest() if self.test is None else clone(self.test)
+        anatomy = Anatomy.of(test)
+        if anatomy.learns_from_labels and not anatomy.is_fitted:
+            raise ValueError(
+                "A monitor has no labels for a search or a supervised step. Leave it out, "
+                "or fit the estimator on other data and pass it in a FrozenEstimator."
+            )
+        columns = anatomy.columns if anatomy.is_fitted else None
+        (rows,) = frames.align_columns([baseline], ["baseline"], columns)
+        rows = _container(rows, "baseline", anatomy, min_rows=4)
+        order = seed.rng("split").permutation(containers.n_rows(rows))
+        count = min(len(order) // 2, _MAX_KERNEL_ROWS)
+        kernel_rows, calibration_rows = (
+            containers.take(rows, np.sort(index))
+            for index in (order[:count], order[count:][:_MAX_CALIBRATION_ROWS])
+        )
+        with all_or_nothing(self):
+            validate_data(self, baseline, skip_check_array=True, ensure_2d=False)
+            self.n_features_in_ = int(np.prod(rows.shape[1:]))
+            self._columns = list(rows.columns) if frames.is_frame(rows) else None
+            frozen = anatomy.is_fitted
+            if not isinstance(test, FrozenEstimator):
+                seed_unseeded(test, seed).fit(kernel_rows)
+            self.test_, anatomy = test, Anatomy.of(test)
+            self._refuse_leaks(anatomy, rows, frozen)
+            self._learn_scores(
+                anatomy.test, self._sample(kernel_rows, "baseline"), seed
+            )
+            calibration = self._sample(calibration_rows, "baseline")
+            self._start = Martingale.start(self._cells(self._scores(calibration)))
+            self._ties = seed.integer("ties")
+            self._stream = self._fresh_stream(n_draws=0)
+        return self
+
+    def update(self, batch: ArrayLike) -> MonitorState:
+        """Take the next rows of the stream.
+
+        How the stream is cut into batches does not matter. If the batch is refused, the
+        monitor stays as it was.
+
+        Parameters
+        ----------
+        batch : array-like of shape (n_rows, ...)
+            One or more rows, in the order of their arrival.
+
+        Returns
+        -------
+        MonitorState
+            Whether there is an alarm, and the evidence for it.
+        """
+        check_is_fitted(self)
+        stream, state = self._stream, self._stream.state
+        if (self._threshold(), self.average_run_length is not None) != self._mode:
+            raise ValueError(
+                "alpha or average_run_length changed in mid-stream, which would void the "
+                "guarantee. Call reset() to start again with the new value."
+            )
+        (batch,) = frames.align_columns([batch], ["batch"], self._columns)
+        scores = self._scores(self._sample(batch, "batch"))
+        ties = np.random.Generator(np.random.PCG64(self._ties).advance(stream.n_draws))
+        martingale, evidence = stream.martingale.advance(
+            self._cells(scores), ties.random(len(scores)), endless=self._mode[1]
+        )
+        largest = evidence.max(axis=1)
+        if not state.alarm and (crossed := largest >= state.threshold).any():
+            row = int(crossed.argmax())
+            name = self._names[evidence[row].argmax()]
+            state = state._replace(
+                alarm=True, alarm_at=state.n_rows + row + 1, alarm_score=name
+            )
+        state = state._replace(n_rows=martingale.n_rows, evidence=float(largest[-1]))
+        history = stream.history.extend(largest)
+        self._stream = Stream(martingale, history, state, stream.n_draws + len(scores))
+        return state
+
+    def reset(self) -> Self:
+        """Forget the stream and any alarm, and keep the baseline.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self._stream = self._fresh_stream(self._stream.n_draws)
+        return self
+
+    @property
+    def state_(self) -> MonitorState:
+        check_is_fitted(self)
+        return self._stream.state
+
+    @property
+    def history_(self) -> np.ndarray:
+        check_is_fitted(self)
+        history = self._stream.history
+        ends = np.minimum(
+            history.stride * np.arange(1, len(history.peaks) + 1), history.n_rows
+        )
+        return np.column_stack([ends, history.peaks])
+
+    def _fresh_stream(self, n_draws: int) -> Stream:
+        self._mode = self._threshold(), self.average_run_length is not None
+        state = MonitorState(False, 0, 0.0, self._mode[0])
+        return Stream(self._start, History(np.empty(0)), state, n_draws)
+
+    def _threshold(self) -> float:
+        check_between("alpha", self.alpha, 0, 1)
+        if self.average_run_length is None:
+            return 1 / float(self.alpha)
+        check_between("average_run_length", self.average_run_length, 1)
+        return float(self.average_run_length)
+
+    def _refuse_leaks(self, anatomy: Anatomy, rows: Any, frozen: bool) -> None:
+        if not frozen and not leakage.has_frozen_parts(self.test_):
+            return
+        test, sample = anatomy.test, self._sample(rows, "baseline")
+        prints = test._fingerprints if frozen else None
+        if (
+            (prints is not None and prints.recognises(sample))
+            or leakage.leaking_steps(anatomy.steps, [rows], test)
+            or leakage.leaking_encoders(test, test._pool([sample]))
+        ):
+            raise ValueError(
+                "A frozen part of the test was fitted on rows of the baseline. New rows "
+                "would look unlike them, and raise a false alarm. Fit it on other rows, "
+                "or unfreeze it for the monitor to fit."
+            )
+
+    def _learn_scores(self, test: Any, sample: Sample, seed: Seed) -> None:
+        rows = sample.read(seed.rng("scores").permutation(len(sample)))
+        chunk = Chunk(rows, test._resources().device)
+        columns = self._columns if test is self.test_ else None
+        with full_precision(chunk.device):
+            views = list(watched_views(test, chunk, columns))
+        self._views = [view for view, _ in views]
+        self._names = [name for _, names in views for name in names]
+        self._cells = Cells.learn(self._scores(sample))
+
+    def _sample(self, rows: Any, name: str) -> Sample:
+        anatomy = Anatomy.of(self.test_)
+        shape = anatomy.test._row_shape
+        if anatomy.steps:
+            rows = anatomy.transform(_container(rows, name, anatomy, min_rows=1))
+        elif getattr(rows, "shape", None) == shape and shape[0] > 1:
+            raise ValueError(
+                f"{name} has shape {shape}, that of a single row. Reshape your data with "
+                "row[None], or pass rows[[i]] or frame.iloc[[i]]."
+            )
+        sample = as_sample(rows, name, min_rows=1)
+        require_row_shape(sample, shape, "DriftMonitor")
+        return sample
+
+    def _scores(self, sample: Sample) -> np.ndarray:
+        device = Anatomy.of(self.test_).test._resources().device
+        with full_precision(device):
+            chunks = (Chunk.read(sample, index, device) for index in sample.slices())
+            parts = [
+                torch.cat([view.codes(c) for view in self._views], 1) for c in chunks
+            ]
+        return np.concatenate([part.cpu().numpy() for part in parts], dtype=float)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        return tags
+
+
+def _container(rows: Any, name: str, anatomy: Anatomy, min_rows: int) -> Any:
+    """Check rows: as numbers, unless a pipeline's steps are to make numbers of them."""
+    if anatomy.steps:
+        return containers.as_containers([rows], min_rows=min_rows)[0]
+    sample = as_sample(rows, name, min_rows)
+    sample.require_finite()  # here, a bad row is named by its place in the whole
+    return rows if frames.is_frame(rows) else sample.data

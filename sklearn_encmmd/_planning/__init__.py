@@ -1,0 +1,1 @@
+"""Power, spectra and approximation gaps, for choosing a test and a sample size."""

@@ -1,0 +1,134 @@
+"""Power and sample size, extrapolated from a pilot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._backend.device import full_precision
+from .._backend.parameters import RandomStateLike, check_between, check_sizes
+from .._backend.warn import warn
+from .._run.runner import set_up_kernel
+from .._statistics.embedding import embed
+from .._statistics.moments import Moments
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PowerPrediction:
+    """Predicted power against sample size, from :func:`predict_power`.
+
+    Attributes
+    ----------
+    sample_sizes : ndarray of shape (n_sizes,)
+        Rows a side.
+    power : ndarray of shape (n_sizes,)
+        The power at each size, if the MMD² is as estimated.
+    interval : ndarray of shape (n_sizes, 2)
+        The power at the two ends of the MMD²'s 95% interval.
+    target : float
+        The power wanted.
+    required_size : int or float
+        The rows a side that reach `target`; inf if the pilot shows no difference.
+    required_size_interval : tuple
+        The same at the two ends of the MMD²'s 95% interval.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import predict_power
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> prediction = predict_power(X, Y + 0.3, random_state=0)
+    >>> low, high = prediction.required_size_interval
+    >>> low <= prediction.required_size <= high
+    True
+    """
+
+    sample_sizes: np.ndarray
+    power: np.ndarray
+    interval: np.ndarray
+    target: float
+    required_size: float
+    required_size_interval: tuple[float, float]
+
+    def __repr__(self) -> str:
+        low, high = self.required_size_interval
+        return (
+            f"A power of {self.target:g} needs about {self.required_size:,} rows a side "
+            f"(95% interval {low:,} to {high:,})."
+        )
+
+
+def predict_power(
+    X: ArrayLike,
+    Y: ArrayLike,
+    estimator: Any = None,
+    *,
+    sample_sizes: Sequence[int] | None = None,
+    target: float = 0.8,
+    alpha: float | None = None,
+    random_state: RandomStateLike = None,
+) -> PowerPrediction:
+    """Predict a test's power at any size from pilot samples (the thesis's Theorem 28).
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n_rows, ...)
+        Pilot samples of independent rows, as for :func:`two_sample_test`.
+    estimator : test, Pipeline, search or None, default=None
+        Gives the kernel, so it must have one bandwidth and no spectral filter. It is
+        fitted as by :func:`two_sample_test`. None is a :class:`GaussianMMDTest`.
+    sample_sizes : sequence of int, default=None
+        The rows a side at which to predict. None spans 1/16 to 16 times the pilot's.
+    target : float, default=0.8
+        The power for which to find the required size.
+    alpha : float, default=None
+        The level of the planned test. None is the test's own.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the fit.
+
+    Returns
+    -------
+    PowerPrediction
+        The power at each size and the required size, with the pilot's uncertainty.
+
+    See Also
+    --------
+    power_curve : Measure the power of any test, up to the size of the data at hand.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import predict_power
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> predict_power(X, Y + 0.3, random_state=0)
+    A power of 0.8 needs about ... rows a side (95% interval ... to ...).
+    """
+    sizes = None if sample_sizes is None else check_sizes(sample_sizes)
+    setup = set_up_kernel([X, Y], estimator, random_state, "predict_power")
+    alpha = setup.test.alpha if alpha is None else alpha
+    check_between("alpha", alpha, 0, 1)
+    check_between("target", target, alpha, 1)
+    test, pool = setup.compare()[0], setup.pool
+    with full_precision(pool.resources.device):
+        (statistic,) = test._plan(pool).leaves()
+        moments = Moments.estimate(embed(statistic), pool)
+    if sizes is None:
+        ladder = min(pool.sizes) * 2.0 ** np.arange(-4, 4.5, 0.5)
+        sizes = np.unique(np.maximum(ladder, 5).astype(int))
+    values = [moments.mmd2, *moments.interval()]
+    powers = np.array(
+        [[moments.power(n, value, alpha) for value in values] for n in sizes]
+    )
+    size, most, fewest = (
+        moments.required_size(target, value, alpha) for value in values
+    )
+    if min(size, *pool.sizes) < 20:
+        warn(
+            "The prediction rests on large samples, and the pilot or the required size "
+            "is below 20 rows a side. Check it with power_curve."
+        )
+    return PowerPrediction(
+        sizes, powers[:, 0], powers[:, 1:], target, size, (fewest, most)
+    )

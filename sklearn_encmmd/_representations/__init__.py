@@ -1,0 +1,1 @@
+"""Maps from raw rows to the float codes that kernels work on."""

@@ -1,0 +1,296 @@
+"""An autoencoder as a scikit-learn transformer."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from .._backend.device import CPU, full_precision, resolve_device
+from .._backend.images import ImageLayout
+from .._backend.parameters import (
+    RandomStateLike,
+    check_between,
+    check_count,
+    check_flag,
+    is_integer,
+    make_resources,
+    make_seed,
+)
+from .._backend.sample import Sample
+from .._data.arrays import as_sample, require_row_shape
+from .fingerprints import Fingerprints
+from .fitting import all_or_nothing, check_input, learn_input
+from .networks import build_networks
+from .training import train
+
+_AUTO_STEPS = 2000
+
+
+class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Learn low-dimensional codes by reconstructing the data.
+
+    Images get the thesis's network: three convolutions of stride 2 with 8, 16 and 32
+    channels (more for larger images), then a dense layer of 128 units. Tables get dense
+    layers of 128 and 64 units. All activations are ELUs, so the Jacobians are
+    continuous. Pixels are scaled to 0–1 and columns standardised inside the network:
+    pass the data in its own units.
+
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        The number of latent dimensions. None means 16, or the number of features if
+        that is fewer.
+    image_shape : tuple of int or None, default=None
+        The shape of one image, (H, W), (C, H, W) or (H, W, C), if the rows are flat
+        images. None uses the rows' own shape, and takes flat rows for a table.
+    max_epochs : int or None, default=None
+        The most passes over the data. None means about 2,000 batches, and from 1 to
+        100 passes.
+    batch_size : int, default=64
+        Rows in each step of Adam.
+    learning_rate : float, default=0.003
+        Adam's step size.
+    early_stopping : bool, default=True
+        Hold some rows out, stop when the loss on them stops falling, and keep the best
+        weights.
+    validation_fraction : float, default=0.1
+        The share of rows to hold out. If that is less than one row, none is.
+    n_iter_no_change : int, default=10
+        How many epochs to wait for a better held-out loss.
+    device : str, torch.device or None, default=None
+        Where to compute: "cpu" (None) or "cuda". The weights are kept on the CPU.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the weights, the held-out rows and the batches.
+    verbose : int, default=0
+        Show the progress of training.
+
+    Attributes
+    ----------
+    encoder_ : torch.nn.Module
+        Maps rows, in the data's units, to codes.
+    decoder_ : torch.nn.Module
+        Maps codes to scaled rows.
+    n_components_ : int
+        The number of latent dimensions.
+    loss_curve_ : list of float
+        The mean squared error on the scaled training rows in each epoch.
+    validation_loss_curve_ : list of float
+        The same on the held-out rows; empty if there are none.
+    n_iter_ : int
+        The epochs run.
+    n_features_in_ : int
+        The number of values in a row.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if `fit` saw any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_encmmd import Autoencoder
+    >>> images = load_digits().images
+    >>> autoencoder = Autoencoder(6, max_epochs=3, random_state=0).fit(images)
+    >>> codes = autoencoder.transform(images)
+    >>> codes.shape, autoencoder.inverse_transform(codes).shape
+    ((1797, 6), (1797, 8, 8))
+    """
+
+    _row_shape: tuple[int, ...]
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        image_shape: tuple[int, ...] | None = None,
+        max_epochs: int | None = None,
+        batch_size: int = 64,
+        learning_rate: float = 0.003,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        device: str | torch.device | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+    ):
+        self.n_components = n_components
+        self.image_shape = image_shape
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, ...)
+            The training rows, which are held in memory.
+        y : ignored
+            Accepted for pipelines.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        device = make_resources(self.device, None, self.verbose).device
+        seed = make_seed(self.random_state)
+        generator = torch.Generator().manual_seed(seed.integer("training"))
+        with all_or_nothing(self), torch.inference_mode(False), torch.enable_grad():
+            sample = learn_input(self, X, "X")
+            layout, rows = self._layout(sample), sample.read()
+            self._fingerprints = Fingerprints.of(rows, sample.data.dtype)
+            shuffled = torch.from_numpy(rows[seed.rng("order").permutation(len(rows))])
+            self.n_components_ = self.n_components or min(16, sample.width)
+            encoder, decoder = build_networks(
+                shuffled, layout, self.n_components_, generator
+            )
+            scaled = torch.cat([encoder.normalise(b) for b in shuffled.split(1024)])
+            held_out = int(self.early_stopping * self.validation_fraction * len(rows))
+            batches = math.ceil((len(rows) - held_out) / self.batch_size)
+            with full_precision(device):
+                self.loss_curve_, self.validation_loss_curve_ = train(
+                    nn.Sequential(encoder.layers, decoder).to(device),
+                    scaled[held_out:].to(device),
+                    scaled[:held_out].to(device),
+                    n_epochs=self.max_epochs
+                    or min(100, max(1, _AUTO_STEPS // batches)),
+                    batch_size=self.batch_size,
+                    learning_rate=self.learning_rate,
+                    patience=self.n_iter_no_change,
+                    generator=generator,
+                    verbose=self.verbose,
+                )
+            self.encoder_, self.decoder_ = (
+                encoder.to(CPU).eval(),
+                decoder.to(CPU).eval(),
+            )
+            self.n_iter_ = len(self.loss_curve_)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Encode rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, ...)
+            Rows like those given to `fit`, with their own shape or flat.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            The codes, in float64 if `X` needs it and otherwise in float32.
+        """
+        return self._apply(check_input(self, X), lambda encoder, _, rows: encoder(rows))
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """Decode codes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_components)
+            The codes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, ...)
+            Rows with the shape and units of those given to `fit`.
+        """
+        check_is_fitted(self)
+        codes = as_sample(X, "X", min_rows=1)
+        require_row_shape(codes, (self.n_components_,), "the decoder")
+        rows = self._apply(
+            codes, lambda encoder, decoder, z: encoder.denormalise(decoder(z))
+        )
+        return rows.reshape(-1, *self._row_shape)
+
+    def score(self, X: ArrayLike, y: Any = None) -> float:
+        """Return minus the mean squared reconstruction error, in the data's units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, ...)
+            The rows to reconstruct.
+        y : ignored
+            Accepted for pipelines.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+
+        def error(encoder: Any, decoder: nn.Module, rows: Tensor) -> Tensor:
+            return (encoder.denormalise(decoder(encoder(rows))) - rows).square().mean(1)
+
+        return -float(self._apply(check_input(self, X), error).mean(dtype=float))
+
+    def _apply(
+        self, sample: Sample, function: Callable[[Any, Any, Tensor], Tensor]
+    ) -> np.ndarray:
+        """Map `function(encoder, decoder, rows)` over a sample, in its own precision."""
+        device = resolve_device(self.device)
+        encoder, decoder = self.encoder_, self.decoder_
+        if sample.dtype == np.float64 or device != CPU:
+            encoder = copy.deepcopy(encoder).to(device)
+            decoder = copy.deepcopy(decoder).to(device)
+        if sample.dtype == np.float64:
+            encoder, decoder = encoder.double(), decoder.double()
+        with torch.no_grad(), full_precision(device):
+            outputs = [
+                function(encoder, decoder, rows.to(device))
+                .cpu()
+                .numpy()
+                .astype(sample.dtype)
+                for index in sample.slices()
+                for rows in torch.from_numpy(sample.read(index)).split(256)
+            ]
+        return np.concatenate(outputs)
+
+    def _check_parameters(self) -> None:
+        check_count("n_components", self.n_components, or_none=True)
+        check_count("max_epochs", self.max_epochs, or_none=True)
+        check_count("batch_size", self.batch_size)
+        check_count("n_iter_no_change", self.n_iter_no_change)
+        check_between("learning_rate", self.learning_rate, 0)
+        check_between("validation_fraction", self.validation_fraction, 0, 1)
+        check_flag("early_stopping", self.early_stopping)
+
+    def _layout(self, sample: Sample) -> ImageLayout | None:
+        shape = self.image_shape
+        if shape is None:
+            return ImageLayout.from_shape(sample.row_shape)
+        sides = tuple(shape) if isinstance(shape, tuple | list) else ()
+        if len(sides) not in (2, 3) or not all(is_integer(s) and s > 0 for s in sides):
+            raise ValueError(
+                f"image_shape must be (H, W), (C, H, W), (H, W, C) or None; got {shape!r}."
+            )
+        require_row_shape(sample, sides, f"image_shape={shape}")
+        return ImageLayout.from_shape(tuple(map(int, sides)))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,134 @@
+"""The autoencoder's networks: convolutional for images, dense for tables."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .._backend.images import ImageLayout
+
+_HIDDEN = 128
+
+
+class ScaledEncoder(nn.Module):
+    """Map flat rows, in the data's own units, to codes."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, layers: nn.Module, layout: ImageLayout | None, size: int):
+        super().__init__()
+        self.layers = layers
+        self.layout = layout
+        self.register_buffer("shift", torch.empty(size, dtype=torch.float64))
+        self.register_buffer("scale", torch.empty(size, dtype=torch.float64))
+
+    def normalise(self, rows: Tensor) -> Tensor:
+        """Scale rows to what the layers take, and the decoder gives back."""
+        # Shift before rounding to the weights' precision, or an offset eats the data.
+        rows = (rows.flatten(1) - self.shift) / self.scale
+        rows = rows.to(next(self.parameters()).dtype)
+        return rows if self.layout is None else self.layout.unflatten(rows)
+
+    def denormalise(self, outputs: Tensor) -> Tensor:
+        """Undo `normalise`."""
+        rows = outputs if self.layout is None else self.layout.flatten(outputs)
+        return rows * self.scale + self.shift
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.layers(self.normalise(rows))
+
+
+class Decoder(nn.Sequential):
+    """Map codes to scaled rows."""
+
+
+def build_networks(
+    rows: Tensor,
+    layout: ImageLayout | None,
+    n_components: int,
+    generator: torch.Generator,
+) -> tuple[ScaledEncoder, Decoder]:
+    """Return an untrained encoder and decoder, scaled to the flat `rows`."""
+    size = rows.shape[1]
+    # Layers made on the meta device draw nothing from torch's global generator.
+    with torch.device("meta"):
+        if layout is None:
+            down = _dense([size, _HIDDEN, _HIDDEN // 2, n_components])
+            up = _dense([n_components, _HIDDEN // 2, _HIDDEN, size])
+        else:
+            down, up = _convolutional(layout, n_components)
+        encoder = ScaledEncoder(nn.Sequential(*down), layout, size)
+        decoder = Decoder(*up)
+    for network in encoder.layers.float(), decoder.float():
+        _initialise(network.to_empty(device="cpu"), generator)
+    encoder.shift, encoder.scale = (
+        torch.empty(size, dtype=torch.float64) for _ in range(2)
+    )
+
+    low, high = rows.amin(0).double(), rows.amax(0).double()
+    if layout is None:
+        span = torch.where(high > low, high - low, 1.0)
+        unit = (rows - low) / span
+        encoder.shift.copy_(low + span * unit.mean(0))
+        encoder.scale.copy_(torch.where(high > low, span * unit.std(0), 1.0))
+    else:
+        encoder.shift.fill_(low.min())
+        encoder.scale.fill_(float(high.max() - low.min()) or 1.0)
+        # Starting at the mean brightness saves the first few dozen steps.
+        brightness = encoder.normalise(rows[:256]).mean().clamp(0.01, 0.99)
+        bias = list(decoder.parameters())[-1]
+        nn.init.constant_(bias, float(brightness.logit()))
+    return encoder, decoder
+
+
+def _dense(widths: Sequence[int]) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for i in range(len(widths) - 1):
+        layers += [nn.Linear(widths[i], widths[i + 1]), nn.ELU()]
+    return layers[:-1]
+
+
+def _convolutional(
+    layout: ImageLayout, n_components: int
+) -> tuple[list[nn.Module], list[nn.Module]]:
+    """Halve the image at least three times, and until it is at most 4 × 4."""
+    down: list[nn.Module] = []
+    up: list[nn.Module] = []
+    channels, height, width = layout.channels, layout.height, layout.width
+    stage = 0
+    while stage < 3 or max(height, width) > 4:
+        wider = min(8 * 2**stage, 64)
+        (pad_h, extra_h, height), (pad_w, extra_w, width) = (
+            _halve(side, stage) for side in (height, width)
+        )
+        padding, extra = (pad_h, pad_w), (extra_h, extra_w)
+        down += [nn.Conv2d(channels, wider, 3, 2, padding), nn.ELU()]
+        up[:0] = [
+            nn.ConvTranspose2d(wider, channels, 3, 2, padding, extra),
+            nn.ELU() if stage else nn.Sigmoid(),
+        ]
+        channels, stage = wider, stage + 1
+    flat = channels * height * width
+    down += [nn.Flatten(), *_dense([flat, _HIDDEN, n_components])]
+    unflatten = nn.Unflatten(1, (channels, height, width))
+    return down, [*_dense([n_components, _HIDDEN, flat]), unflatten, *up]
+
+
+def _halve(side: int, stage: int) -> tuple[int, int, int]:
+    """Return a stride-2 layer's padding, its transpose's extra, and the new side."""
+    # An odd side needs no padding; from the third layer on that gives 7 -> 3.
+    padding = 0 if stage >= 2 and side >= 3 and side % 2 else 1
+    halved, extra = divmod(side + 2 * padding - 3, 2)
+    return padding, extra, halved + 1
+
+
+def _initialise(network: nn.Module, generator: torch.Generator) -> None:
+    """Draw weights of variance 1 / fan-in, which keeps ELU layers at unit scale."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+            assert layer.bias is not None
+            fan_in = layer.weight.numel() // len(layer.bias)
+            nn.init.normal_(layer.weight, 0, 1 / math.sqrt(fan_in), generator)
+            nn.init.zeros_(layer.bias)

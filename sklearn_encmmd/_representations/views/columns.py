@@ -1,0 +1,106 @@
+"""Views of a table's columns that ignore their units."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..._backend.encoders import Encoder
+from ..._backend.pool import Chunk
+from ..._kernels.local_pca import leading_axes
+
+_SAME = 1e-15  # 3 * 0.1 and 3 / 10 are one value
+
+
+@dataclass(eq=False)
+class Standardised(Encoder):
+    """Each column less its mean, over its standard deviation."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    @classmethod
+    def learn(cls, chunk: Chunk) -> "Standardised":
+        rows = torch.from_numpy(chunk.rows).double()
+        moved = rows - rows[0]
+        reach = moved.abs().amax(0)
+        reach *= reach > _SAME * rows[0].abs()
+        # A constant column takes the largest column's unit, in case it varies later.
+        deviation = torch.where(reach > 0, (moved / reach).std(0) * reach, 0.0)
+        deviation = torch.where(reach > 0, deviation, float(deviation.max()) or 1.0)
+        return cls(rows[0] + moved.mean(0), deviation)
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        rows = super()._encode(chunk) - self.mean.to(chunk.device)
+        return rows.div_(self.deviation.to(chunk.device)).clamp_(-1e15, 1e15).float()
+
+
+@dataclass(eq=False)
+class NormalScores(Encoder):
+    """Each column's mid-rank in the pilot, mapped to a standard normal value."""
+
+    source: Encoder
+    ordered: Tensor  # (columns, pilot rows)
+    scores: Tensor  # for twice the mid-rank
+    slack: float  # values this close are tied
+
+    @classmethod
+    def learn(cls, source: Encoder, pilot: Chunk, slack: float = 0.0) -> "NormalScores":
+        ordered = source.codes(pilot).T.sort().values.contiguous()
+        count = ordered.shape[1]
+        shares = (torch.arange(2 * count + 1, device=ordered.device) + 1) / (
+            2 * count + 2
+        )
+        return cls(source, ordered, torch.special.ndtri(shares).float(), slack)
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
+        slack = values.abs().mul_(_SAME + self.slack).add_(self.slack)
+        ranks = torch.searchsorted(self.ordered, values - slack)
+        ranks += torch.searchsorted(self.ordered, values + slack, right=True)
+        return self.scores[ranks.T.contiguous()]
+
+
+@dataclass(eq=False)
+class Components(Encoder):
+    """The leading principal components of another view."""
+
+    source: Encoder
+    mean: Tensor
+    axes: Tensor
+
+    @classmethod
+    def learn(cls, source: Encoder, pilot: Chunk, count: int) -> "Components":
+        codes = source.codes(pilot)
+        mean = codes.mean(0)
+        return cls(source, mean.cpu(), leading_axes(codes - mean, count).cpu())
+
+    def whitened(self, pilot: Chunk) -> "Components":
+        """Scale each component to unit variance; one that is only rounding, to 0."""
+        spreads = self.codes(pilot).square().mean(0).sqrt().cpu()
+        gains = torch.where(spreads > 3e-3 * spreads.max(), 1 / spreads, 0.0)
+        return replace(self, axes=self.axes * gains)
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        centred = self.source.codes(chunk) - self.mean.to(chunk.device)
+        return centred @ self.axes.to(chunk.device)
+
+
+@dataclass(eq=False)
+class Joined(Encoder):
+    """Several views side by side."""
+
+    views: list[Encoder]
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return torch.cat([view.codes(chunk) for view in self.views], 1)
+
+
+@dataclass(eq=False)
+class Level(Encoder):
+    """The mean of a row's scores, which moves when all columns drift the same way."""
+
+    scores: Encoder
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return self.scores.codes(chunk).mean(1, keepdim=True)

@@ -1,0 +1,1 @@
+"""The one path from samples to an answer, which decides what may be learned from them."""

@@ -1,0 +1,94 @@
+"""Statistics of the gap between the samples' mean features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._backend.device import Resources, refuse_if_too_large
+from .._backend.forms import FeatureForm
+from .._backend.pool import Chunk
+from .._designs.design import Design
+from .readouts import Readout
+
+FeatureMap = Callable[[Chunk], Tensor]
+
+
+@dataclass(frozen=True)
+class UnitSums:
+    """The sum of the features over each unit met so far."""
+
+    units: np.ndarray
+    sums: Tensor
+
+    @classmethod
+    def of(cls, units: np.ndarray, features: Tensor) -> "UnitSums":
+        if (np.diff(units) > 0).all():
+            return cls(units, features)
+        units, places = np.unique(units, return_inverse=True)
+        index = torch.from_numpy(places).to(features.device)
+        sums = features.new_zeros(len(units), features.shape[1])
+        return cls(units, sums.index_add_(0, index, features))
+
+    def merge(self, later: "UnitSums") -> "UnitSums":
+        if np.array_equal(self.units, later.units):
+            return UnitSums(self.units, self.sums + later.sums)
+        units = np.concatenate([self.units, later.units])
+        return UnitSums.of(units, torch.cat([self.sums, later.sums]))
+
+
+@dataclass(frozen=True)
+class FeatureStatistic:
+    """A `readout` of mean_X φ − mean_Y φ. Time is linear in the rows."""
+
+    names: Sequence[str]
+    feature_map: FeatureMap
+    centre: Tensor
+    readout: Readout
+    scale: float = 1.0
+
+    @classmethod
+    def learn(
+        cls,
+        name: str,
+        feature_map: FeatureMap,
+        pilot: Chunk,
+        make_readout: Callable[[Tensor], Readout],
+        scale: float = 1.0,
+    ) -> "FeatureStatistic":
+        """Centre the features on the pilot, and fit the readout to them.
+
+        `scale` is a factor that `feature_map` has taken out of the features.
+        """
+        features = pilot.once(feature_map, lambda: feature_map(pilot))
+        # Measured from the first row, the mean of a constant feature is exact.
+        centre = features[0] + (features - features[0]).mean(0)
+        readout = make_readout(features - centre)
+        names = [", ".join(filter(None, [name, own])) for own in readout.names]
+        return cls(names, feature_map, centre, readout, scale**readout.degree)
+
+    def features(self, chunk: Chunk) -> Tensor:
+        """Return the centred features of a chunk."""
+        # Only the pilot remembers: other chunks would hold every statistic's features.
+        known = chunk.recall(self.feature_map)
+        return (self.feature_map(chunk) if known is None else known) - self.centre
+
+    def reserve(self, design: Design) -> None:
+        refuse_if_too_large(
+            3 * 4 * design.n_units * len(self.centre),  # float32, with working copies
+            f"{len(self.centre)} features for each of {design.n_units:,} rows",
+            "Use calibration='binned', or lower n_references.",
+        )
+
+    def summarise(self, chunk: Chunk, units: np.ndarray) -> UnitSums:
+        return UnitSums.of(units, self.features(chunk))
+
+    def form(
+        self, summary: UnitSums, design: Design, resources: Resources
+    ) -> FeatureForm:
+        return FeatureForm(self.readout.rotate(summary.sums), self.readout)
+
+    def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:
+        return values * self.scale

@@ -1,0 +1,188 @@
+"""The Gaussian MMD², from tiles of the Gram matrix. Time is quadratic in the rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._backend.device import Resources, refuse_if_too_large
+from .._backend.encoders import Encoder
+from .._backend.forms import GramForm, Tile
+from .._backend.parallel import spread
+from .._backend.pool import Chunk, Pool
+from .._designs.design import Design
+from .._kernels.affinity import Affinity
+from .._kernels.euclidean import Frame, dtype_for, squared_distances
+from .references import typical_square
+
+_BAND, _TILE = 256, 2048  # a tile's rows and columns
+_MAX_DENSE_UNITS = 4608  # the most that binning two samples of rows can leave
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The codes themselves, with the unit of each."""
+
+    units: list[np.ndarray]
+    codes: list[Tensor]
+
+    def merge(self, later: "Rows") -> "Rows":
+        return Rows(self.units + later.units, self.codes + later.codes)
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """The Gram matrices without their diagonal, computed anew on each iteration.
+
+    Whatever the split, the diagonal adds the same to wᵀKw, and next to it the rest of a
+    narrow kernel would be lost to rounding. Taking `means` from every entry changes no
+    wᵀKw at all, and leaves float32 more digits for what does.
+    """
+
+    codes: Tensor
+    affinities: Sequence[Affinity]
+    means: Tensor
+
+    def __iter__(self) -> Iterator[Tile]:
+        for rows in self.bands:
+            yield from self.band(rows)
+
+    @property
+    def bands(self) -> list[slice]:
+        return _cut(0, len(self.codes), _BAND)
+
+    def band(self, rows: slice) -> Iterator[Tile]:
+        """Yield a band of U, where K = U + Uᵀ: from the diagonal to the right."""
+        for columns in _cut(rows.start, len(self.codes), _TILE):
+            squares = torch.addmm(
+                self.norms[columns], self.codes[rows], self.codes[columns].T, alpha=-2
+            )
+            squares.add_(self.norms[rows, None]).clamp_min_(0)
+            if len(self.affinities) == 1:
+                tile = self.affinities[0](squares, overwrite=True)[None]
+            else:
+                tile = torch.stack([affinity(squares) for affinity in self.affinities])
+            if columns.start == rows.start:
+                tile.diagonal(dim1=1, dim2=2).zero_()
+            tile.sub_(self.means[:, None, None])
+            if columns.start == rows.start:
+                tile[:, :, : len(squares)].mul_(0.5)
+            yield rows, columns, tile
+
+    @cached_property
+    def norms(self) -> Tensor:
+        return self.codes.norm(dim=1).square_()
+
+
+def _cut(start: int, stop: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+@dataclass(frozen=True)
+class GramStatistic:
+    """wᵀKw with K = exp(−‖z − z'‖² / 2σ²) on the codes, for each bandwidth."""
+
+    names: Sequence[str]
+    encoder: Encoder
+    frame: Frame
+    dtype: torch.dtype
+    sigmas: Sequence[float]  # the bandwidths, in the frame
+    affinities: Sequence[Affinity]
+    means: Tensor
+
+    @classmethod
+    def learn(
+        cls, encoder: Encoder, bandwidths: Sequence[float], pool: Pool
+    ) -> "GramStatistic":
+        codes = encoder.codes(pool.pilot)
+        frame = Frame.around(codes)
+        sigmas = [bandwidth / frame.unit for bandwidth in bandwidths]
+        dtype = dtype_for(frame(codes[:256]), min(sigmas))
+        moved = frame(codes[:128], dtype)
+        squares = squared_distances(moved, moved).fill_diagonal_(0)
+        typical = typical_square(squares)
+        nearest = float(squares.fill_diagonal_(torch.inf).min())
+        floor = 0.0
+        if pool.whole and nearest > 20 * min(sigmas) ** 2:
+            floor = _closest_pair(frame(codes, dtype))
+        names = [f"bandwidth={bandwidth:.3g}" for bandwidth in bandwidths]
+        affinities = [Affinity.at(sigma, typical, floor) for sigma in sigmas]
+        apart = squares[squares.isfinite()]
+        means = torch.stack([affinity(apart).mean() for affinity in affinities])
+        return cls(names, encoder, frame, dtype, sigmas, affinities, means)
+
+    def reserve(self, design: Design) -> None:
+        n_rows, width = len(design.unit_of_row), len(self.frame.origin)
+        refuse_if_too_large(
+            2 * n_rows * width * self.dtype.itemsize,
+            f"The Gaussian kernel's {n_rows:,} × {width} codes",
+            "Use EncoderKernelMMDTest, which is linear in the rows.",
+        )
+
+    def summarise(self, chunk: Chunk, units: np.ndarray) -> Rows:
+        return Rows([units], [self.frame(self.encoder.codes(chunk), self.dtype)])
+
+    def form(self, summary: Rows, design: Design, resources: Resources) -> GramForm:
+        codes = torch.cat(summary.codes) if len(summary.codes) > 1 else summary.codes[0]
+        units = torch.from_numpy(np.concatenate(summary.units)).to(codes.device).long()
+        tiles = Tiles(codes, self.affinities, self.means)
+        n_matrices, n_rows = len(self.affinities), len(codes)
+        if design.n_units < n_rows and design.n_units <= _MAX_DENSE_UNITS:
+            everything = slice(0, design.n_units)
+            sums = _block_sums(tiles, units, design.n_units, resources)
+            return GramForm([(everything, everything, sums)], sums.numel())
+        values = n_matrices * n_rows * (n_rows + _BAND) / 2
+        in_order = bool((units.diff() == 1).all())
+        form = GramForm(tiles, values, None if in_order else units)
+        return (
+            replace(form, tiles=list(tiles)) if 4 * values < resources.memory else form
+        )
+
+    def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:
+        scales = np.array([affinity.scale for affinity in self.affinities])
+        diagonals = np.array([1 - affinity.level for affinity in self.affinities])
+        return np.maximum(values * scales + n_contrasts * diagonals, 0)
+
+
+def _closest_pair(codes: Tensor) -> float:
+    closest = torch.inf
+    for start in range(0, len(codes), _BAND):
+        squares = squared_distances(codes[start : start + _BAND], codes[start:])
+        squares.diagonal().fill_(torch.inf)
+        closest = min(closest, float(squares.min()))
+    return closest
+
+
+def _block_sums(
+    tiles: Tiles, units: Tensor, n_units: int, resources: Resources
+) -> Tensor:
+    """Sum the matrices U over each pair of units, in one pass over the tiles."""
+    units, order = units.sort(stable=True)
+    tiles = replace(tiles, codes=tiles.codes[order])
+
+    def sum_band(rows: slice) -> tuple[slice, Tensor]:
+        # With the rows sorted, a band holds a short run of units.
+        own = slice(int(units[rows.start]), int(units[rows.stop - 1]) + 1)
+        gather = torch.nn.functional.one_hot(units[rows] - own.start).T.float()
+        shape = (len(tiles.affinities), len(gather), n_units)
+        strip = gather.new_zeros(shape, dtype=torch.float64)
+        for _, columns, tile in tiles.band(rows):
+            strip.scatter_add_(
+                2, units[columns].expand(*shape[:2], -1), (gather @ tile).double()
+            )
+        return own, strip
+
+    sums = units.new_zeros(len(tiles.affinities), n_units, n_units, dtype=torch.float64)
+    tasks = [(rows,) for rows in tiles.bands]
+    brief = len(units) ** 2 * tiles.codes.shape[1] < 2e10
+    strips = spread(
+        sum_band, tasks, resources, "Kernel", brief=brief, shared_memory=True
+    )
+    with closing(strips):
+        for own, strip in strips:
+            sums[:, own] += strip
+    return sums.float()

@@ -1,1 +1,0 @@
-"""Functions that take any test, Pipeline or search, fitted or not."""
