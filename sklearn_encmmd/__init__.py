@@ -4,6 +4,7 @@ from ._estimators.aggregated import AggregatedMMDTest
 from ._estimators.anisotropic import AnisotropicMMDTest
 from ._estimators.encoder_kernel import EncoderKernelMMDTest
 from ._estimators.gaussian import GaussianMMDTest
+from ._estimators.view import ViewMMDTest
 from ._explain.explanation import Explanation
 from ._functions.pairwise import pairwise_mmd
 from ._functions.stacking import stack_samples
@@ -47,6 +48,7 @@ __all__ = [
     "PowerCurveDisplay",
     "PowerPrediction",
     "SpectrumDisplay",
+    "ViewMMDTest",
     "WitnessDisplay",
     "approximation_gaps",
     "explain_difference",

@@ -89,9 +89,14 @@ def statistic(test, X, Y):
     return np.mean((affinities(test, X).mean(0) - affinities(test, Y).mean(0)) ** 2)
 
 
-def simulate(trial, n_trials):
+def simulate(trial, n_trials, first=0):
     """Return the outcomes of `trial(rng, seed)`."""
-    return np.array([trial(np.random.default_rng([7, i]), i) for i in range(n_trials)])
+    return np.array(
+        [
+            trial(np.random.default_rng([7, i]), i)
+            for i in range(first, first + n_trials)
+        ]
+    )
 
 
 def assert_level(pvalues, alphas=(0.01, 0.05, 0.25)):

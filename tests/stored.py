@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from sklearn_encmmd import Autoencoder, DriftMonitor, save, two_sample_test
 from sklearn_encmmd._io.files import VERSION
@@ -30,6 +33,20 @@ def rows(name, part):
     values = (
         np.sin((np.arange(size) + part * size) ** 1.5).reshape(24, *shape) + 0.1 * part
     )
+    if "table" in name:
+        return pd.DataFrame(
+            {
+                "size": np.where(values[:, 0] > 0.8, np.nan, values[:, 1]),
+                "colour": np.where(values[:, 2] > 0, "red", "blue"),
+                "shape": np.where(values[:, 3] > 0, "round", None),
+                "weight": values[:, 4],
+            }
+        )
+    if "levels" in name:
+        levels = np.where(values > 0, "up", "down")
+        return pd.DataFrame({f"day {i}": levels[:, i % 6] for i in range(40)})
+    if "text" in name:
+        return [" ".join(f"w{3 * value:.0f}x" for value in row + 2) for row in values]
     return pd.DataFrame(values, columns=list("abcdef")) if "frame" in name else values
 
 
@@ -40,7 +57,17 @@ def unfitted(name):
         ("local", make("anisotropic", encoder=None, covariance="local_pca")),
         ("shared", make("encoder", encoder=None, spectral_filter="ridge")),
     ]
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["size"]),
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector("colour")),
+        (OrdinalEncoder(encoded_missing_value=-1), slice(2, 3)),
+        remainder="passthrough",
+    )
     return {
+        "table": make("aggregated", weights={"shapes": 0}),
+        "table pipeline": make_pipeline(columns, make("gaussian")),
+        "text": make("gaussian", encoder=TfidfVectorizer()),
+        "levels monitor": DriftMonitor(random_state=0),
         "image autoencoder": autoencoder,
         "module": make("anisotropic", random_state=np.random.RandomState(0)),
         "frame pipeline": make_pipeline(
@@ -61,7 +88,8 @@ def unfitted(name):
 
 NAMES = [
     *("image autoencoder", "module", "frame pipeline", "members"),
-    *("image monitor", "wide monitor", "frozen monitor"),
+    *("image monitor", "wide monitor", "frozen monitor", "levels monitor"),
+    *("table", "table pipeline", "text"),
 ]
 
 
@@ -84,6 +112,12 @@ def answer(name, estimator):
         return [
             test.transform(X).sum().item() for test in estimator.named_tests_.values()
         ]
+    if name == "table":
+        return [
+            member.statistic
+            for member in estimator.test(X, Y).members
+            if member.name == "ranks"
+        ] + [estimator.named_tests_.encoder.transform(X).sum().item()]
     return [two_sample_test(X, Y, estimator).statistic]
 
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn_encmmd import Autoencoder, stack_samples, two_sample_test
 from sklearn_encmmd._backend.images import ImageLayout
 from sklearn_encmmd._backend.pool import Chunk
+from sklearn_encmmd._data.reading import read_samples
 
 from .oracles import make, simulate
 
@@ -136,7 +137,7 @@ def test_no_member_magnifies_the_rounding_of_a_batch(kind, digits, rng):
     }[kind]
     rows = rng.choice(distinct, 4400)
     test = make("aggregated").fit(rows[:100])
-    plan = test._plan(test._pool(test._samples([rows[:4200], rows[4200:]])))
+    plan = test._plan(test._pool(read_samples([rows[:4200], rows[4200:]])))
     flat = rows[:600].reshape(600, -1)
     for statistic in plan.leaves():
         whole, *parts = (

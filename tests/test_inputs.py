@@ -117,7 +117,7 @@ BAD = {
         "NaN.*row 3",
     ),
     "categories": (
-        lambda Y: pd.DataFrame(Y).assign(town="a"),
+        lambda Y: pd.DataFrame(Y[:, :5]).assign(town="a"),
         r"not real numbers: \['town'\]",
     ),
     "narrower": (lambda Y: Y[:, :5], r"\(5,\).*\(6,\)"),

@@ -1,5 +1,8 @@
 """Nothing learned may depend on which sample a row came from."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -52,8 +55,16 @@ def test_detection_in_discrete_data_and_of_a_few_points(rng):
     with pytest.warns(UserWarning, match=REFITTED):
         make("gaussian").fit(X).test(X, Y)
     X, Y = rng.normal(size=(20, 6)), rng.normal(size=(200, 6))
-    with pytest.warns(UserWarning, match=REFITTED):
-        make("encoder").fit(X[:2]).test(X, Y)
+    result = make("encoder").fit(X[:2]).test(X, Y)
+    assert not result.refitted
+    assert "2 of the tested rows" in {n.code: n.message for n in result.notes}["held"]
+
+
+def test_held_rows_keep_their_labels_in_every_split(rng):
+    X, Y = rng.normal(size=(2, 5, 6))
+    result = make("gaussian").fit(np.r_[X[:1], rng.normal(size=(30, 6))]).test(X, Y)
+    assert result.exhaustive
+    assert len(result.null_distribution) + 1 == math.comb(9, 4)
 
 
 @pytest.mark.parametrize("width", [1, 2, 6])
@@ -77,7 +88,7 @@ def test_level_after_fitting_on_one_sample(kind):
             random_state=seed,
         )
         valid = test.fit(X).test(X, Y).pvalue
-        test._fingerprints = None
+        test._memory = replace(test._memory, fingerprints=None)
         return valid, test.test(X, Y).pvalue
 
     valid, naive = simulate(trial, 100).T
@@ -126,8 +137,12 @@ def test_a_search_is_not_tested_on_the_rows_that_it_scored(discrete, rng):
         result = two_sample_test(X, Y, fitted)
     assert result.refitted
     assert result.sample_sizes == (30, 30)
+    with pytest.warns(UserWarning, match="with bandwidth as before the search"):
+        result = fitted.best_estimator_.test(X, Y)
+    untuned = two_sample_test(X, Y, fitted.estimator)
+    assert (result.statistic, result.pvalue) == (untuned.statistic, untuned.pvalue)
     with pytest.warns(UserWarning, match="together with their sample labels"):
-        fitted.best_estimator_.test(X, Y)
+        assert not make("gaussian").fit(*stack_samples(X, Y)).test(X, Y).refitted
 
 
 def test_an_unrelated_target_is_no_leak(data, rng):

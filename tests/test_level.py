@@ -8,9 +8,9 @@ from sklearn_encmmd import Autoencoder, two_sample_test
 
 from .oracles import ALL, SINGLE, assert_level, assert_uniform, make, simulate
 
-trials = pytest.mark.parametrize(
-    "n_trials", [60, pytest.param(250, marks=pytest.mark.slow)]
-)
+# The quick tests pool their cells, to reach enough trials to tell 5% from 10%. The slow ones
+# give each cell that many.
+TRIALS = 400
 
 
 def independent(rng, shift):
@@ -75,22 +75,47 @@ DESIGNS = [
 ]
 
 
-def pvalues(kind, design, shift, n_trials, **params):
+def pvalues(kind, design, shift, n_trials, first=0, **params):
     def trial(rng, seed):
         samples, options = design(rng, shift)
         test = make(kind, n_permutations=99, random_state=seed, **params)
         return test.fit(np.concatenate(samples)).test(*samples, **options).pvalue
 
-    return simulate(trial, n_trials)
+    return simulate(trial, n_trials, first)
 
 
-@trials
+def plain(kind):
+    return {"encoder": "passthrough"} if kind in SINGLE else {}
+
+
+def pooled(cells):
+    """Share the trials among cells of (kind, design, params), each with its own draws."""
+    each = -(-TRIALS // len(cells))
+    found = [
+        pvalues(kind, design, 0, each, first=i * each, **params)
+        for i, (kind, design, params) in enumerate(cells)
+    ]
+    for own in found:
+        assert_level(own)
+    return np.concatenate(found)
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_level_over_the_designs(kind):
+    assert_uniform(pooled([(kind, design, plain(kind)) for design in DESIGNS]))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("kind", ALL)
-def test_level_and_power(kind, design, n_trials):
-    params = {"encoder": "passthrough"} if kind in SINGLE else {}
-    assert_uniform(pvalues(kind, design, 0, n_trials, **params))
-    assert np.mean(pvalues(kind, design, 1.5, 10, **params) <= 0.05) >= 0.8
+def test_level_of_each_design(kind, design):
+    assert_uniform(pvalues(kind, design, 0, TRIALS, **plain(kind)))
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("kind", ALL)
+def test_power_of_each_design(kind, design):
+    assert np.mean(pvalues(kind, design, 1.5, 10, **plain(kind)) <= 0.05) >= 0.8
 
 
 @pytest.mark.filterwarnings("ignore:Rows with the same group id")
@@ -103,28 +128,32 @@ def test_ignoring_the_dependence_would_be_wrong(design):
     assert np.mean(pvalues("gaussian", ignored, 0, 40, bandwidth=0.7) <= 0.05) > 0.3
 
 
-@trials
-@pytest.mark.parametrize(
-    ("kind", "params"),
-    [
-        (
-            "encoder",
-            {"bandwidth": "multiscale", "spectral_filter": "ridge", "n_references": 40},
-        ),
-        (
-            "anisotropic",
-            {
-                "covariance": "local_pca",
-                "spectral_filter": "truncate",
-                "n_references": 40,
-            },
-        ),
-        ("gaussian", {"bandwidth": "multiscale"}),
-        ("gaussian", {"spectral_filter": "ridge"}),
-    ],
-)
-def test_level_of_each_option(kind, params, n_trials):
-    assert_uniform(pvalues(kind, independent, 0, n_trials, **params))
+OPTIONS = [
+    (
+        "encoder",
+        {"bandwidth": "multiscale", "spectral_filter": "ridge", "n_references": 40},
+    ),
+    (
+        "anisotropic",
+        {
+            "covariance": "local_pca",
+            "spectral_filter": "truncate",
+            "n_references": 40,
+        },
+    ),
+    ("gaussian", {"bandwidth": "multiscale"}),
+    ("gaussian", {"spectral_filter": "ridge"}),
+]
+
+
+def test_level_over_the_options():
+    assert_uniform(pooled([(kind, independent, params) for kind, params in OPTIONS]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "params"), OPTIONS)
+def test_level_of_each_option(kind, params):
+    assert_uniform(pvalues(kind, independent, 0, TRIALS, **params))
 
 
 def sorted_rows(rng, shift):
@@ -149,14 +178,20 @@ def many_pairs(rng, shift):
     return [X, Y + shift], {"paired": True}
 
 
-@trials
-@pytest.mark.parametrize(
-    "design", [sorted_rows, lopsided, many_groups, many_pairs, spanning]
-)
-def test_binned_level_and_power(design, n_trials):
-    params = {"encoder": "passthrough", "calibration": "binned", "n_references": 16}
-    assert_uniform(pvalues("encoder", design, 0, n_trials, **params))
-    assert np.mean(pvalues("encoder", design, 1, 5, **params) <= 0.05) >= 0.8
+LARGE = [sorted_rows, lopsided, many_groups, many_pairs, spanning]
+BINNED = {"encoder": "passthrough", "calibration": "binned", "n_references": 16}
+
+
+def test_binned_level_and_power():
+    assert_uniform(pooled([("encoder", design, BINNED) for design in LARGE]))
+    for design in LARGE:
+        assert np.mean(pvalues("encoder", design, 1, 5, **BINNED) <= 0.05) >= 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", LARGE)
+def test_binned_level_of_each_design(design):
+    assert_uniform(pvalues("encoder", design, 0, TRIALS, **BINNED))
 
 
 @pytest.mark.slow
@@ -168,11 +203,17 @@ def test_level_of_the_streamed_default():
     assert_uniform(simulate(trial, 100))
 
 
-@trials
+def test_asymptotic_level():
+    params = {"calibration": "asymptotic"}
+    assert_level(pooled([(kind, three_samples, params) for kind in SINGLE]))
+    for kind in SINGLE:
+        assert pvalues(kind, independent, 3, 3, **params).max() < 1e-4
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SINGLE)
-def test_asymptotic_level(kind, n_trials):
-    assert_level(pvalues(kind, three_samples, 0, n_trials, calibration="asymptotic"))
-    assert pvalues(kind, independent, 3, 3, calibration="asymptotic").max() < 1e-4
+def test_asymptotic_level_of_each_kernel(kind):
+    assert_level(pvalues(kind, three_samples, 0, TRIALS, calibration="asymptotic"))
 
 
 @pytest.mark.slow

@@ -10,7 +10,12 @@ import pytest
 import sklearn_encmmd
 
 ROOT = Path(sklearn_encmmd.__file__).parent
-LAYERS = ["_backend", "_kernels", "_designs", "_statistics"]
+ENGINE = ["_backend", "_kernels", "_designs", "_statistics"]
+LAYERS = [
+    *ENGINE,
+    *("_data", "_representations", "_run", "_hypotheses", "_explain", "_estimators"),
+    *("_functions", "_planning", "_monitor", "_io", "_plot"),
+]
 
 
 def imports(path):
@@ -26,7 +31,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down_and_are_public(layer):
-    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer != "_backend")
+    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer in ENGINE)
     for path in (ROOT / layer).rglob("*.py"):
         for first, *rest in imports(path):
             assert first not in forbidden, path
@@ -35,12 +40,16 @@ def test_imports_point_down_and_are_public(layer):
             ), path
 
 
+def test_every_folder_is_a_layer():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(LAYERS)
+
+
 def test_a_test_runs_without_any_extra():
     code = (
         "import sys\n"
         "class Absent:\n"
         "    def find_spec(self, name, path, target=None):\n"
-        "        if name in ('dask', 'matplotlib', 'pandas', 'polars', 'tqdm'):\n"
+        "        if name in ('dask', 'matplotlib', 'pandas', 'polars', 'pyarrow', 'tqdm'):\n"
         "            raise ModuleNotFoundError(name)\n"
         "sys.meta_path.insert(0, Absent())\n"
         "from sklearn_encmmd import two_sample_test\n"

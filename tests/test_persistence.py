@@ -3,7 +3,9 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -11,15 +13,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.decomposition import KernelPCA
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 from torch import nn
 
 from sklearn_encmmd import Autoencoder, load, save
-from sklearn_encmmd._io.files import VERSION
-from sklearn_encmmd._io.registry import CLASSES
+from sklearn_encmmd._io.files import VERSION, _checksum
+from sklearn_encmmd._io.foreign import TRANSFORMERS
+from sklearn_encmmd._io.state import STATES
 
 from . import stored
 from .oracles import ALL, make
 
+NEED_ARGUMENTS = {
+    *("ColumnTransformer", "FeatureUnion", "FrozenEstimator", "Pipeline"),
+    "make_column_selector",
+}
 CURRENT = stored.FIXTURES / f"version-{VERSION}"
 
 
@@ -43,7 +51,7 @@ def rewrite(path, manifest):
         arrays = dict(
             file, manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8)
         )
-    np.savez(path, **arrays)
+    np.savez(path, **arrays | {"checksum": _checksum(arrays)})
 
 
 def schema(path):
@@ -51,8 +59,7 @@ def schema(path):
     return {
         (record["class"], *sorted(record["attributes"]["items"]))
         for record in manifest_of(path)["instances"]
-        if record["class"] == "module"
-        or "encmmd" in CLASSES[record["class"]].__module__
+        if record["class"] == "module" or record["class"] in STATES
     }
 
 
@@ -81,8 +88,7 @@ def test_files_of_every_version_still_load(path):
 
 def test_the_fixtures_cover_every_class_of_ours():
     used = {entry[0] for path in CURRENT.glob("*.npz") for entry in schema(path)}
-    ours = {name for name, cls in CLASSES.items() if "encmmd" in cls.__module__}
-    assert ours - used == {"Joined"}  # which is no longer written
+    assert STATES.keys() - used == {"Joined"}  # which is no longer written
     old = schema(stored.FIXTURES / "version-1" / "image-monitor.npz")
     assert "Joined" in {entry[0] for entry in old}
 
@@ -194,6 +200,48 @@ def test_foreign_files(write, path):
     write(path)
     with pytest.raises(ValueError, match=r"not written by sklearn_encmmd\.save"):
         load(path)
+
+
+def test_any_altered_entry_is_refused(path):
+    with np.load(path) as file:
+        arrays = dict(file)
+    for name, array in arrays.items():
+        altered = array.copy()
+        if name == "manifest":
+            altered = np.frombuffer(array.tobytes().replace(b"999", b"998"), np.uint8)
+        else:
+            altered.flat[0] = "0" if name == "checksum" else array.flat[0] + 1
+        np.savez(path, **arrays | {name: altered})
+        with pytest.raises(ValueError, match="do not match their checksum"):
+            load(path, untrained())
+
+
+@pytest.mark.parametrize("name", sorted(TRANSFORMERS.keys() - NEED_ARGUMENTS))
+def test_each_listed_transformer_is_stored_whole(name, tmp_path, rng):
+    rows = rng.integers(9, size=(90, 4)).astype(float)
+    step = TRANSFORMERS[name]()
+    if "Vectorizer" in name:
+        rows = [" ".join(f"word{value:.0f}" for value in row) for row in rows]
+    elif name in ("KNNImputer", "MissingIndicator", "SimpleImputer"):
+        rows[rows == 3] = np.nan
+    sizes = {"n_features": 8, "n_quantiles": 9, "n_components": 2, "max_features": 7}
+    step.set_params(**{key: sizes[key] for key in sizes.keys() & step.get_params()})
+    with warnings.catch_warnings(action="ignore"):
+        pipeline = make_pipeline(step, make("gaussian")).fit(rows, np.arange(90) % 2)
+    save(pipeline, tmp_path / "saved")
+    loaded = load(tmp_path / "saved")
+    assert joblib.hash(loaded[0].transform(rows)) == joblib.hash(step.transform(rows))
+    assert repr(loaded) == repr(pipeline)
+
+
+def test_the_members_of_an_old_default_test_can_be_reused():
+    test = load(stored.FIXTURES / "version-2" / "wide-monitor.npz").test_
+    today = make("aggregated").fit(rows := stored.rows("wide", 0))
+    assert test.weights_ == today.weights_
+    assert repr(test.tests_) == repr(today.tests_)
+    again = make("aggregated", tests=test.tests_, weights=test.weights_).fit(rows)
+    X, Y = stored.rows("wide", 1), stored.rows("wide", 2)
+    assert again.test(X, Y).members == today.test(X, Y).members
 
 
 def test_newer_files(path):

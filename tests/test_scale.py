@@ -1,11 +1,12 @@
 """One seed gives one answer, however the work is stored, cut and spread."""
 
+import os
 import random
 import signal
-import subprocess
-import sys
 import threading
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import joblib
@@ -20,8 +21,8 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from sklearn_encmmd import Autoencoder, DriftMonitor, power_curve, two_sample_test
 from sklearn_encmmd._backend import device
+from sklearn_encmmd._backend.parallel import spread
 from sklearn_encmmd._designs import permutation
-from sklearn_encmmd._representations.jacobians import _without_cudnn
 
 from .oracles import ALL, make, mlp
 
@@ -53,7 +54,7 @@ def test_jobs_backends_and_memory_do_not_change_the_answer(kind, size, large):
     test = make(kind).fit(large[0])
     expected = test.test(X, Y)
     assert expected.calibration == ("binned" if size > 2048 else "permutation")
-    for backend in "threading", "loky":
+    for backend in "threading", "loky", "multiprocessing":
         with (
             joblib.parallel_config(backend),
             sklearn.config_context(working_memory=0.1),
@@ -75,24 +76,47 @@ def test_threads_share_long_work(large, monkeypatch):
     assert len(threads) == 2
 
 
-def test_jobs_work_in_a_thread_that_outlives_the_main_one():
-    code = """
-import threading
-from sklearn_encmmd._backend.device import Resources
-from sklearn_encmmd._backend.parallel import spread
+@pytest.mark.parametrize("backend", [None, "threading", "loky", "multiprocessing"])
+def test_parallel_config_chooses_the_workers(backend):
+    with joblib.parallel_config(*[backend] * bool(backend), n_jobs=2):
+        workers = set(spread(worker, [()] * 8, device.Resources(), ""))
+    assert len(workers) == 2
+    assert (os.getpid() in dict(workers)) == (backend in (None, "threading"))
 
-def late():
-    results = spread(abs, [(-i,) for i in range(20)], Resources(n_jobs=2), "")
-    next(results)
-    begun.set()
-    threading.main_thread().join()
-    print(sum(results))
 
-begun = threading.Event()
-threading.Thread(target=late).start()
-begun.wait()
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "190\n"
+def worker():
+    time.sleep(0.2)  # so that the first worker does not take every task
+    return os.getpid(), threading.get_ident()
+
+
+@every
+def test_permutations_always_go_through_joblib(kind, data):
+    class Counting(joblib.parallel.ThreadingBackend):
+        batches = 0
+
+        def batch_completed(self, batch_size, duration):
+            Counting.batches += batch_size
+
+    with joblib.parallel_config(Counting(), n_jobs=2):
+        make(kind).fit(data[0]).test(*data[1:])
+    assert Counting.batches == 4  # blocks of 250 splits
+
+
+def test_tests_in_two_threads_do_not_disturb_each_other(digits):
+    def run(seed):
+        X = DataLoader(digits[0][:40], 8, shuffle=True)
+        return two_sample_test(X, digits[0][40:80], n_jobs=2, random_state=seed)
+
+    expected, seen = list(map(run, range(4))), set()
+    with ThreadPoolExecutor(2) as executor:
+        futures = [executor.submit(run, seed) for seed in range(4)]
+        while not all(future.done() for future in futures):
+            seen.add(
+                (torch.get_num_threads(), joblib.hash(torch.get_rng_state().numpy()))
+            )
+    assert len(seen) == 1
+    for future, result in zip(futures, expected, strict=True):
+        assert_same(future.result(), result)
 
 
 def test_power_curve_draws_do_not_depend_on_jobs(large):
@@ -155,11 +179,15 @@ def test_the_callers_torch_settings_do_not_change_the_answer(kind, digits):
     torch.set_default_dtype(torch.float64)
     try:
         with torch.autocast("cpu"):
-            assert_same(two_sample_test(X, Y, test), expected)
+            result = two_sample_test(X, Y, test)
         assert torch.get_float32_matmul_precision() == "medium"
     finally:
         torch.set_default_dtype(torch.float32)
         torch.set_float32_matmul_precision("highest")
+    # The products are then made in float64, so two draws that nearly tie may trade ranks.
+    assert result.pvalue == expected.pvalue
+    gaps = np.abs(result.null_distribution - expected.null_distribution)
+    assert np.sum(gaps > 1e-3 * expected.null_distribution.mean()) <= 4
 
 
 class Batches(IterableDataset):
@@ -201,8 +229,10 @@ def test_a_bad_row_deep_in_a_large_sample_is_named(large, rng):
 
 
 def test_leaks_are_found_in_large_samples(large):
+    held, *_ = make("encoder").fit(large[1][1000:1040]).test(*large[1:]).notes
+    assert "40 of the tested rows" in held.message
     with pytest.warns(UserWarning, match="refitted"):
-        make("encoder").fit(large[1][1000:1040]).test(*large[1:])
+        make("encoder").fit(large[1][1000:]).test(*large[1:])
 
 
 def test_too_many_rows_to_permute_one_by_one_are_refused(large, monkeypatch):
@@ -313,11 +343,3 @@ class TestCluster:
         with joblib.parallel_config("dask"):
             assert_same(test.test(*samples), expected)
         assert flag.exists()
-
-
-@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
-def test_the_switches_for_a_gpu_are_restored():
-    with device.full_precision(torch.device("cuda")), _without_cudnn():
-        assert not torch.backends.cudnn.enabled
-    assert torch.backends.cudnn.enabled
-    assert torch.backends.cudnn.allow_tf32

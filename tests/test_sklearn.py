@@ -26,6 +26,7 @@ from sklearn_encmmd import (
     DriftMonitor,
     EncoderKernelMMDTest,
     GaussianMMDTest,
+    ViewMMDTest,
     stack_samples,
     two_sample_test,
 )
@@ -46,7 +47,9 @@ class AnyWidth(torch.nn.Module):
         return torch.nn.functional.elu(rows @ self.weights[: rows.shape[1]])
 
 
-@parametrize_with_checks([Autoencoder(), DriftMonitor(), *(test() for test in TESTS)])
+@parametrize_with_checks(
+    [Autoencoder(), DriftMonitor(), ViewMMDTest(), *(test() for test in TESTS)]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,10 +1,12 @@
 """Data frames as they come."""
 
 import datetime as dt
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -15,7 +17,8 @@ from sklearn_encmmd import stack_samples, two_sample_test
 
 from .oracles import assert_level, make, simulate
 
-libraries = pytest.mark.parametrize("library", [pd, pl])
+arrow = SimpleNamespace(DataFrame=pa.table)
+libraries = pytest.mark.parametrize("library", [pd, pl, arrow], ids=["pd", "pl", "pa"])
 
 
 def customers(rng, library, n=200, shift=0.0, north=0.5, missing=0.05, days=0):
@@ -100,8 +103,8 @@ def test_series_and_pipelines_get_the_frames_themselves(library, rng):
     one_hot = make_column_transformer((OneHotEncoder(), ["region"]))
     assert two_sample_test(X, Y, make_pipeline(one_hot, make("gaussian"))).reject
     rows, labels = stack_samples(X, Y)
-    assert isinstance(rows, library.DataFrame)
-    assert set(rows["id"].to_numpy()[labels == 1]) == set(Y["id"])
+    assert type(rows) is type(X)
+    assert set(rows["id"].to_numpy()[labels == 1]) == set(Y["id"].to_numpy())
 
 
 def test_text_goes_through_a_pipeline(rng):
@@ -138,9 +141,11 @@ def test_numbers_stored_as_text_warn(rng):
         two_sample_test(X, Y)
 
 
-def test_a_test_that_depends_on_units_gets_no_rescaled_table(data):
-    X, Y = map(pd.DataFrame, data[1:])
+def test_a_missing_number_leaves_the_columns_in_their_units(data):
+    X, Y = (pd.DataFrame(rows * [1, 1, 1, 1, 1, 100]) for rows in data[1:])
+    clean = two_sample_test(X, Y, make("gaussian", bandwidth=200.0))
     X.iloc[4, 0] = np.nan
-    for test in make("gaussian", bandwidth=2.0), make("encoder"):
-        with pytest.raises(ValueError, match="X contains NaN, first in row 4"):
-            two_sample_test(X, Y, test)
+    result = two_sample_test(X, Y, make("gaussian", bandwidth=200.0))
+    assert result.statistic == pytest.approx(clean.statistic, rel=0.01)
+    with pytest.raises(ValueError, match="X contains NaN, first in row 4"):
+        two_sample_test(X, Y, make("encoder"))  # its module knows six columns

@@ -1,10 +1,7 @@
-"""Where the arithmetic runs, at what precision, and in how much memory."""
+"""Where the arithmetic runs, and in how much memory."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -41,28 +38,6 @@ def resolve_device(device: str | torch.device | None) -> torch.device:
             "Use set_params(device='cpu'); a fitted estimator needs no new fit."
         )
     return resolved
-
-
-@contextmanager
-def full_precision(device: torch.device) -> Iterator[None]:
-    """Suspend autocast, TF32 and bfloat16 products, which keep three digits."""
-    backends: Any = torch.backends
-    if hasattr(backends, "fp32_precision"):
-        owners = [backends.mkldnn.matmul, backends.mkldnn.conv]
-        if device.type == "cuda":
-            owners = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
-        name, wanted, harmless = "fp32_precision", "ieee", ("ieee", "none")
-    else:  # torch < 2.9
-        owners = [backends.cuda.matmul, backends.cudnn] if device.type == "cuda" else []
-        name, wanted, harmless = "allow_tf32", False, (False,)  # type: ignore[assignment]
-    with ExitStack() as stack:
-        if torch.is_autocast_enabled(device.type):
-            stack.enter_context(torch.autocast(device.type, enabled=False))
-        for owner in owners:
-            if (before := getattr(owner, name)) not in harmless:
-                stack.callback(setattr, owner, name, before)
-                setattr(owner, name, wanted)
-        yield
 
 
 def refuse_if_too_large(n_bytes: float, what: str, way_out: str) -> None:

@@ -36,6 +36,17 @@ class Encoder:
         return codes
 
 
+class AlreadyEncoded(Encoder):
+    """The identity, on the codes of an encoder that has read the raw rows."""
+
+    def jacobians(self, points: Chunk, verbose: int) -> Tensor:
+        raise NoJacobiansError(
+            "The anisotropic kernel needs Jacobians, and an encoder of text or categories "
+            "has none. Put it before the test in a Pipeline, pass covariance='local_pca', "
+            "or use EncoderKernelMMDTest."
+        )
+
+
 def require_finite(values: Tensor, chunk: Chunk, what: str) -> None:
     """Name the first row of `chunk` for which the encoder gave NaN or inf."""
     if math.isfinite(values.sum()):  # far quicker than looking at each value

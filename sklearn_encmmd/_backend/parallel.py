@@ -1,102 +1,57 @@
 """Spread tasks with joblib, and gather their results in order."""
 
-import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import islice
-from typing import Any, TypeVar
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from joblib import Parallel, delayed
-from joblib.parallel import get_active_backend
+from joblib.parallel import MultiprocessingBackend, get_active_backend
 
 from .device import Resources
 from .progress import progress
 
 T = TypeVar("T")
 
-_THREAD_COUNT = threading.Lock()
-
 
 def spread(
     function: Callable[..., T],
-    tasks: Sequence[tuple[Any, ...]],
+    tasks: Sequence[tuple[object, ...]],
     resources: Resources,
     label: str,
     *,
-    brief: bool = False,
     shared_memory: bool = False,
-) -> Generator[T, None, None]:
-    """Yield `function(*task)` for each task, in order. Exhaust or close the generator.
+) -> Iterator[T]:
+    """Yield `function(*task)` for each task, in order.
 
     Threads are the default, and `joblib.parallel_config` can choose another backend
-    unless the tasks need `shared_memory`. Work that is `brief` skips the threads, as
-    torch's own do it sooner.
+    unless the tasks need `shared_memory`.
     """
     hints = {"prefer": "threads", "require": "sharedmem" if shared_memory else None}
-    backend, default_jobs = get_active_backend(**hints)
-    n_jobs = resources.n_jobs or default_jobs or 1
-    threads = getattr(backend, "uses_threads", False)
-    if threads:
-        n_jobs = 1 if brief else min(backend.effective_n_jobs(n_jobs), len(tasks))
-    elif resources.n_jobs is None:
-        n_jobs = default_jobs or backend.default_n_jobs
-    results: Iterable[T]
-    with ExitStack() as stack:
-        if n_jobs == 1:
-            results = (function(*task) for task in tasks)
-        elif threads:
-            # joblib polls its threads every 10 ms, which is a tenth of many a test.
-            stack.enter_context(_share_cores(n_jobs))
-            executor = ThreadPoolExecutor(n_jobs)
-            stack.callback(executor.shutdown, cancel_futures=True)
-            started = (_start(executor, partial(function, *task)) for task in tasks)
-            results = _gather(started, ahead=4 * n_jobs)
-        else:
-            parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
-            results = parallel(delayed(function)(*task) for task in tasks)
-        yield from progress(results, len(tasks), label, resources.verbose)
+    # Given a hint for threads, joblib itself would forget the configured n_jobs.
+    n_jobs = resources.n_jobs or get_active_backend()[1]
+    parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
+    results = parallel(delayed(function)(*task) for task in tasks)
+    return progress(results, len(tasks), label, resources.verbose)
 
 
-def _start(executor: ThreadPoolExecutor, work: Callable[[], T]) -> Callable[[], T]:
-    """Start some work, and return a function that waits for its result."""
-    try:
-        return executor.submit(work).result
-    except RuntimeError:  # the main thread has ended, so the caller's does the work
-        return work
-
-
-def _gather(started: Iterator[Callable[[], T]], ahead: int) -> Iterator[T]:
-    """Yield results in order, with only a few tasks started ahead of them."""
-    pending = deque(islice(started, ahead))
-    while pending:
-        result = pending.popleft()()
-        pending.extend(islice(started, 1))
-        yield result
-
-
-def return_as(**hints: Any) -> str:
+def return_as(**hints: str | None) -> str:
     """Ask joblib for results as they come, if the active backend can do that."""
     backend, _ = get_active_backend(**hints)
     return "generator" if backend.supports_return_generator else "list"
 
 
-@contextmanager
-def _share_cores(n_jobs: int) -> Iterator[None]:
-    """Divide torch's threads among `n_jobs` threads of ours, then give them back."""
-    if not _THREAD_COUNT.acquire(blocking=False):
-        yield
-        return
-    before = torch.get_num_threads()
-    try:
-        torch.set_num_threads(max(1, before // n_jobs))
-        yield
-    finally:
-        torch.set_num_threads(before)
-        _THREAD_COUNT.release()
+def _keep_forked_worker_alive() -> None:
+    """Hold a worker of joblib's multiprocessing backend to one thread.
+
+    A fork does not copy torch's OpenMP threads, and the child would wait for them forever.
+    """
+    if isinstance(get_active_backend()[0], MultiprocessingBackend):
+        torch.set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_keep_forked_worker_alive)
 
 
 def tree_reduce(merge: Callable[[T, T], T], parts: Iterable[T]) -> T:

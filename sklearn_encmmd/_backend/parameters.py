@@ -2,12 +2,12 @@
 
 import copy
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
-from sklearn import get_config
+import torch
 
 from .device import Resources, resolve_device
 from .seeds import Seed
@@ -15,14 +15,14 @@ from .seeds import Seed
 RandomStateLike = int | np.random.RandomState | np.random.Generator | None
 
 
-def check_option(name: str, value: Any, options: Collection[str | None]) -> None:
+def check_option(name: str, value: object, options: Collection[str | None]) -> None:
     if not isinstance(value, str | None) or value not in options:
         allowed = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
 
 
 def check_count(
-    name: str, value: Any, least: int = 1, *, or_none: bool = False
+    name: str, value: object, least: int = 1, *, or_none: bool = False
 ) -> None:
     if value is None and or_none:
         return
@@ -33,7 +33,7 @@ def check_count(
         )
 
 
-def check_between(name: str, value: Any, low: float, high: float = math.inf) -> None:
+def check_between(name: str, value: object, low: float, high: float = math.inf) -> None:
     if not is_real(value) or not low < value < high:
         span = (
             f"above {low}" if math.isinf(high) else f"strictly between {low} and {high}"
@@ -41,12 +41,12 @@ def check_between(name: str, value: Any, low: float, high: float = math.inf) -> 
         raise ValueError(f"{name} must be a number {span}; got {value!r}.")
 
 
-def check_flag(name: str, value: Any) -> None:
+def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_bandwidth(value: Any) -> None:
+def check_bandwidth(value: object) -> None:
     if isinstance(value, str):
         valid = value in ("median", "multiscale")
     else:
@@ -59,7 +59,7 @@ def check_bandwidth(value: Any) -> None:
         )
 
 
-def check_sizes(value: Any) -> np.ndarray:
+def check_sizes(value: Sequence[int]) -> np.ndarray:
     if np.ndim(value) != 1 or not len(value):
         raise ValueError(f"sample_sizes must be a list of integers; got {value!r}.")
     for size in value:
@@ -67,15 +67,15 @@ def check_sizes(value: Any) -> np.ndarray:
     return np.array(value)
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def is_real(value: Any) -> bool:
+def is_real(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def make_seed(random_state: Any, *, advance: bool = True) -> Seed:
+def make_seed(random_state: RandomStateLike, *, advance: bool = True) -> Seed:
     """Derive a seed. None takes fresh entropy, and leaves the global generator alone."""
     if random_state is None:
         return Seed(int(np.random.default_rng().integers(2**63)))
@@ -90,10 +90,11 @@ def make_seed(random_state: Any, *, advance: bool = True) -> Seed:
     )
 
 
-def make_resources(device: Any, n_jobs: Any, verbose: Any) -> Resources:
+def make_resources(
+    device: str | torch.device | None, n_jobs: int | None, verbose: int
+) -> Resources:
     if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
     if not isinstance(verbose, bool):
         check_count("verbose", verbose, 0)
-    memory = get_config()["working_memory"] * 2**20
-    return Resources(resolve_device(device), n_jobs, memory, verbose)
+    return Resources(resolve_device(device), n_jobs, verbose=verbose)

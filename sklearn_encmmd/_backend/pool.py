@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -12,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .device import CPU, Resources, full_precision
+from .device import CPU, Resources
+from .modes import full_precision
 from .parallel import spread, tree_reduce
 from .sample import NonFiniteError, Sample, at_common_precision
 from .seeds import Seed
@@ -78,7 +78,7 @@ class Pool:
         return int(self.starts[-1])
 
     @property
-    def slack(self) -> float:
+    def tolerance(self) -> float:
         """How far apart computed values of order one must be to count as different.
 
         Rounding depends on a batch's size. A large pool is read sample by sample, so
@@ -128,6 +128,12 @@ class Pool:
             return f"row {row - self.starts[label]} of {self.samples[label].name}"
 
         return Chunk(rows, self.resources.device, locate)
+
+    def keep(self, flags: np.ndarray) -> "Pool":
+        """Return a pool of the flagged rows."""
+        parts = zip(self.samples, np.split(flags, self.starts[1:-1]), strict=True)
+        samples = [replace(s, data=s.data[np.flatnonzero(own)]) for s, own in parts]
+        return Pool(samples, self.seed, self.resources)
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
         """Put one value for each row in the order in which `fold` visits them."""
@@ -209,8 +215,7 @@ def _fold_local(
 
     tasks = [(start,) for start in range(0, len(sample), step)]
     label = f"{label} {sample.name}"
-    with closing(spread(fold, tasks, resources, label, shared_memory=True)) as parts:
-        return tree_reduce(merge, parts)
+    return tree_reduce(merge, spread(fold, tasks, resources, label, shared_memory=True))
 
 
 def _fold_dask(
@@ -224,7 +229,7 @@ def _fold_dask(
     """Summarise each block where it lives; only the summaries travel."""
     from dask import delayed
 
-    data = sample.data.rechunk(dict.fromkeys(range(1, sample.data.ndim), -1))
+    data = sample.data[:].rechunk(dict.fromkeys(range(1, len(sample.data.shape)), -1))
     bounds = pairwise(np.cumsum([0, *data.chunks[0]]))
     shared = delayed(work, traverse=False)  # one copy of the kernel in the graph
     parts = (

@@ -3,22 +3,41 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
+
+from .notes import note
+
+ROUNDED = (
+    "Values that have been through float32 in one sample were rounded to it in all, so "
+    "that storage is not taken for a difference."
+)
 
 
 class NonFiniteError(ValueError):
     """A sample holds NaN or inf."""
 
 
+class Rows(Protocol):
+    """Whatever gives rows by index: a NumPy, memory-mapped, SciPy CSR or Dask array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Sample:
-    """A named array of rows: NumPy, memory-mapped, SciPy CSR or Dask."""
+    """A named array of numbers."""
 
     name: str
-    data: Any
+    data: Rows
     first_row: int = 0  # where `data` starts in the caller's array, for messages
     single: np.ndarray | None = None  # flags the columns to round to float32
 
@@ -72,7 +91,9 @@ class Sample:
         """Raise, naming the first row that holds NaN or inf."""
         slices = self.slices()
         if self.is_dask:  # one pass where the blocks live
-            finite = np.isfinite(self.data).all(axis=tuple(range(1, self.data.ndim)))
+            finite = np.isfinite(self.data[:]).all(
+                tuple(range(1, len(self.data.shape)))
+            )
             first = int(finite.argmin().compute())
             slices = iter([slice(first, first + 1)])
         for index in slices:
@@ -82,7 +103,8 @@ class Sample:
                 raise NonFiniteError(
                     f"{self.name} contains {kind}, first in row "
                     f"{self.first_row + index.start + row}. Drop or impute such "
-                    "values. two_sample_test handles missing cells in data frames."
+                    "values. Data frames may have missing cells, unless the encoder "
+                    "is already trained."
                 )
 
 
@@ -113,6 +135,7 @@ def at_common_precision(samples: Sequence[Sample]) -> list[Sample]:
         count = max(2, min(256, 2**20 // samples[0].width))
         single = single_precision_columns([s.load(slice(0, count)) for s in samples])
         if single.any():
+            note("precision", ROUNDED)
             return [
                 replace(s, single=single) if s.dtype == np.float64 else s
                 for s in samples

@@ -1,34 +1,26 @@
-"""Turn whatever users pass as a sample into a `Sample`, or say what is wrong."""
+"""Arrays from tensors, lists and streams, and checks of their shapes."""
 
 import math
 import sys
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from .._backend.sample import Sample
-from . import frames
+from .._backend.sample import Rows
+from .._backend.seeds import Seed
 from .streams import is_stream, spool
 
 
-def sample_names(count: int) -> list[str]:
-    return ["X", "Y", *(f"sample {i + 1}" for i in range(2, count))][:count]
+class Shaped(Protocol):
+    """A named sample, before or after its rows are numbers."""
 
+    @property
+    def name(self) -> str: ...
 
-def as_sample(value: Any, name: str, min_rows: int = 2) -> Sample:
-    """Check the type and shape of `value`. Its numbers are checked as they are read."""
-    data = value.data if isinstance(value, Sample) else as_array(value, name)
-    shape = tuple(data.shape)
-    require_rows(shape, name, min_rows)
-    if len(shape) < 2:
-        raise ValueError(
-            f"{name} must have a row for each observation, but its shape is {shape}. "
-            "Reshape your data with array.reshape(-1, 1) if it is a single column."
-        )
-    return Sample(name, data)
+    @property
+    def row_shape(self) -> tuple[int, ...]: ...
 
 
 def require_rows(shape: tuple[int, ...], name: str, min_rows: int = 2) -> None:
@@ -43,77 +35,45 @@ def require_rows(shape: tuple[int, ...], name: str, min_rows: int = 2) -> None:
         )
 
 
-def as_array(value: Any, name: str) -> Any:
+def as_array(value: object, name: str, seed: Seed) -> Rows:
     """Return a real NumPy, CSR or Dask array, without copying a large one."""
-    if frames.is_frame(value):
-        data = _from_frame(value, name)
-    elif sparse.issparse(value):
+    if sparse.issparse(value):
         data = sparse.csr_array(value)
     elif hasattr(value, "dask"):
         data = _from_dask(value)
     elif is_stream(value):
-        data = spool(value, name, _from_anything)
+        data = spool(value, name, _from_anything, seed.integer(f"stream {name}"))
     else:
         data = _from_anything(value, name)
-    if data.dtype.kind == "c":
+    require_numbers(data.dtype, name)
+    return data
+
+
+def require_numbers(dtype: np.dtype, name: str) -> None:
+    if dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported, and {name} is complex. Put its real and "
             "imaginary parts in separate columns."
         )
-    if data.dtype.kind not in "biuf":
-        kind = "text" if data.dtype.kind in "SUT" else f"values of type {data.dtype}"
+    if dtype.kind not in "biuf":
+        kind = "text" if dtype.kind in "OSUT" else f"values of type {dtype}"
         raise ValueError(
             f"{name} must hold numbers, not {kind}. Encode it first, or pass data "
-            "frames to two_sample_test, which handles categories and dates."
+            "frames, which may hold categories and dates."
         )
-    return data
 
 
-def require_row_shape(sample: Sample, shape: tuple[int, ...], owner: str) -> None:
+def require_row_shape(sample: Shaped, shape: tuple[int, ...], owner: str) -> None:
     """Accept rows of `shape`, or the same rows flat or with an axis of length 1."""
-    own = sample.row_shape
+    own, width = sample.row_shape, math.prod(sample.row_shape)
     squeezed = [tuple(side for side in s if side != 1) for s in (own, shape)]
     flat = min(map(len, squeezed)) <= 1
-    if sample.width != math.prod(shape) or not (flat or squeezed[0] == squeezed[1]):
+    if width != math.prod(shape) or not (flat or squeezed[0] == squeezed[1]):
         raise ValueError(
-            f"{sample.name} has {sample.width} features, but {owner} is expecting "
+            f"{sample.name} has {width} features, but {owner} is expecting "
             f"{math.prod(shape)} features as input: its rows have shape {own}, and "
             f"should have shape {shape}."
         )
-
-
-def as_samples(
-    values: Sequence[Any],
-    fitted_columns: Sequence[Any] | None = None,
-    min_rows: int = 2,
-) -> list[Sample]:
-    """Convert the samples of one test, matching any columns by name."""
-    names = sample_names(len(values))
-    values = frames.align_columns(values, names, fitted_columns)
-    samples = [as_sample(v, n, min_rows) for v, n in zip(values, names, strict=True)]
-    shape = richest_shape(samples)
-    for sample in samples:
-        owner = next(s.name for s in samples if s.row_shape == shape)
-        require_row_shape(sample, shape, f"a comparison with {owner}")
-    return samples
-
-
-def richest_shape(samples: Sequence[Sample]) -> tuple[int, ...]:
-    """Return the row shape with the most axes: images may also come flat."""
-    return max((sample.row_shape for sample in samples), key=len)
-
-
-def _from_frame(frame: Any, name: str) -> np.ndarray:
-    columns = frames.columns(frame)
-    values = [frames.numbers(series) for series in columns]
-    if text := [s.name for s, v in zip(columns, values, strict=True) if v is None]:
-        raise ValueError(
-            f"{name} has columns that are not real numbers: {text}. Encode them first, "
-            "or use two_sample_test, which handles categories and dates."
-        )
-    if not values:
-        return np.empty(frame.shape)
-    return np.stack([column for column in values if column is not None]).T
 
 
 def _from_dask(value: Any) -> Any:
@@ -126,7 +86,7 @@ def _from_dask(value: Any) -> Any:
     return value.copy().compute_chunk_sizes() if unknown else value
 
 
-def _from_anything(value: Any, name: str) -> np.ndarray:
+def _from_anything(value: object, name: str) -> np.ndarray:
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().to_dense()
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy(

@@ -1,18 +1,17 @@
 """Pooled rows with a label each, as scikit-learn's model selection passes them."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._backend.sample import Sample
 from .._designs.dependence import number_groups
+from .datasets import Dataset
 
 _MAX_CLASSES = 64
 
 
 def split_by_label(
-    pooled: Sample, y: Any, groups: Any
-) -> tuple[list[Sample], list[np.ndarray] | None]:
+    pooled: Dataset, y: ArrayLike | None, groups: ArrayLike | None
+) -> tuple[list[Dataset], list[np.ndarray] | None]:
     """Return one sample for each label, and the groups of each."""
     if y is None:
         raise ValueError(
@@ -33,13 +32,15 @@ def split_by_label(
             "cross-validation, shuffle the rows with stack_samples(X, Y), or pass "
             "cv=StratifiedKFold(shuffle=True)."
         )
-    rows = pooled.read()
     masks = [labels == label for label in range(labels.max() + 1)]
-    samples = [Sample(f"the rows labelled {y[mask][0]}", rows[mask]) for mask in masks]
+    samples = [
+        pooled.take(np.flatnonzero(mask)).named(f"X's rows labelled {y[mask][0]}")
+        for mask in masks
+    ]
     return samples, None if ids is None else [ids[mask] for mask in masks]
 
 
-def classes_or_none(y: Any, n_rows: int) -> np.ndarray | None:
+def classes_or_none(y: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     """Number the values of a `y` that could be sample labels. Any other is ignored."""
     if y is None:
         return None

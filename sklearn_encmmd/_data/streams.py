@@ -2,12 +2,11 @@
 
 import itertools
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeGuard
 
 import numpy as np
-import torch
+from numpy.typing import ArrayLike
 from torch.utils.data import (
     DataLoader,
     Dataset,
@@ -17,10 +16,15 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from .._backend.modes import OwnGenerator
+
+Stream = Dataset | DataLoader
+Converter = Callable[[object, str], np.ndarray]
+
 _IN_MEMORY_BYTES = 2**25
 
 
-def is_stream(value: object) -> bool:
+def is_stream(value: object) -> TypeGuard[Stream]:
     return isinstance(value, Dataset | DataLoader)
 
 
@@ -33,22 +37,14 @@ def is_shuffled(value: object) -> bool:
     )
 
 
-def spool(
-    stream: Any, name: str, convert: Callable[[Any, str], np.ndarray]
-) -> np.ndarray:
+def spool(stream: Stream, name: str, convert: Converter, seed: int) -> np.ndarray:
     """Copy a stream's rows to an array, memory-mapped on a temporary file if large.
 
     A test reads its rows more than once. Spooling runs the loader's decoding only once,
     and fixes the outcome of its shuffling and augmentation.
     """
-    # A DataLoader draws from torch's global generator, even if it does not shuffle.
-    with (
-        tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file,
-        torch.random.fork_rng(devices=[]),
-    ):
-        # Without this, every stream would get the same augmentations.
-        seed = int(torch.randint(2**31, ())) ^ zlib.crc32(name.encode())
-        torch.default_generator.manual_seed(seed)
+    # A DataLoader draws random numbers even if it does not shuffle.
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file, OwnGenerator(seed):
         batches = _batches(stream, name, convert)
         first = next(batches, None)
         if first is None or first.dtype.kind not in "biuf":
@@ -73,13 +69,11 @@ def spool(
         return np.frombuffer(file.read(), first.dtype).reshape(shape)
 
 
-def _batches(
-    stream: Any, name: str, convert: Callable[[Any, str], np.ndarray]
-) -> Iterator[np.ndarray]:
+def _batches(stream: Stream, name: str, convert: Converter) -> Iterator[np.ndarray]:
     batched = isinstance(stream, DataLoader) and stream.batch_sampler is not None
-    items = stream
+    items: Iterable[ArrayLike] = stream  # type: ignore[assignment]
     if not isinstance(stream, DataLoader | IterableDataset):
-        items = (stream[index] for index in range(len(stream)))
+        items = (stream[index] for index in range(len(stream)))  # type: ignore[arg-type]
     for item in items:
         if isinstance(item, tuple | list) and not np.isscalar(item[0]):
             if len(item) > 1 and np.ndim(item[0]) == int(batched):

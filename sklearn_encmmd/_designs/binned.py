@@ -21,22 +21,22 @@ def coarsen(design: Design, rng: np.random.Generator) -> Design:
     binned = []
     n_bins = n_samples
     for strata in design.strata:
-        # Many small strata, such as pairs, are bunched, and move in step.
-        n_bunches = min(len(strata.units), N_BINS)
-        bunch = rng.permutation(len(strata.units)) % n_bunches
+        # Many small strata, such as pairs, are batched, and move in step.
+        n_batches = min(len(strata.units), N_BINS)
+        batch = rng.permutation(len(strata.units)) % n_batches
         present = strata.counts[strata.counts > 0]
         wanted = max(16, N_BINS // len(present))
-        each = max(1, wanted // n_bunches)
+        each = max(1, wanted // n_batches)
         size = max(1, present.min() // each)
         counts = np.minimum(strata.counts // size, _MAX_IMBALANCE * each)
-        bins = n_bins + np.arange(n_bunches * counts.sum()).reshape(n_bunches, -1)
+        bins = n_bins + np.arange(n_batches * counts.sum()).reshape(n_batches, -1)
         for label, count in enumerate(counts):
             start, first = strata.counts[:label].sum(), counts[:label].sum()
             units = strata.units[:, start : start + strata.counts[label]]
             units = rng.permuted(units, axis=1)[:, : count * size]
-            own_bins = bins[bunch, first : first + count, None]
+            own_bins = bins[batch, first : first + count, None]
             bin_of_unit[units.reshape(len(units), count, size)] = own_bins
-        labels.append(np.tile(np.repeat(np.arange(n_samples), counts), n_bunches))
+        labels.append(np.tile(np.repeat(np.arange(n_samples), counts), n_batches))
         binned.append(Strata(bins, counts))
         n_bins += bins.size
 

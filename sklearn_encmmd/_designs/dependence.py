@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from .._backend.parameters import check_count, check_flag
 from .._backend.pool import Pool
-from .._backend.warn import warn
-from .._data.arrays import sample_names
-from .._data.streams import is_shuffled
 from .design import Design
+
+Groups = Sequence[Any]  # an array-like of ids for each sample
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,11 @@ class Dependence:
 
     @classmethod
     def parse(
-        cls, sizes: Sequence[int], groups: Any, paired: Any, block_size: Any
+        cls,
+        sizes: Sequence[int],
+        groups: Groups | None,
+        paired: bool,
+        block_size: int | None,
     ) -> "Dependence":
         check_flag("paired", paired)
         check_count("block_size", block_size, or_none=True)
@@ -62,15 +64,6 @@ class Dependence:
             start += 0 if paired else count
         return cls(np.concatenate(blocks), paired, serial=block_size is not None)
 
-    def require_order(self, values: Sequence[Any]) -> None:
-        """Refuse samples whose rows will not come in the order that the design assumes."""
-        for value, name in zip(values, sample_names(len(values)), strict=True):
-            if self.groups is not None and is_shuffled(value):
-                raise ValueError(
-                    f"{name} is a DataLoader that shuffles, so its rows would not match "
-                    "their groups, pairs or blocks. Pass its dataset, or shuffle=False."
-                )
-
     def half(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Flag half of each sample's rows, keeping those that depend on each other together."""
         groups = np.arange(len(labels)) if self.groups is None else self.groups
@@ -92,10 +85,7 @@ class Dependence:
         labels = pool.arrange(pool.labels)
         if self.groups is None:
             return Design.of_rows(labels)
-        design = Design.of_groups(labels, pool.arrange(self.groups), self.paired)
-        if not self.serial:
-            _warn_if_sizes_tell_samples_apart(design)
-        return design
+        return Design.of_groups(labels, pool.arrange(self.groups), self.paired)
 
 
 def number_groups(groups: Any, name: str = "groups") -> np.ndarray:
@@ -115,13 +105,13 @@ def number_groups(groups: Any, name: str = "groups") -> np.ndarray:
     return numbered
 
 
-def _split_groups(groups: Any, sizes: Sequence[int]) -> list[np.ndarray]:
+def _split_groups(groups: Groups, sizes: Sequence[int]) -> list[np.ndarray]:
     try:
         lengths = [len(part) for part in groups]
     except TypeError:
         lengths = None
     if lengths != list(sizes):
-        names = ", ".join(sample_names(len(sizes)))
+        names = "X, Y" + ", ..." * (len(sizes) > 2)
         got = f"lengths {lengths}" if lengths and len(lengths) < 9 else "something else"
         raise ValueError(
             f"groups must hold one array for each of {names}, with an id for each row: "
@@ -130,22 +120,3 @@ def _split_groups(groups: Any, sizes: Sequence[int]) -> list[np.ndarray]:
     parts = [part.tolist() if hasattr(part, "tolist") else part for part in groups]
     numbers = number_groups([id_ for part in parts for id_ in part])
     return np.split(numbers, np.cumsum(sizes)[:-1])
-
-
-def _warn_if_sizes_tell_samples_apart(design: Design) -> None:
-    """Groups are exchangeable only if their sizes, too, are alike across samples."""
-    for strata in design.strata:
-        sizes = design.sizes[strata.units]
-        if sizes.min() == sizes.max():
-            continue
-        ends = np.cumsum(strata.counts)[:-1]
-        parts = [part.ravel() for part in np.split(sizes, ends, axis=1) if part.size]
-        means = [part.mean() for part in parts]
-        if max(means) > 1.25 * min(means) and stats.kruskal(*parts).pvalue < 1e-3:
-            warn(
-                "The samples' groups differ in size (on average "
-                f"{' and '.join(f'{mean:.3g}' for mean in means)} rows), so they are not "
-                "exchangeable and the p-value is only approximate. Keep the same number "
-                "of rows from each group to make it exact."
-            )
-            return

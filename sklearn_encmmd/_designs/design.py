@@ -1,7 +1,7 @@
 """What may be permuted: the units that carry a label, and their strata."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Strata:
-    """Strata of the same make-up. Labels are shuffled within each, independently."""
+    """Strata with the same counts of each label. Each is shuffled by itself."""
 
     units: np.ndarray  # (n_strata, size), each row sorted by observed label
     counts: np.ndarray  # (n_samples,), units of each label in one stratum
@@ -49,25 +49,29 @@ class Design:
         keys = np.where(loose, len(parts) + np.arange(len(labels)), part_of_row)
         _, first, unit_of_row = np.unique(keys, return_index=True, return_inverse=True)
         stratum = np.unique(np.where(spans, groups, -1)[first], return_inverse=True)[1]
-        labels = labels[first]
-
-        counts = np.zeros((stratum.max() + 1, n_samples), int)
-        np.add.at(counts, (stratum, labels), 1)
-        make_ups, kind = np.unique(counts, axis=0, return_inverse=True)
-        kind = kind.ravel()[stratum]
-        order = np.lexsort((labels, stratum, kind))
-        members = np.split(order, np.cumsum(np.bincount(kind))[:-1])
-        strata = [
-            Strata(units.reshape(-1, make_up.sum()), make_up)
-            for units, make_up in zip(members, make_ups, strict=True)
-            if np.count_nonzero(make_up) > 1
-        ]
-        return cls(unit_of_row, labels, strata)
+        return cls(unit_of_row, labels[first], _stratify(labels[first], stratum))
 
     @classmethod
     def of_samples(cls, labels: np.ndarray) -> "Design":
         """Make each sample one unit, where only the observed split is wanted."""
         return cls(labels, np.arange(labels.max() + 1, dtype=labels.dtype), [])
+
+    def holding(self, rows: np.ndarray) -> "Design":
+        """Fix the labels of the units that some rows belong to."""
+        stratum, count = np.full(self.n_units, -1), 0
+        for strata in self.strata:
+            stratum[strata.units] = count + np.arange(len(strata.units))[:, None]
+            count += len(strata.units)
+        stratum[self.unit_of_row[rows]] = -1
+        return replace(self, strata=_stratify(self.labels, stratum))
+
+    def movable_rows(self) -> np.ndarray:
+        """Count the rows of each sample whose labels can change."""
+        counts = np.zeros(self.n_samples)
+        for strata in self.strata:
+            units = strata.units.ravel()
+            counts += np.bincount(self.labels[units], self.sizes[units], len(counts))
+        return counts
 
     @property
     def n_units(self) -> int:
@@ -95,8 +99,8 @@ class Design:
         """Count the allowed labellings that only rename the observed samples."""
         if sum(strata.units.size for strata in self.strata) < self.n_units:
             return 1
-        make_ups = np.array([strata.counts for strata in self.strata]).T
-        alike = np.unique(make_ups, axis=0, return_counts=True)[1]
+        counts = np.array([strata.counts for strata in self.strata]).T
+        alike = np.unique(counts, axis=0, return_counts=True)[1]
         return math.prod(math.factorial(min(count, 20)) for count in alike)
 
     def contrasts(self, labels: np.ndarray, device: torch.device) -> Tensor:
@@ -123,3 +127,21 @@ class Design:
             if c:
                 member.mul_(torch.from_numpy(labels >= c).to(device))
         return weights
+
+
+def _stratify(labels: np.ndarray, stratum: np.ndarray) -> list[Strata]:
+    """Gather units by their stratum's number. Those numbered -1 are in none."""
+    counts = np.zeros((stratum.max() + 2, labels.max() + 1), int)
+    np.add.at(counts, (stratum, labels), 1)
+    counts[-1] = 0
+    distinct, kind = np.unique(counts, axis=0, return_inverse=True)
+    kind = kind.ravel()[stratum]
+    order = np.lexsort((labels, stratum, kind))
+    members = np.split(
+        order, np.cumsum(np.bincount(kind, minlength=len(distinct)))[:-1]
+    )
+    return [
+        Strata(units.reshape(-1, own.sum()), own)
+        for units, own in zip(members, distinct, strict=True)
+        if np.count_nonzero(own) > 1
+    ]

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import torch
 
-from .._backend.device import Resources, full_precision
+from .._backend.device import Resources
 from .._backend.forms import Form
+from .._backend.modes import full_precision
 from .._backend.parallel import spread
 from .._backend.seeds import Seed
 from .design import Design, Strata
@@ -46,9 +47,7 @@ def evaluate_splits(
         total = n_permutations + 1
         work = partial(_draw_and_evaluate, forms, design, resources.device, seed)
         tasks = [(i // size, min(size, total - i)) for i in range(0, total, size)]
-    products = (n_permutations + 1) * sum(form.cost for form in forms)
-    brief = products * (design.n_samples - 1) < 4e9
-    blocks = list(spread(work, tasks, resources, "Permutations", brief=brief))
+    blocks = list(spread(work, tasks, resources, "Permutations"))
     return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
 

@@ -1,20 +1,27 @@
 """Several tests, one exact p-value."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from .._backend.parameters import RandomStateLike, check_between
+from .._backend.encoders import NoJacobiansError
+from .._backend.notes import warn
+from .._backend.parameters import RandomStateLike, check_between, is_real
 from .._backend.pool import Pool
-from .._backend.warn import warn
-from .._representations.encoding import Fitted, Reference, fit_encoder
+from .._representations.declarations import is_transformer, takes_tables
+from .._representations.encoding import fit_encoder
+from .._representations.reference import EncoderLike, FittedEncoder, Reference
+from .._representations.views.plans import VIEWS, Sources
+from .._run.test import Test
 from .._statistics.comparison import Plan
+from .._statistics.fitted import FittedKernel
 from .base import BaseMMDTest
-from .defaults import DefaultMembers
+from .defaults import Members, default_members
+from .view import ViewMMDTest, fit_view_encoder
 
 
 class AggregatedMMDTest(BaseMMDTest):
@@ -30,12 +37,14 @@ class AggregatedMMDTest(BaseMMDTest):
         The named members. Their kernels' parameters can be set as ``name__bandwidth``;
         their `calibration` and the parameters after it give way to this estimator's.
         None chooses members that suit the data: see :ref:`default-members`.
-    encoder : torch.nn.Module, transformer, "passthrough" or None, default=None
+    encoder : torch.nn.Module, transformer, str or None, default=None
         The encoder of the default members, or of each member whose own is None. It is
         fitted and run once for all of them. None trains an :class:`Autoencoder` where
         one is needed, which the default members do for images only.
-    weights : sequence of float or None, default=None
-        Each of `tests`' share of `alpha`, up to a common factor. None is equal shares.
+    weights : dict, sequence of float or None, default=None
+        Each member's share of `alpha`, up to a common factor. A sequence has an entry for
+        each of `tests`. A dict has entries by name, where 0 drops a member. Without an
+        entry, a default member keeps its usual weight, and any other has 1.
     calibration : {"auto", "permutation", "binned"}, default="auto"
         "permutation" permutes rows. "binned" permutes about 512 bins of rows, which is
         as exact and far cheaper on large samples. "auto" uses bins above 4,096 rows.
@@ -55,10 +64,14 @@ class AggregatedMMDTest(BaseMMDTest):
 
     Attributes
     ----------
+    tests_ : list of (str, test)
+        The fitted members, in a form that `tests` takes.
+    weights_ : dict
+        Their weights by name, in a form that `weights` takes.
     named_tests_ : Bunch
-        The fitted members. Of the default members, these are "encoder" and
-        "anisotropic"; the rest learn from the pooled samples when `test` is called.
-    encoder_ : torch.nn.Module, transformer, "passthrough" or None
+        The fitted members by name. Of the default members, only "encoder" and
+        "anisotropic" are here, as the rest learn when `test` is called.
+    encoder_ : torch.nn.Module, transformer, str or None
         The shared encoder; None if no member needs one.
     n_features_in_ : int
         The number of values in a row.
@@ -75,14 +88,22 @@ class AggregatedMMDTest(BaseMMDTest):
     >>> result = test.test(X, 1.5 * Y)
     >>> result.reject, [member.name for member in result.members]
     (True, ['wide', 'narrow'])
+
+    Drop one of the default members, and add your own:
+
+    >>> default = AggregatedMMDTest(weights={"shapes": 0}).fit(reference)
+    >>> members = [*default.tests_, ("narrow", GaussianMMDTest(bandwidth=1))]
+    >>> test = AggregatedMMDTest(members, weights=default.weights_).fit(reference)
+    >>> list(test.weights_)
+    ['encoder', 'anisotropic', 'ranks', ..., 'correlations', 'narrow']
     """
 
     def __init__(
         self,
         tests: Sequence[tuple[str, BaseMMDTest]] | None = None,
         *,
-        encoder: Any = None,
-        weights: Sequence[float] | None = None,
+        encoder: EncoderLike = None,
+        weights: Mapping[str, float] | Sequence[float] | None = None,
         calibration: str = "auto",
         n_permutations: int = 999,
         alpha: float = 0.05,
@@ -102,7 +123,7 @@ class AggregatedMMDTest(BaseMMDTest):
         self.random_state = random_state
         self.verbose = verbose
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Get the parameters, with each member's under its name.
 
         Parameters
@@ -123,25 +144,15 @@ class AggregatedMMDTest(BaseMMDTest):
             }
         return params
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, a whole member by its name, or ``name__parameter``.
-
-        Parameters
-        ----------
-        **params : dict
-            Values by name.
-
-        Returns
-        -------
-        self
-        """
+    def _assign(self, params: dict[str, Any]) -> None:
+        """Set parameters, a whole member by its name, or ``name__parameter``."""
         self.tests = params.pop("tests", self.tests)
         named = self._named_tests()
         if named.keys() & params.keys():
             self.tests = [
                 (name, params.pop(name, test)) for name, test in named.items()
             ]
-        return super().set_params(**params)
+        super()._assign(params)
 
     def _named_tests(self) -> dict[str, BaseMMDTest]:
         """Return the members; none if `tests` is malformed, which only `fit` reports."""
@@ -155,50 +166,106 @@ class AggregatedMMDTest(BaseMMDTest):
         return {n: test for n, test in named.items() if n not in own} if valid else {}
 
     def _fit(self, reference: Reference) -> None:
-        self._defaults: DefaultMembers | None = None
         if self.tests is None:
-            self._defaults = DefaultMembers.learn(self.encoder, reference)
-            shared, tests = self._defaults.encoder, self._defaults.fit_tests(reference)
-            self._weights = self._defaults.weights
-        else:
-            tests = {name: clone(test) for name, test in self.tests}
-            sharing = [
-                name
-                for name, test in tests.items()
-                if test._takes_encoder(self.encoder)
-            ]
-            shared = Fitted(*fit_encoder(self.encoder, reference)) if sharing else None
-            if self.encoder is not None and not sharing:
-                warn(
-                    "No member uses the encoder of AggregatedMMDTest, which goes only to "
-                    "those whose own is None. For a Gaussian member, pass "
-                    "GaussianMMDTest(encoder=None)."
-                )
-            for name, test in tests.items():
-                test._fit_as_member(
-                    name, reference, shared if name in sharing else None
-                )
-            weights = np.ones(len(tests)) if self.weights is None else self.weights
-            self._weights = [float(weight) for weight in weights]
-        self.named_tests_ = Bunch(**tests)
-        self.encoder_ = shared and shared.public
+            shared = fit_view_encoder(self.encoder, reference, bool(reference.layout))
+            offered = shared and shared.public
+            try:
+                members = default_members(reference, shared)
+                self._fit_members(members, reference, shared, offered)
+            except NoJacobiansError:  # local PCA needs only the codes
+                members = default_members(reference, shared, jacobians=False)
+                self._fit_members(members, reference, shared, offered)
+            return
+        offered = reference.shared.public if reference.shared else self.encoder
+        shared = reference.shared
+        if any(test._takes_encoder(offered, reference) for _, test in self.tests):
+            shared = fit_encoder(self.encoder, reference)
+        elif self.encoder is not None and shared is None:
+            warn(
+                "unused_encoder",
+                "No member uses the encoder of AggregatedMMDTest, which goes only to "
+                "those whose own is None. For a Gaussian member, pass "
+                "GaussianMMDTest(encoder=None).",
+            )
+        members = {name: (clone(test), 1.0) for name, test in self.tests}
+        self._fit_members(members, reference, shared, offered)
 
-    def _plan(self, pool: Pool) -> Plan:
-        plans = {name: test._plan(pool) for name, test in self.named_tests_.items()}
-        extras = self._defaults.from_pool(pool) if self._defaults else {}
-        return Plan(
-            members=plans | {name: plan for name, (plan, _) in extras.items()},
-            weights=[*self._weights, *(weight for _, weight in extras.values())],
+    def _fit_members(
+        self,
+        members: Members,
+        reference: Reference,
+        shared: FittedEncoder | None,
+        offered: EncoderLike,
+    ) -> None:
+        self.weights_ = self._weigh(
+            {name: weight for name, (_, weight) in members.items()}
+        )
+        self.tests_ = [(name, members[name][0]) for name in self.weights_]
+        self.encoder_ = shared and shared.public
+        for name, test in self.tests_:
+            own = test.encoder
+            if not reference.is_raw and is_transformer(own) and takes_tables(own):
+                raise ValueError(
+                    f"The encoder of the member {name!r} needs the raw rows, but members "
+                    "get them as numbers. Make it the encoder of AggregatedMMDTest, or a "
+                    "step before the test in a Pipeline."
+                )
+            sharing = test._takes_encoder(offered, reference)
+            test._fit(reference.for_member(name, shared if sharing else None))
+
+    def _weigh(self, usual: dict[str, float]) -> dict[str, float]:
+        if self.weights is None:
+            return usual
+        given = self.weights
+        if not isinstance(given, Mapping):
+            given = dict(zip(usual, given, strict=True))
+        # Which views are among the default members depends on the data.
+        if unknown := given.keys() - usual.keys() - set(() if self.tests else VIEWS):
+            raise ValueError(
+                f"weights has {sorted(unknown)}, but the members are {list(usual)}."
+            )
+        weights = {
+            name: float(given.get(name, weight)) for name, weight in usual.items()
+        }
+        if not any(weights.values()):
+            raise ValueError(
+                f"weights must leave at least one of {list(usual)} above 0."
+            )
+        return {name: weight for name, weight in weights.items() if weight}
+
+    @property
+    def named_tests_(self) -> Bunch:
+        listed = self.tests is not None
+        return Bunch(
+            **{n: t for n, t in self.tests_ if listed or not isinstance(t, ViewMMDTest)}
         )
 
-    def _members(self) -> list[Any]:
-        return [
-            m for test in self.named_tests_.values() for m in (test, *test._members())
-        ]
+    def _plan(self, pool: Pool) -> Plan:
+        plans = {name: test._plan(pool) for name, test in self.tests_}
+        return Plan(members=plans, weights=list(self.weights_.values()))
+
+    def _members(self) -> list[Test]:
+        return [m for _, test in self.tests_ for m in (test, *test._members())]
+
+    def _kernels(self) -> dict[str, FittedKernel]:
+        return {
+            f"{name}, {inner}" if inner else name: kernel
+            for name, test in self.tests_
+            for inner, kernel in test._kernels().items()
+        }
+
+    def _view_sources(self) -> list[Sources]:
+        return [sources for _, test in self.tests_ for sources in test._view_sources()]
+
+    def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
+        wanted = any(
+            test._takes_encoder(offered, reference) for _, test in self.tests or ()
+        )
+        return self.encoder is None and (wanted or offered is not None)
 
     def _diagnose(self, pool: Pool) -> None:
-        # The default members cover for each other, and users cannot retune them.
-        for test in self.named_tests_.values() if self.tests is not None else ():
+        # The default members cover for each other.
+        for _, test in self.tests_ if self.tests is not None else ():
             test._diagnose(pool)
 
     def _rows_wanted(self, available: int) -> int:
@@ -215,17 +282,22 @@ class AggregatedMMDTest(BaseMMDTest):
             )
         if self.tests is not None:
             _check_tests(self.tests)
-        if self.weights is not None:
+        if isinstance(self.weights, Mapping):
+            for name, weight in self.weights.items():
+                if not (is_real(weight) and weight == 0):
+                    check_between(f"weights[{name!r}], unless it is 0,", weight, 0)
+        elif self.weights is not None:
             if self.tests is None or np.shape(self.weights) != (len(self.tests),):
                 raise ValueError(
                     f"weights must have one entry for each of tests; got {self.weights!r} "
-                    f"for {'the default' if self.tests is None else len(self.tests)} tests."
+                    f"for {'the default' if self.tests is None else len(self.tests)} tests. "
+                    "Or pass a dict of weights by name."
                 )
             for weight in self.weights:
                 check_between("each of weights", weight, 0)
 
 
-def _check_tests(tests: Any) -> None:
+def _check_tests(tests: object) -> None:
     def is_named_test(entry: Any) -> bool:
         pair = isinstance(entry, tuple | list) and len(entry) == 2
         return pair and isinstance(entry[0], str) and isinstance(entry[1], BaseMMDTest)

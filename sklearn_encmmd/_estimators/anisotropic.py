@@ -1,7 +1,5 @@
 """The anisotropic test."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
@@ -11,7 +9,8 @@ from .._backend.pool import Chunk
 from .._kernels.euclidean import Kernel
 from .._kernels.jacobian import JacobianKernel
 from .._kernels.local_pca import local_whitening
-from .._representations.encoding import Reference, fit_encoder
+from .._representations.encoding import fit_encoder
+from .._representations.reference import EncoderLike, Reference
 from .._run.diagnostics import warn_if_flat
 from .single_kernel import Bandwidth, ReferenceKernelTest
 
@@ -28,10 +27,11 @@ class AnisotropicMMDTest(ReferenceKernelTest):
 
     Parameters
     ----------
-    encoder : torch.nn.Module, transformer, "passthrough" or None, default=None
+    encoder : torch.nn.Module, transformer, str or None, default=None
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
-        unless it is in a ``FrozenEstimator``. None trains an :class:`Autoencoder`.
+        unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
+        "standardize" scales each column, and None trains an :class:`Autoencoder`.
         For Jacobians, a transformer must be an `Autoencoder` or linear, as PCA is.
     bandwidth : float, sequence of float, "median" or "multiscale", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
@@ -69,7 +69,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
 
     Attributes
     ----------
-    encoder_ : torch.nn.Module, transformer or "passthrough"
+    encoder_ : torch.nn.Module, transformer or str
         The fitted encoder, or the copy of a module.
     references_ : ndarray of shape (n_references, ...)
         The reference points.
@@ -102,7 +102,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
 
     def __init__(
         self,
-        encoder: Any = None,
+        encoder: EncoderLike = None,
         *,
         bandwidth: Bandwidth = "median",
         n_references: int | None = 256,
@@ -146,7 +146,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
             self._linearised, encoder = encoder, Encoder()
         return encoder, JacobianKernel.at(encoder.codes(points), maps)
 
-    def _takes_encoder(self, offered: Any) -> bool:
+    def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
         return self.encoder is None and (
             self.covariance == "jacobian" or offered is not None
         )

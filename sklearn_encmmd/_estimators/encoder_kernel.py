@@ -1,14 +1,13 @@
 """The encoder-kernel test."""
 
-from typing import Any
-
 import torch
 
 from .._backend.encoders import Encoder
 from .._backend.parameters import RandomStateLike
 from .._backend.pool import Chunk
 from .._kernels.euclidean import EuclideanKernel, Kernel
-from .._representations.encoding import Reference, fit_encoder
+from .._representations.encoding import fit_encoder
+from .._representations.reference import EncoderLike, Reference
 from .single_kernel import Bandwidth, ReferenceKernelTest
 
 
@@ -22,10 +21,11 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
 
     Parameters
     ----------
-    encoder : torch.nn.Module, transformer, "passthrough" or None, default=None
+    encoder : torch.nn.Module, transformer, str or None, default=None
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
-        unless it is in a ``FrozenEstimator``. None trains an :class:`Autoencoder`.
+        unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
+        "standardize" scales each column, and None trains an :class:`Autoencoder`.
     bandwidth : float, sequence of float, "median" or "multiscale", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to
@@ -57,7 +57,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
 
     Attributes
     ----------
-    encoder_ : torch.nn.Module, transformer or "passthrough"
+    encoder_ : torch.nn.Module, transformer or str
         The fitted encoder, or the copy of a module.
     references_ : ndarray of shape (n_references, ...)
         The reference points.
@@ -87,7 +87,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
 
     def __init__(
         self,
-        encoder: Any = None,
+        encoder: EncoderLike = None,
         *,
         bandwidth: Bandwidth = "median",
         n_references: int | None = 256,

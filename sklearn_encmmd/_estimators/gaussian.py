@@ -1,15 +1,13 @@
 """The Gaussian test, the baseline."""
 
-from typing import Any
-
 import torch
 
 from .._backend.encoders import Encoder
 from .._backend.parameters import RandomStateLike
 from .._backend.pool import Chunk, Pool
 from .._kernels.euclidean import EuclideanKernel, Kernel
-from .._representations.encoding import Reference, fit_encoder
-from .._statistics.base import Statistic
+from .._representations.encoding import fit_encoder
+from .._representations.reference import EncoderLike, Reference
 from .._statistics.comparison import Plan
 from .._statistics.gaussian import gaussian_statistics
 from .single_kernel import Bandwidth, SingleKernelTest
@@ -26,10 +24,11 @@ class GaussianMMDTest(SingleKernelTest):
 
     Parameters
     ----------
-    encoder : torch.nn.Module, transformer, "passthrough" or None, default="passthrough"
+    encoder : torch.nn.Module, transformer, str or None, default="passthrough"
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
-        unless it is in a ``FrozenEstimator``. None trains an :class:`Autoencoder`.
+        unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
+        "standardize" scales each column, and None trains an :class:`Autoencoder`.
     bandwidth : float, sequence of float, "median" or "multiscale", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to
@@ -60,7 +59,7 @@ class GaussianMMDTest(SingleKernelTest):
 
     Attributes
     ----------
-    encoder_ : torch.nn.Module, transformer or "passthrough"
+    encoder_ : torch.nn.Module, transformer or str
         The fitted encoder, or the copy of a module.
     references_ : ndarray of shape (n_references, ...)
         Up to 128 rows that set the bandwidth, and locate differences in `explain`.
@@ -83,7 +82,7 @@ class GaussianMMDTest(SingleKernelTest):
 
     def __init__(
         self,
-        encoder: Any = "passthrough",
+        encoder: EncoderLike = "passthrough",
         *,
         bandwidth: Bandwidth = "median",
         spectral_filter: str | None = None,
@@ -123,11 +122,6 @@ class GaussianMMDTest(SingleKernelTest):
                 n_landmarks,
             )
         )
-
-    def _plain_statistic(self, pool: Pool) -> Statistic:
-        return gaussian_statistics(
-            self._distances.encoder, [max(self._bandwidths)], pool
-        )[0]
 
     def _nearby(self, pool: Pool) -> torch.Tensor:
         # This kernel joins the tested rows to each other, not to the reference.

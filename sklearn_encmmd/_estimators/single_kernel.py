@@ -8,19 +8,22 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from .._backend.device import full_precision
 from .._backend.encoders import Encoder
+from .._backend.modes import full_precision
 from .._backend.parameters import check_bandwidth, check_count, check_option
 from .._backend.pool import Chunk, Pool
+from .._backend.seeds import Seed
 from .._kernels.bandwidth import median_bandwidth, multiscale_bandwidths
 from .._kernels.euclidean import Kernel
-from .._representations.encoding import Reference
-from .._representations.fitting import check_input
+from .._representations.fitting import read_like_fit
+from .._representations.reference import Reference
 from .._run import diagnostics
-from .._statistics.base import Statistic
+from .._run.test import Test
 from .._statistics.comparison import Plan
-from .._statistics.readouts import SPECTRAL_FILTERS, mean_square
+from .._statistics.fitted import FittedKernel
+from .._statistics.readouts import SPECTRAL_FILTERS
 from .._statistics.references import Distances, reference_statistics
 from .base import BaseMMDTest
 
@@ -66,9 +69,13 @@ class SingleKernelTest(BaseMMDTest):
     def _bandwidths(self) -> list[float]:
         return np.atleast_1d(self.bandwidth_).tolist()
 
-    @abstractmethod
-    def _plain_statistic(self, pool: Pool) -> Statistic:
-        """Return the unfiltered MMD² at the widest bandwidth."""
+    def _kernels(self) -> dict[str, FittedKernel]:
+        pairwise = not isinstance(self, ReferenceKernelTest)
+        return {
+            "": FittedKernel(
+                self._distances, self._bandwidths, self.references_, pairwise
+            )
+        }
 
     def _diagnose(self, pool: Pool) -> None:
         if not diagnostics.warn_if_collapsed(
@@ -120,7 +127,12 @@ class ReferenceKernelTest(
             number. Several bandwidths lie side by side, and give the mean of their
             kernels. `spectral_filter` is not applied, as it depends on the samples.
         """
-        sample, device = check_input(self, X), self._resources().device
+        check_is_fitted(self)
+        data, device = (
+            read_like_fit(self, X, self._memory.schema),
+            self._resources().device,
+        )
+        (sample,) = self._encode([data], Seed(0))
         features = np.empty((len(sample), self._n_features_out), np.float32)
         sigmas = np.array(self._bandwidths) / self._distances.kernel.unit
         with full_precision(device):
@@ -143,10 +155,6 @@ class ReferenceKernelTest(
             )
         )
 
-    def _plain_statistic(self, pool: Pool) -> Statistic:
-        widest = [max(self._bandwidths)]
-        return reference_statistics(self._distances, widest, mean_square, pool)[0]
-
     def _rows_wanted(self, available: int) -> int:
         return self.n_references or available
 
@@ -164,11 +172,10 @@ class ReferenceKernelTest(
         return tags
 
 
-def require_single_kernel(test: BaseMMDTest, purpose: str) -> SingleKernelTest:
-    """Return a test that has one plain MMD² as its statistic, or say what is needed."""
-    if isinstance(test, SingleKernelTest) and test._is_single():
-        return test
-    raise ValueError(
-        f"{purpose} needs a single kernel: a GaussianMMDTest, EncoderKernelMMDTest or "
-        f"AnisotropicMMDTest with one bandwidth and spectral_filter=None. Got {test!r}."
-    )
+def require_single_kernel(test: Test, purpose: str) -> None:
+    """Refuse a test whose statistic is not one plain MMD²."""
+    if not (isinstance(test, SingleKernelTest) and test._is_single()):
+        raise ValueError(
+            f"{purpose} needs a single kernel: a GaussianMMDTest, EncoderKernelMMDTest or "
+            f"AnisotropicMMDTest with one bandwidth and spectral_filter=None. Got {test!r}."
+        )

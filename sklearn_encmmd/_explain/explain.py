@@ -1,24 +1,26 @@
-"""The `explain` method, assembled from the core's parts."""
+"""The explanation of a run, assembled from its parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
-from .._backend.device import full_precision
 from .._backend.encoders import Encoder
+from .._backend.modes import full_precision
 from .._backend.pool import Chunk, Pool
-from .._data import containers, frames
-from .._data.arrays import as_samples, richest_shape
-from .._designs.dependence import Dependence
+from .._data.columns import Column, ColumnType
+from .._data.datasets import Labels, Text, by_column
+from .._data.reading import Schema, read
+from .._hypotheses.equality import equality
 from .._kernels.euclidean import Frame
 from .._kernels.local_pca import leading_axes
-from .._representations.tables import Table
-from .._statistics.comparison import Comparison
+from .._representations.tables import TableEncoding
+from .._representations.views.columns import Standardised
+from .._run.chain import Chain
+from .._run.request import Run
 from .._statistics.embedding import embed
+from .._statistics.fitted import FittedKernel
 from .._statistics.moments import Moments
 from .attribution import attribute
 from .explanation import Effect, Explanation
@@ -28,112 +30,69 @@ _ATTRIBUTION_ROWS = 5000
 _ATTRIBUTION_VALUES = 2**25
 
 
-class ExplainMixin:
-    """Gives a test its `explain` method."""
-
-    def explain(
-        self: Any,
-        X: ArrayLike,
-        Y: ArrayLike,
-        *,
-        groups: Sequence[ArrayLike] | None = None,
-        paired: bool = False,
-        block_size: int | None = None,
-    ) -> Explanation:
-        """Test two samples, and say where and by how much they differ.
-
-        Parameters
-        ----------
-        X, Y : array-like of shape (n_rows, ...)
-            The samples, as for `test`.
-        groups : sequence of two array-likes, default=None
-            As for `test`.
-        paired : bool, default=False
-            As for `test`.
-        block_size : int, default=None
-            As for `test`.
-
-        Returns
-        -------
-        Explanation
-            The result, the witness, attributions, regions and the size of the effect.
-        """
-        pool = self._pool(self._samples([X, Y]))
-        dependence = Dependence.parse(pool.sizes, groups, paired, block_size)
-        dependence.require_order([X, Y])
-        originals = [sample.data for sample in pool.samples]
-        if frames.is_frame(X) and frames.is_frame(Y):
-            originals = frames.align_columns([X, Y], "XY", self._columns)
-        test, comparison = self._compare(pool, dependence)
-        return explain(test, comparison, dependence, originals)
-
-
-def explain(
-    test: Any,
-    comparison: Comparison,
-    dependence: Dependence,
-    originals: Sequence[Any],
-    transform: Callable[[Any], Any] | None = None,
-    everything: Sequence[Any] | None = None,
-) -> Explanation:
-    """Explain a comparison of `originals`, which `transform` turned into its pool.
-
-    If they are only a part of the caller's samples, `everything` is the whole.
-    """
-    pool, kernel_tests = comparison.pool, test._kernel_tests()
-    with full_precision(pool.resources.device):
-        result = comparison.result()
-        witness = Witness.of(comparison)
-        tested = [values.cpu().numpy() for values in pool.collect(witness)]
-        x, y, shown = *tested, pool
-        if everything is not None and transform is not None:
-            shown = test._pool(test._samples([transform(part) for part in everything]))
-            x, y = (values.cpu().numpy() for values in shown.collect(witness))
-        kernels = [(member._distances, member._bandwidths) for member in kernel_tests]
-        scans = scan_references(comparison, kernels)
-        clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
-        effect = None
-        if dependence.groups is None:
-            statistic = kernel_tests[0]._plain_statistic(pool)
-            effect = _effect(Moments.estimate(embed(statistic), pool))
-        embedding_x, embedding_y = _embed_in_plane(
-            kernel_tests[0]._distances.encoder, shown
+def explain(run: Run) -> Explanation:
+    """Test two samples, and say where and by how much they differ."""
+    result, comparison, pool = equality(run), run.comparison, run.pool
+    kernels = list(run.chain.kernels.values()) or [_stand_in(run)]
+    witness = Witness.of(comparison)
+    x, y = (values.cpu().numpy() for values in run.everything.collect(witness))
+    scans = scan_references(comparison, kernels)
+    clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
+    effect = None
+    if run.dependence.groups is None:
+        effect = _effect(
+            Moments.estimate(embed(kernels[0].plain_statistic(pool)), pool)
         )
-    names = list(originals[0].columns) if frames.is_frame(originals[0]) else None
+    embedding_x, embedding_y = _embed_in_plane(
+        kernels[0].distances.encoder, run.everything
+    )
+    attributions, names = _attributions(run, np.r_[x, y])
     return Explanation(
         result=result,
         witness_x=x,
         witness_y=y,
         typical_of_x=np.argsort(-x, kind="stable"),
         typical_of_y=np.argsort(y, kind="stable"),
-        attributions=_attributions(originals, tested, pool),
-        feature_names=names and tuple(map(str, names)),  # type: ignore[arg-type]
-        references=kernel_tests[clearest].references_.copy(),
+        attributions=attributions,
+        feature_names=None if names is None else tuple(map(str, names)),
+        references=kernels[clearest].points.copy(),
         reference_scores=scans[clearest][0],
         reference_pvalues=scans[clearest][1],
         effect=effect,
         embedding_x=embedding_x,
         embedding_y=embedding_y,
-        _witness=_NewRows(test, witness, names, transform),
+        _witness=_NewRows(
+            run.chain,
+            witness,
+            run.datasets[0].labels,
+            run.ignored,
+            pool.resources.device,
+        ),
     )
+
+
+def _stand_in(run: Run) -> FittedKernel:
+    pilot, shape = run.pool.pilot, run.pool.samples[0].row_shape
+    return FittedKernel.stand_in(Standardised.learn(pilot), pilot, shape)
 
 
 @dataclass(frozen=True)
 class _NewRows:
     """The witness, as a function of rows in any container."""
 
-    test: Any
+    chain: Chain
     witness: Witness
-    columns: list[Any] | None
-    transform: Callable[[Any], Any] | None
+    labels: Labels | None
+    ignored: Labels
+    device: torch.device
 
-    def __call__(self, rows: Any) -> np.ndarray:
-        (rows,) = frames.align_columns([rows], ["rows"], self.columns)
-        rows = rows if self.transform is None else self.transform(rows)
-        (sample,) = self.test._samples([rows], min_rows=1)
-        device = self.test._resources().device
-        with full_precision(device):
-            chunks = (Chunk.read(sample, index, device) for index in sample.slices())
+    def __call__(self, rows: object) -> np.ndarray:
+        data = read(rows, "rows", self.labels, min_rows=1, ignore=self.ignored)
+        sample = self.chain.encode(data)
+        with full_precision(self.device):
+            chunks = (
+                Chunk.read(sample, index, self.device) for index in sample.slices()
+            )
             return torch.cat([self.witness(chunk) for chunk in chunks]).cpu().numpy()
 
 
@@ -153,24 +112,53 @@ def _embed_in_plane(encoder: Encoder, pool: Pool) -> list[np.ndarray]:
     return [part.cpu().numpy() for part in parts]
 
 
-def _attributions(
-    originals: Sequence[Any], witness: list[np.ndarray], pool: Pool
-) -> np.ndarray:
-    if not frames.is_frame(originals[0]) and originals[0].dtype.kind not in "biuf":
-        originals = [sample.data for sample in pool.samples]  # text has no columns yet
-    width = int(np.prod(originals[0].shape[1:]))
+def _attributions(run: Run, witness: np.ndarray) -> tuple[np.ndarray, Sequence | None]:
+    """Attribute to the caller's columns, or for documents to the features made of them."""
+    first, everything = run.datasets[0], run.everything
+    as_table = isinstance(run.chain.memory.representation, TableEncoding)
+    is_table = all(data.columns is not None for data in run.datasets) and (
+        not isinstance(first, Text) or (as_table and not run.chain.steps)
+    )
+    own = is_table or all(data.is_numeric for data in run.datasets)
+    width = first.width if own else everything.samples[0].width
     most = min(_ATTRIBUTION_ROWS, max(64, _ATTRIBUTION_VALUES // width))
-    index = pool.choose_from_each(most, "attributions")
-    index[1] -= pool.sizes[0]
-    parts = list(map(containers.take, originals, index))
-    if frames.is_frame(parts[0]):
-        table = Table.stack(parts, strict=False)
-        cells, categorical, shape = table.cells, table.categorical, (width,)
+    index = run.pool.choose_from_each(most, "attributions")
+    if run.tested is not None:
+        index = [np.flatnonzero(run.tested)[rows] for rows in index]
+    witness = witness[np.concatenate(index)]
+    in_x = np.arange(len(witness)) < len(index[0])
+    index[1] -= len(first)
+
+    shape: tuple[int, ...] = (width,)
+    names: Sequence | None = None
+    categorical = np.zeros(width, bool)
+    if is_table:
+        parts = [
+            data.take(rows) for data, rows in zip(run.datasets, index, strict=True)
+        ]
+        columns = by_column(parts)
+        values, flags = zip(*map(_cells, columns), strict=True)
+        cells, categorical = np.column_stack(values), np.array(flags)
+        names = [own[0].label for own in columns]
     else:
-        samples = as_samples(parts)
+        samples = (
+            [data.numbers() for data in run.datasets] if own else everything.samples
+        )
         # Not `read`: a pipeline may have imputed missing values for the test.
-        cells = np.concatenate([sample.load() for sample in samples])
-        categorical, shape = np.zeros(width, bool), richest_shape(samples)  # type: ignore[assignment]
-    values = np.concatenate([w[i] for w, i in zip(witness, index, strict=True)])
-    in_x = np.arange(len(values)) < len(index[0])
-    return attribute(cells, categorical, values, in_x).reshape(shape)
+        cells = np.concatenate([s.load(i) for s, i in zip(samples, index, strict=True)])
+        shape = Schema.of(run.datasets).row_shape if own else shape
+        names = first.labels if own else run.chain.feature_names(None)
+    shares = attribute(cells, categorical, witness, in_x).reshape(shape)
+    if run.ignored and names is None:  # an array's columns are known by their places
+        places = np.sort(list(set(run.ignored)))
+        shares = np.insert(shares, places - np.arange(len(places)), 0)
+    return shares, names
+
+
+def _cells(columns: Sequence[Column]) -> tuple[np.ndarray, bool]:
+    """Return one column of both samples, and whether it holds categories."""
+    try:
+        type_ = ColumnType.of(columns)
+        return np.concatenate(list(map(type_.cells, columns))), type_.kind == "category"
+    except ValueError:  # only the user's own steps can read it
+        return np.zeros(sum(len(column.values) for column in columns)), False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._hypotheses.result import MMDTestResult, html_table
+from .._hypotheses.result import MMDTestResult, html_table, notes_as_html, notes_as_text
 
 
 class Effect(NamedTuple):
@@ -41,7 +41,8 @@ class Explanation:
         The share of the gap in the witness that each pixel or column predicts by itself.
         A change only in how columns relate to each other leaves all shares near 0.
     feature_names : tuple of str or None
-        The names of the columns, if the samples were data frames.
+        The names of the columns, if the samples were data frames; for documents, those
+        of the vectoriser's features.
     references : ndarray of shape (n_references, ...)
         Reference points, as the test sees them after any pipeline steps.
     reference_scores : ndarray of shape (n_references,)
@@ -83,7 +84,7 @@ class Explanation:
     effect: Effect | None
     embedding_x: np.ndarray
     embedding_y: np.ndarray
-    _witness: Callable[[Any], np.ndarray] = field(kw_only=True)
+    _witness: Callable[[object], np.ndarray] = field(kw_only=True)
 
     def witness(self, rows: ArrayLike) -> np.ndarray:
         """Evaluate the witness at new rows.
@@ -111,16 +112,17 @@ class Explanation:
         return {f.name: _plain(getattr(self, f.name)) for f in fields(self)[:-1]}
 
     def __repr__(self) -> str:
-        lines = [self.result._headline()]
+        facts = [f"  {name:<13}{value}" for name, value in self._facts()]
         return "\n".join(
-            lines + [f"  {name:<13}{value}" for name, value in self._facts()]
+            [self.result._headline(), *facts, *notes_as_text(self.result.notes)]
         )
 
     def _repr_html_(self) -> str:
         title = html.escape(self.result._headline())
-        return (
-            f"<div><p><b>{title}</b></p>{html_table(self._facts(), header=False)}</div>"
+        body = html_table(self._facts(), header=False) + notes_as_html(
+            self.result.notes
         )
+        return f"<div><p><b>{title}</b></p>{body}</div>"
 
     def _facts(self) -> list[tuple[str, ...]]:
         facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
@@ -151,7 +153,7 @@ class Explanation:
         return str([int(i) for i in np.unravel_index(index, self.attributions.shape)])
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, MMDTestResult):
         return value.to_dict()
     if isinstance(value, Effect):

@@ -13,8 +13,9 @@ from .._statistics.aggregation import Draws
 from .._statistics.base import build_forms
 from .._statistics.comparison import Comparison, Outcome
 from .._statistics.embedding import RowFunction, embed
+from .._statistics.fitted import FittedKernel
 from .._statistics.readouts import Readout, standardised_max
-from .._statistics.references import Distances, reference_statistics
+from .._statistics.references import reference_statistics
 
 _MAX_MEMBERS = 3
 
@@ -52,7 +53,7 @@ def _strongest_parts(outcome: Outcome) -> list[Outcome]:
 
 
 def scan_references(
-    comparison: Comparison, kernels: Sequence[tuple[Distances, Sequence[float]]]
+    comparison: Comparison, kernels: Sequence[FittedKernel]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return a z-score and an adjusted p-value for each kernel's reference points.
 
@@ -61,8 +62,8 @@ def scan_references(
     """
     pool, design = comparison.pool, comparison.permuted
     families = [
-        reference_statistics(distances, bandwidths, _each, pool, cap_self=True)
-        for distances, bandwidths in kernels
+        reference_statistics(k.distances, k.bandwidths, _each, pool, cap_self=True)
+        for k in kernels
     ]
     forms = build_forms([s for family in families for s in family], pool, design)
     blocks = evaluate_splits(

@@ -1,22 +1,22 @@
 """MMD distances between many samples."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from .._backend.device import full_precision
 from .._backend.parameters import RandomStateLike
 from .._designs.design import Design
-from .._run.runner import set_up_kernel
+from .._run.request import Run
 from .._statistics.base import build_forms
+from .kernels import ask_kernel
 
 
 def pairwise_mmd(
     samples: Sequence[ArrayLike],
-    estimator: Any = None,
+    estimator: BaseEstimator | None = None,
     *,
     random_state: RandomStateLike = None,
 ) -> np.ndarray:
@@ -54,23 +54,22 @@ def pairwise_mmd(
     samples = list(samples)
     if len(samples) < 2:
         raise ValueError(f"samples must hold at least two samples; got {len(samples)}.")
-    setup = set_up_kernel(samples, estimator, random_state, "pairwise_mmd")
-    pool, device = setup.pool, setup.pool.resources.device
-    sizes = np.array(pool.sizes, float)
-    distances = np.zeros((len(sizes), len(sizes)))
-    with full_precision(device):
-        setup.test._diagnose(pool)
-        (statistic,) = setup.test._plan(pool).leaves()
-        (form,) = build_forms(
-            [statistic], pool, Design.of_samples(pool.arrange(pool.labels))
-        )
-        means = np.diag(1 / sizes)
-        for i in range(len(sizes) - 1):
-            squared_lengths = 1 / sizes[i] + 1 / sizes[i + 1 :, None]
-            weights = (means[i] - means[i + 1 :]) / np.sqrt(squared_lengths)
-            values = form.evaluate(
-                torch.from_numpy(weights[:, None]).float().to(device)
-            )
-            squares = statistic.restore(values.cpu().numpy(), 1) * squared_lengths
-            distances[i, i + 1 :] = np.sqrt(squares[:, 0])
+    return ask_kernel(_distances, samples, estimator, random_state, "pairwise_mmd")
+
+
+def _distances(run: Run) -> np.ndarray:
+    pool, sizes = run.pool, np.array(run.pool.sizes, float)
+    run.diagnose()
+    (statistic,) = run.plan.leaves()
+    (form,) = build_forms(
+        [statistic], pool, Design.of_samples(pool.arrange(pool.labels))
+    )
+    distances, means = np.zeros((len(sizes), len(sizes))), np.diag(1 / sizes)
+    for i in range(len(sizes) - 1):
+        squared_lengths = 1 / sizes[i] + 1 / sizes[i + 1 :, None]
+        weights = (means[i] - means[i + 1 :]) / np.sqrt(squared_lengths)
+        contrasts = torch.from_numpy(weights[:, None]).float().to(pool.resources.device)
+        values = form.evaluate(contrasts).cpu().numpy()
+        squares = statistic.restore(values, 1) * squared_lengths
+        distances[i, i + 1 :] = np.sqrt(squares[:, 0])
     return distances + distances.T

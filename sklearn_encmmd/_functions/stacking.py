@@ -1,12 +1,11 @@
 """Samples as the X and y of scikit-learn's model selection."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend.parameters import RandomStateLike, make_seed
-from .._data import containers
+from .._data.reading import read_samples
+from .._representations.raw import shuffled
 
 
 def stack_samples(
@@ -14,7 +13,7 @@ def stack_samples(
     Y: ArrayLike,
     *more_samples: ArrayLike,
     random_state: RandomStateLike = 0,
-) -> tuple[Any, np.ndarray]:
+) -> tuple[ArrayLike, np.ndarray]:
     """Pool and shuffle samples, for `GridSearchCV` or `cross_validate`.
 
     Parameters
@@ -44,9 +43,8 @@ def stack_samples(
     >>> search.fit(*stack_samples(X, 2 * Y)).best_params_
     {'bandwidth': 1}
     """
-    parts = containers.as_containers([X, Y, *more_samples])
-    labels = np.repeat(
-        np.arange(len(parts)), [containers.n_rows(part) for part in parts]
-    )
-    order = make_seed(random_state).rng("stack").permutation(len(labels))
-    return containers.take(containers.stack(parts), order), labels[order]
+    seed = make_seed(random_state)
+    datasets = read_samples([X, Y, *more_samples], seed=seed)
+    labels = np.repeat(np.arange(len(datasets)), list(map(len, datasets)))
+    rows, order = shuffled(datasets, seed, "stack")
+    return rows.native, labels[order]

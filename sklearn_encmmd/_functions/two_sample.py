@@ -1,26 +1,29 @@
 """The one-call test, and its explanation."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import torch
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._backend.parameters import RandomStateLike
+from .._data.reading import Ignored
+from .._designs.dependence import Groups
+from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
+from .._hypotheses.equality import equality
 from .._hypotheses.result import MMDTestResult
-from .._run.runner import set_up
+from .._run.runner import answer
 
 
 def two_sample_test(
     X: ArrayLike,
     Y: ArrayLike,
-    estimator: Any = None,
+    estimator: BaseEstimator | None = None,
     *,
-    groups: Sequence[ArrayLike] | None = None,
+    groups: Groups | None = None,
     paired: bool = False,
     block_size: int | None = None,
+    ignore: Ignored = None,
     n_permutations: int | None = None,
     alpha: float | None = None,
     device: str | torch.device | None = None,
@@ -33,9 +36,8 @@ def two_sample_test(
     Parameters
     ----------
     X, Y : array-like of shape (n_rows, ...)
-        The samples: anything that a test's ``test`` method takes, and 1-D arrays. Unless
-        `estimator` is fitted or a Pipeline, pandas and polars frames may also hold
-        categories, dates and missing cells.
+        The samples: anything that a test's ``test`` method takes, and 1-D arrays. Tables
+        from pandas, polars or pyarrow may hold categories, dates and missing cells.
     estimator : test, Pipeline, search or None, default=None
         None is an :class:`AggregatedMMDTest`, which needs no tuning. A fitted estimator
         is used as it is, unless it has learned from these rows in a way that would bias
@@ -48,6 +50,8 @@ def two_sample_test(
         Row i of each sample belongs to the same subject.
     block_size : int, default=None
         For series: permute blocks of this many consecutive rows.
+    ignore : column label or list of them, default=None
+        Columns to leave out, such as ids; for an array, their places.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -64,7 +68,7 @@ def two_sample_test(
     Returns
     -------
     MMDTestResult
-        The p-value, the decision and each member's evidence.
+        The p-value, the decision, each member's evidence, and notes on what was done.
 
     See Also
     --------
@@ -80,28 +84,34 @@ def two_sample_test(
     >>> two_sample_test(X, Y * [1, 1, 1, 1, 2], random_state=0).reject
     True
     """
-    setup = set_up(
+    return answer(
+        equality,
         [X, Y],
-        estimator,
-        (groups, paired, block_size),
-        random_state,
-        n_permutations=n_permutations,
-        alpha=alpha,
-        device=device,
-        n_jobs=n_jobs,
-        verbose=verbose,
+        AggregatedMMDTest() if estimator is None else estimator,
+        groups=groups,
+        paired=paired,
+        block_size=block_size,
+        ignore=ignore,
+        random_state=random_state,
+        options={
+            "n_permutations": n_permutations,
+            "alpha": alpha,
+            "device": device,
+            "n_jobs": n_jobs,
+            "verbose": verbose,
+        },
     )
-    return setup.compare()[1].result()
 
 
 def explain_difference(
     X: ArrayLike,
     Y: ArrayLike,
-    estimator: Any = None,
+    estimator: BaseEstimator | None = None,
     *,
-    groups: Sequence[ArrayLike] | None = None,
+    groups: Groups | None = None,
     paired: bool = False,
     block_size: int | None = None,
+    ignore: Ignored = None,
     n_permutations: int | None = None,
     alpha: float | None = None,
     device: str | torch.device | None = None,
@@ -128,6 +138,8 @@ def explain_difference(
         Row i of each sample belongs to the same subject.
     block_size : int, default=None
         For series: permute blocks of this many consecutive rows.
+    ignore : column label or list of them, default=None
+        Columns to leave out, such as ids; for an array, their places.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -155,21 +167,20 @@ def explain_difference(
     >>> explanation.result.reject, int(explanation.attributions.argmax())
     (True, 3)
     """
-    setup = set_up(
+    return answer(
+        explain,
         [X, Y],
-        estimator,
-        (groups, paired, block_size),
-        random_state,
-        n_permutations=n_permutations,
-        alpha=alpha,
-        device=device,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )
-    return explain(
-        *setup.compare(),
-        setup.dependence,
-        setup.originals,
-        setup.transform,
-        setup.everything,
+        AggregatedMMDTest() if estimator is None else estimator,
+        groups=groups,
+        paired=paired,
+        block_size=block_size,
+        ignore=ignore,
+        random_state=random_state,
+        options={
+            "n_permutations": n_permutations,
+            "alpha": alpha,
+            "device": device,
+            "n_jobs": n_jobs,
+            "verbose": verbose,
+        },
     )

@@ -2,19 +2,17 @@
 
 import html
 import math
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from .._backend.notes import Note
+from .._statistics.comparison import Member
 
-class Member(NamedTuple):
-    """One statistic's part in a combined test."""
-
-    name: str
-    statistic: float
-    pvalue: float
-    adjusted_pvalue: float
+_MAX_NAMED_COLUMNS = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,12 +45,16 @@ class MMDTestResult:
         Whether every possible split was evaluated, so that the p-value has no Monte
         Carlo error.
     refitted : bool
-        Whether a copy of the estimator was refitted, because the original had learned
-        from the tested rows in a way that would bias the p-value.
+        Whether a copy of the estimator was refitted, as when the original had learned
+        from the tested rows in a way that would bias the p-value. `notes` says why.
     members : tuple of named tuples
         For a combined test, each member's ``name``, ``statistic``, own ``pvalue``, and
         ``adjusted_pvalue``, which allows for the search over all members. The smallest
         adjusted value is `pvalue`. ``pandas.DataFrame(result.members)`` makes a table.
+    notes : tuple of named tuples
+        What was decided, dropped, refitted or approximated, every warning included. Each
+        has a ``code`` for programs, a ``message``, and the ``columns`` that it is about.
+        :doc:`/notes` lists the codes.
 
     Examples
     --------
@@ -77,7 +79,8 @@ class MMDTestResult:
     calibration: str
     exhaustive: bool = False
     refitted: bool = False
-    members: tuple[Member, ...] = field(default=())
+    members: tuple[Member, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:
         self.null_distribution.flags.writeable = False
@@ -95,6 +98,7 @@ class MMDTestResult:
             "null_distribution": self.null_distribution.tolist(),
             "sample_sizes": list(self.sample_sizes),
             "members": [member._asdict() for member in self.members],
+            "notes": [n._asdict() | {"columns": list(n.columns)} for n in self.notes],
         }
 
     def __repr__(self) -> str:
@@ -104,14 +108,14 @@ class MMDTestResult:
             table = self._member_table()
             width = max(len(row[0]) for row in table)
             lines += [f"  {a:<{width}}{b:>10}{c:>12}" for a, b, c in table]
-        return "\n".join(lines)
+        return "\n".join(lines + notes_as_text(self.notes))
 
     def _repr_html_(self) -> str:
         tables = [html_table(self._facts(), header=False)]
         if self.members:
             tables.append(html_table(self._member_table(), header=True))
         title = html.escape(self._headline())
-        return f"<div><p><b>{title}</b></p>{''.join(tables)}</div>"
+        return f"<div><p><b>{title}</b></p>{''.join(tables)}{notes_as_html(self.notes)}</div>"
 
     def _headline(self) -> str:
         verdict = "the samples differ" if self.reject else "no difference found"
@@ -126,8 +130,6 @@ class MMDTestResult:
             ("rows", " + ".join(map(str, self.sample_sizes))),
             ("calibration", f"{self.calibration}, {extent}"),
         ]
-        if self.refitted:
-            facts.append(("refitted", "yes, as fit had seen the tested rows"))
         return facts
 
     def _strongest_first(self) -> list[Member]:
@@ -147,3 +149,22 @@ def html_table(rows: list[tuple[str, ...]], header: bool) -> str:
         cells = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
         lines.append(f"<tr>{cells}</tr>")
     return f"<table>{''.join(lines)}</table>"
+
+
+def notes_as_text(notes: Sequence[Note]) -> list[str]:
+    """Lay out notes as a list, under a heading."""
+    indents = {"initial_indent": "  - ", "subsequent_indent": "    "}
+    items = [textwrap.fill(_sentence(note), 88, **indents) for note in notes]  # type: ignore[arg-type]
+    return ["Notes", *items] if notes else []
+
+
+def notes_as_html(notes: Sequence[Note]) -> str:
+    items = "".join(f"<li>{html.escape(_sentence(note))}</li>" for note in notes)
+    return f"<p>Notes</p><ul>{items}</ul>" if notes else ""
+
+
+def _sentence(note: Note) -> str:
+    names = ", ".join(map(repr, note.columns[:_MAX_NAMED_COLUMNS]))
+    if len(note.columns) > _MAX_NAMED_COLUMNS:
+        names += f" and {len(note.columns) - _MAX_NAMED_COLUMNS:,} more"
+    return f"{names}: {note.message}" if names else note.message

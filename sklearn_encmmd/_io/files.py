@@ -1,11 +1,12 @@
 """`save` and `load`: an npz archive of arrays, with a JSON manifest among them."""
 
+import hashlib
 import json
 import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .graph import Reader, Writer
+from . import legacy
+from .graph import Node, Reader, Writer, digest
 from .networks import ArchitectureError
 
 FORMAT = "sklearn_encmmd"
-VERSION = 2  # version 1 is the same, with fewer classes
+VERSION = 3
 
 
 def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
@@ -33,8 +35,8 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
     ----------
     estimator : test, Autoencoder, DriftMonitor or Pipeline
         The fitted estimator. Of your own torch module, only the weights are stored.
-        Other transformers within it may be ``PCA``, ``TruncatedSVD``, ``Normalizer`` or
-        scikit-learn's four scalers.
+        Other transformers within it may be scikit-learn's usual encoders, imputers and
+        scalers; :doc:`/saving` lists them.
     path : str or path-like
         The file to write. No suffix is added.
 
@@ -73,6 +75,7 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
         "manifest": np.frombuffer(text.encode(), np.uint8),
         **writer.arrays,
     }
+    arrays["checksum"] = np.array(_checksum(arrays))
 
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -114,7 +117,7 @@ def load(
     Raises
     ------
     ValueError
-        If the file is damaged, foreign or from a newer release, or if `encoder` is
+        If the file is damaged, altered, foreign or from a newer release, or if `encoder` is
         missing or does not match it.
 
     Examples
@@ -141,7 +144,8 @@ def load(
             raise ValueError(_FOREIGN.format(path))
         file.seek(0)
         try:
-            with np.load(file, allow_pickle=False) as arrays:
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = dict(archive) if "manifest" in archive else {}
                 manifest = _manifest(arrays, path)
                 reader = Reader(manifest["instances"], arrays, architectures)
                 return reader.read(manifest["root"])
@@ -168,7 +172,8 @@ class _UnreadableError(ValueError):
     """The file is whole, but not one that this release reads."""
 
 
-def _manifest(arrays: Any, path: Any) -> dict[str, Any]:
+def _manifest(arrays: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> Node:
+    """Return the manifest of a sound file, in the current format."""
     manifest = (
         json.loads(arrays["manifest"].tobytes()) if "manifest" in arrays else None
     )
@@ -179,4 +184,16 @@ def _manifest(arrays: Any, path: Any) -> dict[str, Any]:
             f"{path} has format version {manifest['version']}, which is newer than this "
             f"release reads ({VERSION}). Upgrade sklearn_encmmd."
         )
+    if manifest["version"] < 3:
+        legacy.upgrade(manifest["instances"], arrays)
+    elif str(arrays["checksum"]) != _checksum(arrays):
+        raise ValueError("its contents do not match their checksum")
     return manifest
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    lines = [
+        f"{name} {digest(arrays[name])}\n"
+        for name in sorted(arrays.keys() - {"checksum"})
+    ]
+    return hashlib.sha256("".join(lines).encode()).hexdigest()

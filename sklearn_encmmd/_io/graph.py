@@ -7,19 +7,27 @@ JSON's own scalars and lists stand for themselves. Anything else is an object wh
 import hashlib
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections import UserList
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
+from narwhals.dependencies import is_pandas_index
 from sklearn.utils import Bunch
 
-from .._backend.warn import warn
-from .._monitor.monitor import MonitorState
+from .._backend.notes import warn
 from .._representations.modules import ModuleEncoder
 from . import networks
-from .registry import CLASSES
+from .foreign import TRANSFORMERS
+from .state import STATES
+
+Node = Any  # a piece of JSON
+
+_NAMES = {state.cls: name for name, state in STATES.items()}
+_TYPES = {
+    kind.__name__: kind for kind in (bool, float, int, object, str, np.number)
+} | {f"numpy.{np.dtype(code).name}": np.dtype(code).type for code in "?bBhHiIlLefd"}
 
 _DTYPES = {
     str(dtype): dtype
@@ -39,11 +47,12 @@ class Writer:
 
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
-        self.instances: list[Any] = []
-        self._places: dict[int, int] = {}
+        self.instances: list[Node] = []
+        # Each value is held on to, so that no other gets its id.
+        self._places: dict[int, tuple[int, object]] = {}
 
-    def write(self, value: Any, path: str) -> Any:
-        def tagged(kind: str, content: Any) -> dict[str, Any]:
+    def write(self, value: Any, path: str) -> Node:
+        def tagged(kind: str, content: object) -> Node:
             return {"type": kind, "value": self.write(content, path)}
 
         kind = type(value)
@@ -51,15 +60,29 @@ class Writer:
             return value
         if kind is float:
             return value if math.isfinite(value) else tagged("float", str(value))
-        if kind is list:
+        if kind is list or isinstance(value, UserList):
             return [self.write(item, f"{path}[{i}]") for i, item in enumerate(value)]
-        if kind in (tuple, range, torch.Size, MonitorState):
-            return tagged("state" if kind is MonitorState else "tuple", list(value))
+        if kind in (tuple, range, torch.Size):
+            return tagged("tuple", list(value))
+        if kind in (set, frozenset):
+            return tagged("set", sorted(value, key=repr))
+        if kind is slice:
+            return tagged("slice", [value.start, value.stop, value.step])
         if kind in (dict, Bunch) and all(isinstance(key, str) for key in value):
             items = {
                 key: self.write(item, f"{path}.{key}") for key, item in value.items()
             }
             return {"type": kind.__name__, "items": items}
+        if kind is dict:
+            return tagged("pairs", list(map(list, value.items())))
+        if name := next((name for name, own in _TYPES.items() if own is value), None):
+            return tagged("class", name)
+        if isinstance(value, np.dtype):
+            return tagged("numpy dtype", value.str)
+        if is_pandas_index(value):  # of the columns that a step selects
+            return self.write(value.tolist(), path)
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            return tagged("number", [value.item(), value.dtype.str])
         if isinstance(value, np.generic):
             return tagged("scalar", np.asarray(value))
         if isinstance(value, np.ndarray):
@@ -80,33 +103,42 @@ class Writer:
             return tagged("Generator", value.bit_generator.state)
         if id(value) not in self._places:
             record = self._instance(value, path)
-            self._places[id(value)] = len(self.instances)
+            self._places[id(value)] = len(self.instances), value
             self.instances.append(record)
-        return {"type": "instance", "index": self._places[id(value)]}
+        return {"type": "instance", "index": self._places[id(value)][0]}
 
-    def _instance(self, value: Any, path: str) -> dict[str, Any]:
+    def _instance(self, value: object, path: str) -> Node:
         name = type(value).__name__
-        if isinstance(value, torch.nn.Module):
-            try:
-                record = networks.describe(value)
-            except TypeError as error:
-                raise _refusal(str(error), path) from None
-            return {"class": "module", "attributes": self.write(record, path)}
-        if CLASSES.get(name) is not type(value):
-            raise _refusal(f"a {name}", path)
-        record = {"class": name, "attributes": self.write(vars(value), path)}
+        try:
+            if isinstance(value, torch.nn.Module):
+                name, fields = "module", networks.describe(value)
+            elif type(value) in _NAMES:
+                name = _NAMES[type(value)]
+                fields = STATES[name].extract(value)
+            elif TRANSFORMERS.get(name) is type(value):
+                fields = vars(value)
+            else:
+                raise TypeError(f"a {name}")
+        except TypeError as error:
+            raise _refusal(str(error), path) from None
+        record = {"class": name, "attributes": self.write(fields, path)}
         if isinstance(value, ModuleEncoder):
             record["probe"] = self.write(networks.probe(value), path)
         return record
 
     def _store(self, array: np.ndarray) -> str:
         """Name an array by its content, so that a module and its copy are stored once."""
-        digest = hashlib.sha256(
-            f"{array.dtype.str}{array.shape}{np.isfortran(array)}".encode()
-        )
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        self.arrays.setdefault(name := digest.hexdigest()[:24], array)
+        self.arrays.setdefault(name := digest(array)[:24], array)
         return name
+
+
+def digest(array: np.ndarray) -> str:
+    """Hash an array's type, shape and values."""
+    hashed = hashlib.sha256(
+        f"{array.dtype.str}{array.shape}{np.isfortran(array)}".encode()
+    )
+    hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return hashed.hexdigest()
 
 
 def _refusal(what: str, path: str) -> TypeError:
@@ -122,33 +154,41 @@ class Reader:
 
     def __init__(
         self,
-        instances: Sequence[Any],
+        instances: Sequence[Node],
         arrays: Mapping[str, np.ndarray],
         architectures: Sequence[torch.nn.Module],
     ):
+        self._records = instances
         self._arrays = arrays
-        self._instances: list[Any] = []
-        for record in instances:  # each refers only to earlier ones
-            attributes = self.read(record["attributes"])
-            if record["class"] == "module":
-                self._instances.append(networks.rebuild(attributes, architectures))
-                continue
-            instance: Any = object.__new__(CLASSES[record["class"]])
-            vars(instance).update(
-                _defaults(type(instance)) | _on_this_machine(attributes)
-            )
-            if record.get("probe") is not None:
-                networks.check_probe(instance, self.read(record["probe"]))
-            self._instances.append(instance)
+        self._architectures = architectures
+        self._instances: dict[int, object] = {}
 
-    def read(self, node: Any) -> Any:
+    def _instance(self, index: int) -> object:
+        if index not in self._instances:
+            record = self._records[index]
+            self._instances[index] = instance = self._build(record)
+            if isinstance(instance, ModuleEncoder) and record.get("probe") is not None:
+                networks.check_probe(instance, self.read(record["probe"]))
+        return self._instances[index]
+
+    def _build(self, record: Node) -> object:
+        name, fields = record["class"], self.read(record["attributes"])
+        if name == "module":
+            return networks.rebuild(fields, self._architectures)
+        if name in STATES:
+            return STATES[name].restore(_on_this_machine(fields))
+        transformer: object = object.__new__(TRANSFORMERS[name])
+        vars(transformer).update(_defaults(type(transformer)) | fields)
+        return transformer
+
+    def read(self, node: Node) -> Any:
         if isinstance(node, list):
             return [self.read(item) for item in node]
         if not isinstance(node, dict):
             return node
         kind = node["type"]
         if kind == "instance":
-            return self._instances[node["index"]]
+            return self._instance(node["index"])
         if kind == "array":
             return self._arrays[node["name"]]
         if kind in ("dict", "Bunch"):
@@ -157,10 +197,8 @@ class Reader:
         return _BUILDERS[kind](self.read(node["value"]))
 
 
-def _defaults(cls: type) -> dict[str, Any]:
-    """Return an estimator's default parameters, for any that are newer than the file."""
-    if not issubclass(cls, BaseEstimator):
-        return {}
+def _defaults(cls: type) -> dict[str, object]:
+    """Return a transformer's default parameters, for any that are newer than the file."""
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
@@ -171,7 +209,8 @@ def _on_this_machine(attributes: dict[str, Any]) -> dict[str, Any]:
         and not torch.cuda.is_available()
     ):
         warn(
-            "The estimator was saved for a GPU and there is none, so it will use the CPU."
+            "device",
+            "The estimator was saved for a GPU and there is none, so it will use the CPU.",
         )
         return attributes | {"device": "cpu"}
     return attributes
@@ -189,10 +228,15 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return generator
 
 
-_BUILDERS: dict[str, Any] = {
+_BUILDERS: dict[str, Callable[..., object]] = {
     "float": float,
     "tuple": tuple,
-    "state": lambda fields: MonitorState(*fields),
+    "set": frozenset,
+    "slice": lambda bounds: slice(*bounds),
+    "pairs": dict,
+    "class": _TYPES.__getitem__,
+    "numpy dtype": np.dtype,
+    "number": lambda pair: np.array(*pair)[()],
     "scalar": lambda array: array[()],
     "objects": lambda items: np.array(items, object),
     "tensor": lambda pair: torch.from_numpy(pair[0]).to(_DTYPES[pair[1]]),

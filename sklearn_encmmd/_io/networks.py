@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .._representations.modules import ModuleEncoder, copy_module
 from .._representations.networks import Decoder, ScaledEncoder
-from .registry import LAYERS
+from .foreign import LAYERS
 
 
 def describe(module: nn.Module) -> dict[str, Any]:

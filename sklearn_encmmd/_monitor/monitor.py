@@ -1,27 +1,30 @@
 """Watch a stream for drift, with a bound on false alarms."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, metadata_routing
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._backend.device import full_precision
+from .._backend.modes import full_precision
 from .._backend.parameters import RandomStateLike, check_between, make_seed
-from .._backend.pool import Chunk
+from .._backend.pool import Chunk, Pool
 from .._backend.sample import Sample
 from .._backend.seeds import Seed
-from .._data import containers, frames
-from .._data.arrays import as_sample, require_row_shape
+from .._data.arrays import require_row_shape
+from .._data.datasets import Dataset
+from .._data.reading import Schema, read
 from .._estimators.aggregated import AggregatedMMDTest
-from .._representations.fitting import all_or_nothing, seed_unseeded
-from .._run import exposure as leakage
-from .._run.chain import Anatomy
+from .._representations.declarations import parts
+from .._representations.fitting import all_or_nothing, record_input, seed_unseeded
+from .._run.chain import Chain
+from .._run.exposure import Exposure
 from .martingale import Cells, History, Martingale
 from .watching import watched_views
 
@@ -129,7 +132,7 @@ class DriftMonitor(BaseEstimator):
 
     def __init__(
         self,
-        test: Any = None,
+        test: BaseEstimator | None = None,
         alpha: float = 0.05,
         *,
         average_run_length: float | None = None,
@@ -140,14 +143,15 @@ class DriftMonitor(BaseEstimator):
         self.average_run_length = average_run_length
         self.random_state = random_state
 
-    def fit(self, baseline: ArrayLike, y: Any = None) -> Self:
+    def fit(self, baseline: ArrayLike, y: object = None) -> Self:
         """Learn the scores from a part of the baseline, and their ranks from the rest.
 
         Parameters
         ----------
         baseline : array-like of shape (n_rows, ...)
             Rows from before any change; a thousand or more give the quickest alarms. A
-            random half, up to 2,048, builds the kernel.
+            random half, up to 2,048, builds the kernel. A data frame may hold categories,
+            dates and missing cells.
         y : ignored
             Accepted for scikit-learn's sake.
 
@@ -158,35 +162,36 @@ class DriftMonitor(BaseEstimator):
         self._threshold()
         seed = make_seed(self.random_state)
         test = AggregatedMMDTest() if self.test is None else clone(self.test)
-        anatomy = Anatomy.of(test)
-        if anatomy.learns_from_labels and not anatomy.is_fitted:
+        chain = Chain.of(test)
+        if chain.uses_labels and not chain.is_fitted:
             raise ValueError(
                 "A monitor has no labels for a search or a supervised step. Leave it out, "
                 "or fit the estimator on other data and pass it in a FrozenEstimator."
             )
-        columns = anatomy.columns if anatomy.is_fitted else None
-        (rows,) = frames.align_columns([baseline], ["baseline"], columns)
-        rows = _container(rows, "baseline", anatomy, min_rows=4)
-        order = seed.rng("split").permutation(containers.n_rows(rows))
+        data = read(
+            baseline, "baseline", chain.labels, min_rows=4, allow_1d=False, seed=seed
+        )
+        if data.is_numeric and not chain.steps:
+            data.numbers().require_finite()  # here, a bad row is named by its true place
+        order = seed.rng("split").permutation(len(data))
         count = min(len(order) // 2, _MAX_KERNEL_ROWS)
         kernel_rows, calibration_rows = (
-            containers.take(rows, np.sort(index))
+            data.take(np.sort(index))
             for index in (order[:count], order[count:][:_MAX_CALIBRATION_ROWS])
         )
         with all_or_nothing(self):
-            validate_data(self, baseline, skip_check_array=True, ensure_2d=False)
-            self.n_features_in_ = int(np.prod(rows.shape[1:]))
-            self._columns = list(rows.columns) if frames.is_frame(rows) else None
-            frozen = anatomy.is_fitted
+            record_input(self, data)
+            self._schema, frozen = Schema.of([data]), chain.is_fitted
             if not isinstance(test, FrozenEstimator):
-                seed_unseeded(test, seed).fit(kernel_rows)
-            self.test_, anatomy = test, Anatomy.of(test)
-            self._refuse_leaks(anatomy, rows, frozen)
-            self._learn_scores(
-                anatomy.test, self._sample(kernel_rows, "baseline"), seed
-            )
-            calibration = self._sample(calibration_rows, "baseline")
-            self._start = Martingale.start(self._cells(self._scores(calibration)))
+                # A dataset knows of missing cells in the rest of the baseline.
+                rows = kernel_rows.native if chain.steps else kernel_rows
+                seed_unseeded(test, seed).fit(rows)
+            self.test_, chain = test, Chain.of(test)
+            if any(isinstance(part, FrozenEstimator) for part in parts(test)):
+                _refuse_leaks(chain, data, frozen, seed)
+            self._learn_scores(chain, chain.encode(kernel_rows), seed)
+            calibration = self._scores(chain.encode(calibration_rows))
+            self._start = Martingale.start(self._cells(calibration))
             self._ties = seed.integer("ties")
             self._stream = self._fresh_stream(n_draws=0)
         return self
@@ -214,8 +219,7 @@ class DriftMonitor(BaseEstimator):
                 "alpha or average_run_length changed in mid-stream, which would void the "
                 "guarantee. Call reset() to start again with the new value."
             )
-        (batch,) = frames.align_columns([batch], ["batch"], self._columns)
-        scores = self._scores(self._sample(batch, "batch"))
+        scores = self._scores(self._read_batch(batch))
         ties = np.random.Generator(np.random.PCG64(self._ties).advance(stream.n_draws))
         martingale, evidence = stream.martingale.advance(
             self._cells(scores), ties.random(len(scores)), endless=self._mode[1]
@@ -269,48 +273,29 @@ class DriftMonitor(BaseEstimator):
         check_between("average_run_length", self.average_run_length, 1)
         return float(self.average_run_length)
 
-    def _refuse_leaks(self, anatomy: Anatomy, rows: Any, frozen: bool) -> None:
-        if not frozen and not leakage.has_frozen_parts(self.test_):
-            return
-        test, sample = anatomy.test, self._sample(rows, "baseline")
-        prints = test._fingerprints if frozen else None
-        if (
-            (prints is not None and prints.recognises(sample))
-            or leakage.leaking_steps(anatomy.steps, [rows], test)
-            or leakage.leaking_encoders(test, test._pool([sample]))
-        ):
-            raise ValueError(
-                "A frozen part of the test was fitted on rows of the baseline. New rows "
-                "would look unlike them, and raise a false alarm. Fit it on other rows, "
-                "or unfreeze it for the monitor to fit."
-            )
-
-    def _learn_scores(self, test: Any, sample: Sample, seed: Seed) -> None:
+    def _learn_scores(self, chain: Chain, sample: Sample, seed: Seed) -> None:
         rows = sample.read(seed.rng("scores").permutation(len(sample)))
-        chunk = Chunk(rows, test._resources().device)
-        columns = self._columns if test is self.test_ else None
+        chunk = Chunk(rows, chain.resources.device)
         with full_precision(chunk.device):
-            views = list(watched_views(test, chunk, columns))
+            views = list(watched_views(chain, chunk, self._schema.labels))
         self._views = [view for view, _ in views]
         self._names = [name for _, names in views for name in names]
         self._cells = Cells.learn(self._scores(sample))
 
-    def _sample(self, rows: Any, name: str) -> Sample:
-        anatomy = Anatomy.of(self.test_)
-        shape = anatomy.test._row_shape
-        if anatomy.steps:
-            rows = anatomy.transform(_container(rows, name, anatomy, min_rows=1))
-        elif getattr(rows, "shape", None) == shape and shape[0] > 1:
+    def _read_batch(self, batch: ArrayLike) -> Sample:
+        chain, shape = Chain.of(self.test_), self._schema.row_shape
+        if getattr(batch, "shape", None) == shape and shape and shape[0] > 1:
             raise ValueError(
-                f"{name} has shape {shape}, that of a single row. Reshape your data with "
+                f"batch has shape {shape}, that of a single row. Reshape your data with "
                 "row[None], or pass rows[[i]] or frame.iloc[[i]]."
             )
-        sample = as_sample(rows, name, min_rows=1)
-        require_row_shape(sample, shape, "DriftMonitor")
-        return sample
+        data = read(batch, "batch", self._schema.labels, min_rows=1)
+        if not chain.steps:
+            require_row_shape(data, chain.memory.schema.row_shape, "DriftMonitor")
+        return chain.encode(data)
 
     def _scores(self, sample: Sample) -> np.ndarray:
-        device = Anatomy.of(self.test_).test._resources().device
+        device = Chain.of(self.test_).resources.device
         with full_precision(device):
             chunks = (Chunk.read(sample, index, device) for index in sample.slices())
             parts = [
@@ -324,10 +309,17 @@ class DriftMonitor(BaseEstimator):
         return tags
 
 
-def _container(rows: Any, name: str, anatomy: Anatomy, min_rows: int) -> Any:
-    """Check rows: as numbers, unless a pipeline's steps are to make numbers of them."""
-    if anatomy.steps:
-        return containers.as_containers([rows], min_rows=min_rows)[0]
-    sample = as_sample(rows, name, min_rows)
-    sample.require_finite()  # here, a bad row is named by its place in the whole
-    return rows if frames.is_frame(rows) else sample.data
+def _refuse_leaks(chain: Chain, baseline: Dataset, frozen: bool, seed: Seed) -> None:
+    """Look for the baseline in what frozen parts, or a `frozen` whole, have learned."""
+    pool = Pool([chain.encode(baseline)], seed, chain.resources)
+    exposure = Exposure.find(chain, [baseline], chain.transform([baseline], seed), pool)
+    sightings = [sighting for _, sighting in exposure.frozen]
+    sightings += [exposure.fitted] if frozen and exposure.fitted else []
+    seen = max((int(sighting.rows.sum()) for sighting in sightings), default=0)
+    # A few rows may match by chance, and so few would not move the ranks.
+    if stats.binom.sf(seen - 1, len(baseline), 1e-3) < 1e-6:
+        raise ValueError(
+            "A frozen part of the test was fitted on rows of the baseline. New rows "
+            "would look unlike them, and raise a false alarm. Fit it on other rows, "
+            "or unfreeze it for the monitor to fit."
+        )

@@ -1,15 +1,16 @@
 """Which scores of a row a monitor watches."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from .._backend.encoders import Encoder
 from .._backend.pool import Chunk
-from .._estimators.base import BaseMMDTest
-from .._estimators.defaults import DefaultMembers
-from .._representations.views.columns import Level, Standardised
+from .._data.datasets import Labels
+from .._representations.tables import TableEncoding
+from .._representations.views.columns import Leading, Level, Standardised
 from .._representations.views.neighbours import to_landmarks
 from .._representations.views.pictures import Summaries, edge_components
+from .._run.chain import Chain
+from .._statistics.fitted import FittedKernel
 from .scores import KernelScores
 
 _MAX_COLUMNS = 128
@@ -18,28 +19,40 @@ _EDGE_LANDMARKS = 256
 Views = Iterator[tuple[Encoder, list[str]]]
 
 
-def watched_views(test: BaseMMDTest, chunk: Chunk, columns: list[Any] | None) -> Views:
+def watched_views(chain: Chain, chunk: Chunk, labels: Labels | None) -> Views:
     """Learn views from shuffled rows, and yield each with the names of its scores."""
-    names = {id(t): name for name, t in getattr(test, "named_tests_", {}).items()}
-    kernels = [(names.get(id(t), ""), t._distances) for t in test._kernel_tests()]
-    defaults: DefaultMembers | None = getattr(test, "_defaults", None)
-    if defaults and defaults.layout:
+    kernels = {name: kernel.distances for name, kernel in chain.kernels.items()}
+    sources = next(iter(chain.view_sources), None)
+    if sources and sources.layout:
         # Edges take the place of the Jacobians, which are slower and add nothing here.
-        edges = to_landmarks(
-            edge_components(defaults.layout, chunk), chunk, _EDGE_LANDMARKS
-        )
-        kernels = [("encoder", dict(kernels)["encoder"]), ("edges", edges)]
-    for name, distances in kernels:
+        kernels.pop("anisotropic", None)
+        edges = edge_components(sources.layout, chunk)
+        kernels["edges"] = to_landmarks(edges, chunk, _EDGE_LANDMARKS)
+    elif sources and not kernels:
+        encoder = sources.encoder or Standardised.learn(chunk)
+        kernels[""] = FittedKernel.stand_in(
+            encoder, chunk, chunk.rows.shape[1:]
+        ).distances
+    for name, distances in kernels.items():
         scores = KernelScores.learn(distances, chunk)
         yield scores, scores.names(name)
-    if defaults and defaults.layout:
-        summaries = Summaries.learn(defaults.layout, chunk)
+    if sources and sources.layout:
+        summaries = Summaries.learn(sources.layout, chunk)
         yield summaries, summaries.names
-        if error := defaults.error():
-            yield error, ["reconstruction error"]
-    elif defaults:
-        standard, width = Standardised.learn(chunk), chunk.rows.shape[1]
-        if width > _MAX_COLUMNS:
-            yield Level(standard), ["mean of the columns"]
-        else:
-            yield standard, [f"column {name}" for name in columns or range(width)]
+        if sources.error:
+            yield sources.error, ["reconstruction error"]
+    elif sources:
+        yield _columns(chain, chunk, labels)
+
+
+def _columns(
+    chain: Chain, chunk: Chunk, labels: Labels | None
+) -> tuple[Encoder, list[str]]:
+    standard, width = Standardised.learn(chunk), chunk.rows.shape[1]
+    names = [f"column {name}" for name in chain.feature_names(labels) or range(width)]
+    if width <= _MAX_COLUMNS:
+        return standard, names
+    if isinstance(chain.memory.representation, TableEncoding):
+        # Its numbers come first, and the indicators of its categories last.
+        return Leading(standard, _MAX_COLUMNS), names[:_MAX_COLUMNS]
+    return Level(standard), ["mean of the columns"]

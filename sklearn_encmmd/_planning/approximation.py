@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from .._backend.device import full_precision
 from .._backend.parameters import RandomStateLike, check_between
 from .._backend.pool import Chunk
 from .._estimators.anisotropic import AnisotropicMMDTest
-from .._run.chain import Anatomy
-from .._run.runner import set_up
+from .._run.chain import Chain
+from .._run.request import Run
+from .._run.runner import answer
 
 _ROWS_A_SIDE = 500
 
@@ -97,7 +98,7 @@ class ApproximationGaps:
 def approximation_gaps(
     X: ArrayLike,
     Y: ArrayLike,
-    estimator: Any = None,
+    estimator: BaseEstimator | None = None,
     *,
     bandwidths: Sequence[float] | None = None,
     random_state: RandomStateLike = None,
@@ -132,7 +133,7 @@ def approximation_gaps(
     True
     """
     estimator = AnisotropicMMDTest() if estimator is None else estimator
-    test: Any = Anatomy.of(estimator).test
+    test = (chain := Chain.of(estimator)).test
     if not isinstance(test, AnisotropicMMDTest) or test.covariance != "jacobian":
         raise ValueError(
             "approximation_gaps needs an AnisotropicMMDTest with covariance='jacobian'; "
@@ -140,19 +141,23 @@ def approximation_gaps(
         )
     for sigma in () if bandwidths is None else np.ravel(bandwidths):
         check_between("each of bandwidths", sigma, 0)
-    setup = set_up([X, Y], estimator, (None, False, None), random_state)
-    test, pool = setup.test, setup.pool
+    question, verify = partial(_compare_kernels, bandwidths), bool(chain.steps)
+    return answer(question, [X, Y], estimator, random_state=random_state, verify=verify)
+
+
+def _compare_kernels(bandwidths: Sequence[float] | None, run: Run) -> ApproximationGaps:
+    test, pool = run.chain.test, run.pool
+    assert isinstance(test, AnisotropicMMDTest)
     if bandwidths is None:
-        bandwidths = (max(test._bandwidths) * 2.0 ** np.arange(-4, 3)).tolist()
+        bandwidths = (np.max(test.bandwidth_) * 2.0 ** np.arange(-4, 3)).tolist()
 
     index = pool.choose_from_each(_ROWS_A_SIDE, "approximation")
     chunk, device = pool.take(np.concatenate(index)), pool.resources.device
     points = test.references_.reshape(len(test.references_), -1)
-    with full_precision(device):
-        codes, anchors = (
-            test._linearised.codes(part).double().cpu().numpy()
-            for part in (chunk, Chunk(points, device))
-        )
+    codes, anchors = (
+        test._linearised.codes(part).double().cpu().numpy()
+        for part in (chunk, Chunk(points, device))
+    )
     rows, lengths = chunk.rows.astype(float), []
     for point, anchor, jacobian in zip(points, anchors, test.jacobians_, strict=True):
         exact, linear = codes - anchor, (rows - point) @ jacobian.T

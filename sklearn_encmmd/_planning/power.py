@@ -1,12 +1,13 @@
 """How often a test rejects on subsamples of the user's own data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._backend.parallel import return_as
@@ -19,9 +20,14 @@ from .._backend.parameters import (
 )
 from .._backend.progress import progress
 from .._backend.seeds import Seed
-from .._data import containers
+from .._data.datasets import Dataset
+from .._data.reading import read_samples
 from .._functions.two_sample import two_sample_test
-from .._run.chain import Anatomy
+from .._run.chain import Chain
+
+EstimatorLike: TypeAlias = (
+    BaseEstimator | Callable[[ArrayLike, ArrayLike], object] | None
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,7 +81,7 @@ class PowerCurve:
 def power_curve(
     X: ArrayLike,
     Y: ArrayLike | None,
-    estimator: Any = None,
+    estimator: EstimatorLike = None,
     *,
     sample_sizes: Sequence[int] | None = None,
     n_trials: int = 100,
@@ -136,14 +142,13 @@ def power_curve(
     [False, True]
     """
     check_count("n_trials", n_trials)
-    documents, level = estimator is not None, 0.05
-    if documents and (isinstance(estimator, type) or not callable(estimator)):
-        anatomy = Anatomy.of(estimator)
-        documents, level = bool(anatomy.steps), anatomy.test.alpha
+    level, seed = 0.05, make_seed(random_state)
+    if isinstance(estimator, type) or not (estimator is None or callable(estimator)):
+        level = Chain.of(estimator).test.alpha
     alpha = level if alpha is None else alpha
     check_between("alpha", alpha, 0, 1)
-    parts = containers.as_containers([X] if Y is None else [X, Y], documents=documents)
-    most = min(map(containers.n_rows, parts)) // (2 if Y is None else 1)
+    parts = read_samples([X] if Y is None else [X, Y], seed=seed)
+    most = min(map(len, parts)) // (2 if Y is None else 1)
     if sample_sizes is None:
         sample_sizes = sorted({min(most, max(5, most // 2**k)) for k in range(2, 6)})
     if (largest := check_sizes(sample_sizes).max()) > most:
@@ -151,7 +156,6 @@ def power_curve(
             f"sample_sizes asks for {largest} rows a side, but there are only {most}. "
             "Use predict_power to extrapolate."
         )
-    seed = make_seed(random_state)
     seeds = [
         (size, Seed(seed.integer(f"size {size}", trial)))
         for size in sample_sizes
@@ -166,24 +170,25 @@ def power_curve(
     return PowerCurve(np.array(sample_sizes), np.reshape(found, (-1, n_trials)), alpha)
 
 
-def _draw(parts: list[Any], size: int, seed: Seed) -> list[Any]:
+def _draw(parts: list[Dataset], size: int, seed: Seed) -> list[ArrayLike]:
     rng = seed.rng("rows")
     if len(parts) == 1:
-        halves = rng.choice(containers.n_rows(parts[0]), (2, size), replace=False)
-        return [containers.take(parts[0], half) for half in halves]
+        halves = rng.choice(len(parts[0]), (2, size), replace=False)
+        return [parts[0].take(half).native for half in halves]
     return [
-        containers.take(part, rng.choice(containers.n_rows(part), size, replace=False))
-        for part in parts
+        part.take(rng.choice(len(part), size, replace=False)).native for part in parts
     ]
 
 
-def _trial(X: Any, Y: Any, estimator: Any, alpha: float, seed: Seed) -> float:
+def _trial(
+    X: ArrayLike, Y: ArrayLike, estimator: EstimatorLike, alpha: float, seed: Seed
+) -> float:
     if not callable(estimator):
         return two_sample_test(
             X, Y, estimator, alpha=alpha, random_state=seed.entropy
         ).pvalue
     result = estimator(X, Y)
-    pvalue = np.ravel(getattr(result, "pvalue", result))
+    pvalue = np.asarray(getattr(result, "pvalue", result)).ravel()
     if len(pvalue) != 1 or not 0 <= pvalue[0] <= 1:
         raise ValueError(
             f"estimator must return one p-value from 0 to 1; got {result!r}."

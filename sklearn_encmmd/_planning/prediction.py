@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from .._backend.device import full_precision
+from .._backend.notes import warn
 from .._backend.parameters import RandomStateLike, check_between, check_sizes
-from .._backend.warn import warn
-from .._run.runner import set_up_kernel
+from .._functions.kernels import ask_kernel
+from .._hypotheses.equality import check_assumptions
+from .._run.request import Run
 from .._statistics.embedding import embed
 from .._statistics.moments import Moments
 
@@ -63,7 +64,7 @@ class PowerPrediction:
 def predict_power(
     X: ArrayLike,
     Y: ArrayLike,
-    estimator: Any = None,
+    estimator: BaseEstimator | None = None,
     *,
     sample_sizes: Sequence[int] | None = None,
     target: float = 0.8,
@@ -106,16 +107,14 @@ def predict_power(
     A power of 0.8 needs about ... rows a side (95% interval ... to ...).
     """
     sizes = None if sample_sizes is None else check_sizes(sample_sizes)
-    setup = set_up_kernel([X, Y], estimator, random_state, "predict_power")
-    alpha = setup.test.alpha if alpha is None else alpha
+    moments, fewest_rows, own_alpha = ask_kernel(
+        _pilot, [X, Y], estimator, random_state, "predict_power", verify=True
+    )
+    alpha = own_alpha if alpha is None else alpha
     check_between("alpha", alpha, 0, 1)
     check_between("target", target, alpha, 1)
-    test, pool = setup.compare()[0], setup.pool
-    with full_precision(pool.resources.device):
-        (statistic,) = test._plan(pool).leaves()
-        moments = Moments.estimate(embed(statistic), pool)
     if sizes is None:
-        ladder = min(pool.sizes) * 2.0 ** np.arange(-4, 4.5, 0.5)
+        ladder = fewest_rows * 2.0 ** np.arange(-4, 4.5, 0.5)
         sizes = np.unique(np.maximum(ladder, 5).astype(int))
     values = [moments.mmd2, *moments.interval()]
     powers = np.array(
@@ -124,11 +123,20 @@ def predict_power(
     size, most, fewest = (
         moments.required_size(target, value, alpha) for value in values
     )
-    if min(size, *pool.sizes) < 20:
+    if min(size, fewest_rows) < 20:
         warn(
+            "small_pilot",
             "The prediction rests on large samples, and the pilot or the required size "
-            "is below 20 rows a side. Check it with power_curve."
+            "is below 20 rows a side. Check it with power_curve.",
         )
     return PowerPrediction(
         sizes, powers[:, 0], powers[:, 1:], target, size, (fewest, most)
     )
+
+
+def _pilot(run: Run) -> tuple[Moments, int, float]:
+    """Return the moments of the MMD², the smaller sample's size and the test's level."""
+    check_assumptions(run)
+    (statistic,) = run.plan.leaves()
+    moments = Moments.estimate(embed(statistic), run.pool)
+    return moments, min(run.pool.sizes), run.chain.test.alpha

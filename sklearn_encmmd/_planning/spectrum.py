@@ -1,18 +1,20 @@
 """The spectrum of a test's kernel."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from .._backend.device import full_precision
 from .._backend.parameters import RandomStateLike
-from .._run.runner import set_up_kernel
+from .._functions.kernels import ask_kernel
+from .._run.request import Run
 from .._statistics.embedding import embed, spectrum
 
 
 def kernel_spectrum(
-    X: ArrayLike, estimator: Any = None, *, random_state: RandomStateLike = None
+    X: ArrayLike,
+    estimator: BaseEstimator | None = None,
+    *,
+    random_state: RandomStateLike = None,
 ) -> np.ndarray:
     """Estimate the eigenvalues of the centred kernel (the thesis's Definition 25).
 
@@ -44,7 +46,9 @@ def kernel_spectrum(
     >>> bool(eigenvalues[:2].sum() > 0.6 * eigenvalues.sum())
     True
     """
-    setup = set_up_kernel([X], estimator, random_state, "kernel_spectrum")
-    with full_precision(setup.pool.resources.device):
-        (statistic,) = setup.test._plan(setup.pool).leaves()
-        return spectrum(embed(statistic), setup.pool.pilot)
+    return ask_kernel(_eigenvalues, [X], estimator, random_state, "kernel_spectrum")
+
+
+def _eigenvalues(run: Run) -> np.ndarray:
+    (statistic,) = run.plan.leaves()
+    return spectrum(embed(statistic), run.pool.pilot)

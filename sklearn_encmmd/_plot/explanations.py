@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from .._backend.images import ImageLayout
-from .._data.arrays import as_samples
+from .._data.reading import read_samples
 from .._explain.explanation import Explanation
 from .base import NEUTRAL, X_COLOUR, Display
 
@@ -130,7 +130,7 @@ class ExamplesDisplay(Display):
     image_shape: tuple[int, ...] | None = None
 
     def _draw(self, ax: "Axes") -> None:
-        samples = as_samples([self.X, self.Y])
+        samples = [data.numbers() for data in read_samples([self.X, self.Y])]
         layout = ImageLayout.from_shape(self.image_shape or samples[0].row_shape)
         if layout is None:
             raise ValueError(

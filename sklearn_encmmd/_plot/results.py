@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from .._backend.parameters import RandomStateLike
 from .._estimators.single_kernel import SingleKernelTest
+from .._hypotheses.equality import equality
 from .._hypotheses.result import MMDTestResult
 from .._monitor.monitor import DriftMonitor
 from .._planning.power import PowerCurve
 from .._planning.prediction import PowerPrediction
-from .._run.chain import Anatomy
-from .._run.runner import set_up
+from .._run.chain import Chain
+from .._run.request import Run
+from .._run.runner import answer
 from .base import NEUTRAL, X_COLOUR, Y_COLOUR, Display
 
 if TYPE_CHECKING:
@@ -84,7 +86,7 @@ class BandwidthPathDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: ArrayLike,
         Y: ArrayLike,
         *,
@@ -112,15 +114,17 @@ class BandwidthPathDisplay(Display):
         BandwidthPathDisplay
             The display, already drawn.
         """
-        anatomy = Anatomy.of(estimator := clone(estimator))
-        if not isinstance(anatomy.test, SingleKernelTest) or anatomy.is_fitted:
+        chain = Chain.of(estimator := clone(estimator))
+        if not isinstance(chain.test, SingleKernelTest) or chain.is_fitted:
             raise ValueError(
                 f"A bandwidth path needs an unfrozen test with a bandwidth; got {estimator!r}."
             )
-        anatomy.test.set_params(bandwidth=bandwidths)
-        setup = set_up([X, Y], estimator, (None, False, None), random_state)
-        test, comparison = setup.compare()
-        return cls(test._kernel_tests()[0]._bandwidths, comparison.result()).plot(ax)
+        chain.test.set_params(bandwidth=bandwidths)
+
+        def path(run: Run) -> "BandwidthPathDisplay":
+            return cls(run.chain.kernels[""].bandwidths, equality(run))
+
+        return answer(path, [X, Y], estimator, random_state=random_state).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         result, bandwidths = self.result, np.ravel(self.bandwidths)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,8 +17,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from .._backend.device import CPU, full_precision, resolve_device
+from .._backend.device import CPU, resolve_device
 from .._backend.images import ImageLayout
+from .._backend.modes import full_precision
 from .._backend.parameters import (
     RandomStateLike,
     check_between,
@@ -29,10 +30,11 @@ from .._backend.parameters import (
     make_seed,
 )
 from .._backend.sample import Sample
-from .._data.arrays import as_sample, require_row_shape
+from .._data.arrays import require_row_shape
+from .._data.reading import Schema, read
 from .fingerprints import Fingerprints
-from .fitting import all_or_nothing, check_input, learn_input
-from .networks import build_networks
+from .fitting import all_or_nothing, read_like_fit, record_input
+from .networks import ScaledEncoder, build_networks
 from .training import train
 
 _AUTO_STEPS = 2000
@@ -106,7 +108,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ((1797, 6), (1797, 8, 8))
     """
 
-    _row_shape: tuple[int, ...]
+    uses_labels = False
+    _schema: Schema
 
     def __init__(
         self,
@@ -135,7 +138,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Train the network.
 
         Parameters
@@ -154,9 +157,11 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         seed = make_seed(self.random_state)
         generator = torch.Generator().manual_seed(seed.integer("training"))
         with all_or_nothing(self), torch.inference_mode(False), torch.enable_grad():
-            sample = learn_input(self, X, "X")
+            data = read(X, "X", allow_1d=False, seed=seed)
+            record_input(self, data)
+            self._schema, sample = Schema.of([data]), data.numbers()
             layout, rows = self._layout(sample), sample.read()
-            self._fingerprints = Fingerprints.of(rows, sample.data.dtype)
+            self._fingerprints = Fingerprints.of(rows, sample.data.dtype, len(rows))
             shuffled = torch.from_numpy(rows[seed.rng("order").permutation(len(rows))])
             self.n_components_ = self.n_components or min(16, sample.width)
             encoder, decoder = build_networks(
@@ -198,7 +203,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         ndarray of shape (n_rows, n_components)
             The codes, in float64 if `X` needs it and otherwise in float32.
         """
-        return self._apply(check_input(self, X), lambda encoder, _, rows: encoder(rows))
+        return self._apply(self._read(X), lambda encoder, _, rows: encoder(rows))
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Decode codes.
@@ -214,14 +219,14 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             Rows with the shape and units of those given to `fit`.
         """
         check_is_fitted(self)
-        codes = as_sample(X, "X", min_rows=1)
+        codes = read(X, "X", min_rows=1, allow_1d=False).numbers()
         require_row_shape(codes, (self.n_components_,), "the decoder")
         rows = self._apply(
             codes, lambda encoder, decoder, z: encoder.denormalise(decoder(z))
         )
-        return rows.reshape(-1, *self._row_shape)
+        return rows.reshape(-1, *self._schema.row_shape)
 
-    def score(self, X: ArrayLike, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: object = None) -> float:
         """Return minus the mean squared reconstruction error, in the data's units.
 
         Parameters
@@ -237,13 +242,19 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             Higher is better.
         """
 
-        def error(encoder: Any, decoder: nn.Module, rows: Tensor) -> Tensor:
+        def error(encoder: ScaledEncoder, decoder: nn.Module, rows: Tensor) -> Tensor:
             return (encoder.denormalise(decoder(encoder(rows))) - rows).square().mean(1)
 
-        return -float(self._apply(check_input(self, X), error).mean(dtype=float))
+        return -float(self._apply(self._read(X), error).mean(dtype=float))
+
+    def _read(self, X: ArrayLike) -> Sample:
+        check_is_fitted(self)
+        return read_like_fit(self, X, self._schema).numbers()
 
     def _apply(
-        self, sample: Sample, function: Callable[[Any, Any, Tensor], Tensor]
+        self,
+        sample: Sample,
+        function: Callable[[ScaledEncoder, nn.Module, Tensor], Tensor],
     ) -> np.ndarray:
         """Map `function(encoder, decoder, rows)` over a sample, in its own precision."""
         device = resolve_device(self.device)

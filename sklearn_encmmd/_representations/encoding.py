@@ -1,134 +1,113 @@
 """From the `encoder` parameter to a fitted encoder."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
-from .._backend.device import Resources
 from .._backend.encoders import Encoder, FunctionEncoder
-from .._backend.pool import Chunk
+from .._backend.notes import note
 from .._backend.sample import Sample
-from .._backend.seeds import Seed
 from .._data.arrays import require_row_shape
+from .._data.datasets import Labels, as_frame
 from .autoencoder import Autoencoder
-from .fitting import seed_unseeded
+from .declarations import is_transformer
+from .fitting import fit_transformer
 from .modules import ModuleEncoder
+from .reference import EncoderLike, FittedEncoder, Reference
+from .views.columns import Standardised
 
 
-@dataclass(frozen=True)
-class Reference:
-    """The rows that a test learns from, in random order, and the means to do it."""
-
-    chunk: Chunk
-    index: np.ndarray  # each row's place in the data given to fit
-    row_shape: tuple[int, ...]
-    columns: list[Any] | None
-    seed: Seed
-    resources: Resources
-    shared: "Fitted | None" = None  # stands in for encoder=None
-
-    @property
-    def rows(self) -> np.ndarray:
-        return self.chunk.rows
-
-    def select(self, places: np.ndarray) -> Chunk:
-        """Return a chunk of some of the rows."""
-
-        def locate(rows: np.ndarray) -> str:
-            return self.chunk.locate(places[rows])
-
-        return Chunk(self.rows[places], self.chunk.device, locate)
-
-    def head(self, count: int) -> Chunk:
-        """Return a random subset, the same for all that ask."""
-        count = min(count, len(self.rows))
-        return self.chunk.once(count, lambda: self.select(np.arange(count)))
-
-    def first(self, count: int) -> "Reference":
-        return replace(self, chunk=self.head(count), index=self.index[:count])
-
-    def for_member(self, name: str) -> "Reference":
-        return replace(self, seed=Seed(self.seed.integer(name)))
-
-
-def fit_encoder(encoder: Any, reference: Reference) -> tuple[Any, Encoder]:
-    """Return what users see as `encoder_`, and its form for the core."""
-    if encoder is None and reference.shared is not None:
-        return reference.shared.public, reference.shared.core
-    if isinstance(encoder, str) and encoder == "passthrough":
-        return encoder, Encoder()
+def fit_encoder(encoder: EncoderLike, reference: Reference) -> FittedEncoder:
+    """Fit what needs fitting. The reference's shared encoder takes precedence."""
+    if reference.shared is not None:
+        return reference.shared
     if isinstance(encoder, torch.nn.Module):
         adopted = ModuleEncoder.adopt(encoder, reference.head(7), reference.row_shape)
-        return adopted.module, adopted
+        return FittedEncoder(adopted.module, adopted)
+    if encoder == "passthrough":
+        return FittedEncoder(encoder, Encoder())
+    if encoder == "standardize":
+        head = reference.head(2048)
+        return FittedEncoder(
+            encoder, head.once(encoder, lambda: Standardised.learn(head))
+        )
     if encoder is None:
-        resources = reference.resources
-        encoder = Autoencoder(device=str(resources.device), verbose=resources.verbose)
-    if isinstance(encoder, type) or not all(
-        hasattr(encoder, method) for method in ("fit", "transform", "get_params")
-    ):
+        encoder = default_autoencoder(reference)
+    if not is_transformer(encoder):
         raise ValueError(
-            "encoder must be a torch.nn.Module, a scikit-learn transformer, "
-            f"'passthrough' or None; got {encoder!r}. Wrap a plain function in "
+            "encoder must be a torch.nn.Module, a scikit-learn transformer, 'passthrough', "
+            f"'standardize' or None; got {encoder!r}. Wrap a plain function in "
             "sklearn.preprocessing.FunctionTransformer."
         )
-    inner = encoder.estimator if isinstance(encoder, FrozenEstimator) else encoder
-    shaped = (
-        hasattr(inner, "__sklearn_tags__") and get_tags(inner).input_tags.three_d_array
-    )
-    shape = reference.row_shape if shaped else reference.rows.shape[1:]
+    shape = shape_for(unfrozen(encoder), reference.row_shape)
+    rows, labels = reference.rows.reshape(-1, *shape), reference.labels
     if isinstance(encoder, FrozenEstimator):
-        check_is_fitted(inner)
-        _require_same_columns(inner, reference.columns)
+        _require_same_columns(encoder.estimator, labels)
     else:
-        encoder = inner = seed_unseeded(clone(encoder), reference.seed)
-        rows, columns = reference.rows.reshape(-1, *shape).copy(), reference.columns
-        named = columns is not None and all(isinstance(name, str) for name in columns)
-        inner.fit(_frame(rows, columns) if named else rows)
-    if isinstance(inner, Autoencoder):
+        named = labels is not None and all(isinstance(name, str) for name in labels)
+        rows = as_frame(rows.copy(), labels) if named else rows.copy()  # type: ignore[arg-type, assignment]
+    fitted = fit_transformer(encoder, rows, reference.seed)
+    if isinstance(inner := unfrozen(fitted), Autoencoder):
         sample = Sample("reference", reference.rows.reshape(-1, *shape))
-        require_row_shape(sample, inner._row_shape, "the Autoencoder")
-        return encoder, ModuleEncoder(inner.encoder_, (sample.width,), torch.float64)
+        require_row_shape(sample, inner._schema.row_shape, "the Autoencoder")
+        engine = ModuleEncoder(inner.encoder_, (sample.width,), torch.float64)
+        return FittedEncoder(fitted, engine)
     function = FunctionEncoder(Transform(inner, shape))
     function.check_rows_stand_alone(reference.head(16))
-    return encoder, function
+    return FittedEncoder(fitted, function)
 
 
-def _require_same_columns(fitted: Any, columns: list[Any] | None) -> None:
+def default_autoencoder(reference: Reference, **params: object) -> Autoencoder:
+    """Return the encoder for a test that was given none."""
+    note(
+        "autoencoder",
+        f"An autoencoder was trained on {len(reference.rows):,} rows, as no encoder was "
+        "given.",
+    )
+    resources = reference.resources
+    autoencoder = Autoencoder(device=str(resources.device), verbose=resources.verbose)
+    return autoencoder.set_params(**params)
+
+
+def unfrozen(estimator: EncoderLike) -> EncoderLike:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def shape_for(
+    transformer: BaseEstimator, row_shape: tuple[int, ...]
+) -> tuple[int, ...]:
+    """Return the shape in which a transformer takes rows: their own, or flat."""
+    tagged = hasattr(transformer, "__sklearn_tags__")
+    shaped = tagged and get_tags(transformer).input_tags.three_d_array
+    return row_shape if shaped else (int(np.prod(row_shape)),)
+
+
+def _require_same_columns(fitted: BaseEstimator, labels: Labels | None) -> None:
     names = getattr(fitted, "feature_names_in_", None)
-    if columns is not None and names is not None and list(names) != columns:
+    if labels is not None and names is not None and list(names) != labels:
         raise ValueError(
             f"The frozen encoder was fitted on the columns {list(names)}, but the data has "
-            f"{columns}. Select the same columns, in the same order."
+            f"{labels}. Select the same columns, in the same order."
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """An encoder that the members of an aggregated test share, to encode only once."""
-
-    public: Any
-    core: Encoder
 
 
 @dataclass(frozen=True, eq=False)
 class Transform:
     """A fitted transformer, as a function from flat rows to a float array."""
 
-    transformer: Any
+    transformer: BaseEstimator
     shape: tuple[int, ...]
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         batch = rows.reshape(-1, *self.shape)
         names = getattr(self.transformer, "feature_names_in_", None)
         codes = self.transformer.transform(
-            batch if names is None else _frame(batch, names)
+            batch if names is None else as_frame(batch, names)
         )
         codes = codes.toarray() if sparse.issparse(codes) else np.asarray(codes)
         dtype = np.float32 if codes.dtype == np.float32 else np.float64
@@ -136,13 +115,3 @@ class Transform:
 
     def __str__(self) -> str:
         return type(self.transformer).__name__
-
-
-def _frame(rows: np.ndarray, names: Any) -> Any:
-    try:
-        import pandas
-    except ImportError:
-        import polars
-
-        return polars.DataFrame(rows, list(names), orient="row")
-    return pandas.DataFrame(rows, columns=names)

@@ -1,6 +1,5 @@
 """Remember which rows were learned from, and find them again among tested rows."""
 
-import enum
 import operator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,16 +13,20 @@ from .._backend.pool import Chunk, Pool
 from .._backend.sample import Sample
 
 _WIDTH = 8
-_ONE_SIDED = 1e-3  # how often a label-blind draw is taken for a one-sided one
+_UNLIKELY = 1e-3  # how often matches by chance are taken for rows that were seen
+
+Hits = list[tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
-class Overlap(enum.Enum):
-    """How the remembered rows fall among the tested ones."""
+@dataclass(frozen=True)
+class Sighting:
+    """Which rows of a pool something has learned from."""
 
-    NONE = enum.auto()
-    BLIND = enum.auto()  # as a draw from the pool would
-    ONE_SIDED = enum.auto()
-    LABELLED = enum.auto()  # they came with a y that tells the samples apart
+    rows: np.ndarray  # flags them
+    whole: bool = (
+        False  # it was given all of them, so its state is no clue to any label
+    )
+    labelled: bool = False  # they came with a y that tells the samples apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +40,15 @@ class Fingerprints:
     radius: float  # well inside the distance between distinct rows
     epsilon: float  # of the dtype that the rows came in
     classes: np.ndarray | None  # the y given with the rows, as 0, 1, 2, ...
+    n_rows: int  # how many were given; of very many, the prints are a random subset
 
     @classmethod
     def of(
-        cls, rows: np.ndarray, dtype: np.dtype, classes: np.ndarray | None = None
+        cls,
+        rows: np.ndarray,
+        dtype: np.dtype,
+        n_rows: int,
+        classes: np.ndarray | None = None,
     ) -> "Fingerprints":
         some = rows[:: len(rows) // 128 + 1].astype(np.float64)
         origin = some.mean(axis=0)
@@ -62,85 +70,91 @@ class Fingerprints:
         if len(distinct) > 1:
             probes = distinct[:: len(distinct) // 64 + 1]
             spacing = float(np.median(KDTree(distinct).query(probes, [2])[0]))
-        # An unrelated row then matches about one time in 500, whatever the width.
-        radius = spacing * min(0.1, 0.002 ** (1 / width))
-        return cls(origin, scale, projection, prints, radius, _epsilon(dtype), classes)
+        radius = spacing * _closeness(width)
+        return cls(
+            origin, scale, projection, prints, radius, _epsilon(dtype), classes, n_rows
+        )
 
     def sorted(self, order: np.ndarray) -> "Fingerprints":
         """Restore the order in which the rows were given."""
         classes = None if self.classes is None else self.classes[order]
         return replace(self, prints=self.prints[order], classes=classes)
 
-    def overlap(self, pool: Pool) -> Overlap:
-        """Compare where the remembered rows fall with a label-blind draw."""
+    @property
+    def is_complete(self) -> bool:
+        return self.n_rows == len(self.prints)
+
+    def find(self, pool: Pool) -> Sighting:
+        """Look for the remembered rows among the pool's."""
         epsilon = max(self.epsilon, *(_epsilon(s.data.dtype) for s in pool.samples))
-        rounding = epsilon * np.linalg.norm(np.abs(self.origin) / self.scale + 2)
-        radius = max(self.radius, float(rounding))
-        find = partial(self._find, KDTree(self.prints, balanced_tree=False), radius)
-        found = pool.fold(find, _add, pool.arrange(pool.labels), "Checking")
-        labels, matches, totals = (np.concatenate(part) for part in found)
-        sizes = np.array(pool.sizes)
-        counts = np.bincount(labels, minlength=len(sizes))
-        if self._were_labelled(labels, matches, totals, sizes, radius):
-            return Overlap.LABELLED
-        if _is_one_sided(counts, sizes) and self._beyond_chance(labels, matches, sizes):
-            return Overlap.ONE_SIDED
-        # In discrete data every row has a match, but a whole sample is still unmistakable.
-        copies = [self._is_copy(sample) for sample in pool.samples]
-        if any(copies) and not all(copies):
-            return Overlap.ONE_SIDED
-        return Overlap.BLIND if counts.sum() > 0.1 * len(self.prints) else Overlap.NONE
-
-    def recognises(self, sample: Sample) -> bool:
-        """Tell whether more of a sample's rows are remembered than chance explains."""
-        tree, found = KDTree(self.prints), 0
-        for index in sample.slices():
-            prints = self._print(sample.read(index))
-            distances, _ = tree.query(prints, distance_upper_bound=self.radius / 100)
-            found += int(np.isfinite(distances).sum())
-        chance = min(1, self._twins()[2] + 1e-3)
-        return bool(stats.binom.sf(found - 1, len(sample), chance) < 1e-6)
-
-    def _twins(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """Number and count the distinct rows, and bound the chance that a fresh row matches."""
-        _, value, repeats = np.unique(
-            _keys(self.prints), return_inverse=True, return_counts=True
+        rounding = epsilon * float(np.linalg.norm(np.abs(self.origin) / self.scale + 2))
+        radius, tree = (
+            max(self.radius, rounding),
+            KDTree(self.prints, balanced_tree=False),
         )
-        # Good and Turing: a fresh row matches as often as a remembered one has a twin.
-        share = float(np.mean(repeats[value] > 1))
-        return (
-            value,
-            repeats,
-            min(1, share + 3 * (2 * share * (1 - share) / len(value)) ** 0.5),
+        places = pool.arrange(np.arange(len(pool)))
+        hits = pool.fold(
+            partial(self._hits, tree, radius), operator.add, places, "Checking"
         )
+        rows, matches, distances = map(np.concatenate, zip(*hits, strict=True))
+        seen = np.zeros(len(pool), bool)
+        all_found, labelled, even = False, False, True
+        if len(rows):
+            labels, sizes = pool.labels[rows], np.array(pool.sizes)
+            _, value, repeats = np.unique(
+                _keys(self.prints), return_inverse=True, return_counts=True
+            )
+            found = np.bincount(value[matches], minlength=len(repeats))
+            all_found = bool((found >= repeats).all())
+            # A reference that holds one sample twice has all rows, but is not the pool.
+            copies = (repeats / found.clip(1))[value[matches]]
+            means = [copies[labels == label].mean() for label in np.unique(labels)]
+            even = max(means) < 1.2 * min(means)
+            labelled = self._agree_with(labels, matches, value, sizes)
+            # In discrete data, most rows have a match whether they were seen or not.
+            few = len(rows) <= len(pool) / 4
+            seen[rows] = (
+                labelled
+                or (all_found and (few or _is_one_sided(labels, sizes)))
+                or self._beyond_chance(tree, labels, distances, sizes, rounding)
+            )
+        for label, sample in enumerate(pool.samples):
+            seen[pool.labels == label] |= self._is_copy(sample)
+        seen |= not self.is_complete and all_found and self.n_rows == len(pool)
+        return Sighting(seen, bool(seen.all() and even), labelled)
 
     def _print(self, rows: np.ndarray) -> np.ndarray:
         return _project(self.origin, self.scale, self.projection, rows)
 
-    def _find(
-        self, tree: KDTree, radius: float, chunk: Chunk, labels: np.ndarray
-    ) -> list[list[np.ndarray]]:
-        """Return the matched rows' labels and matches, and each label's total print."""
-        prints = self._print(chunk.rows)
-        distances, matches = tree.query(prints, distance_upper_bound=radius)
+    def _hits(
+        self, tree: KDTree, radius: float, chunk: Chunk, places: np.ndarray
+    ) -> Hits:
+        """Return the places of the rows that match, their matches and the distances."""
+        distances, matches = tree.query(
+            self._print(chunk.rows), distance_upper_bound=radius
+        )
         hit = np.isfinite(distances)
-        totals = [
-            np.r_[label, prints[labels == label].sum(0)] for label in np.unique(labels)
-        ]
-        return [[labels[hit]], [matches[hit]], [np.array(totals)]]
+        return [(places[hit], matches[hit], distances[hit])]
 
     def _beyond_chance(
-        self, labels: np.ndarray, matches: np.ndarray, sizes: np.ndarray
+        self,
+        tree: KDTree,
+        labels: np.ndarray,
+        distances: np.ndarray,
+        sizes: np.ndarray,
+        rounding: float,
     ) -> bool:
-        """Tell whether some sample matches more than fresh rows of discrete data would."""
-        value, repeats, chance = self._twins()
-        for label, size in enumerate(sizes):
-            found = np.bincount(value[matches[labels == label]], minlength=len(repeats))
-            contains_all = (found >= repeats).all()
-            if (
-                contains_all
-                or stats.binom.sf(found.sum() - 1, size, chance) < _ONE_SIDED
-            ):
+        """Tell whether some sample has more exact or near matches than fresh rows would."""
+        spacing = self.radius / _closeness(len(self.origin))
+        near = max(self.radius, rounding)
+        exact = min(near, max(rounding, 1e-9 * spacing))
+        apart = tree.query(self.prints, [2], distance_upper_bound=near)[0]
+        for radius, least in (exact, 2 * exact / spacing), (near, 0.004):
+            # Good and Turing: a fresh row matches as often as a remembered one has a twin.
+            twins = float(np.mean(apart <= radius))
+            chance = least + twins + 3 * (2 * twins * (1 - twins) / len(apart)) ** 0.5
+            counts = np.bincount(labels[distances <= radius], minlength=len(sizes))
+            if stats.binom.sf(counts - 1, sizes, min(chance, 1)).min() < _UNLIKELY:
                 return True
         return False
 
@@ -154,35 +168,55 @@ class Fingerprints:
         out_of_step = np.linalg.norm(prints[1:] - own[:-1], axis=1).mean()
         return bool(in_step < 0.1 * out_of_step)
 
-    def _were_labelled(
+    def _agree_with(
         self,
         labels: np.ndarray,
         matches: np.ndarray,
-        totals: np.ndarray,
+        value: np.ndarray,
         sizes: np.ndarray,
-        radius: float,
     ) -> bool:
-        if self.classes is None or not len(labels):
+        """Tell whether the remembered y is the samples' labels, by whatever names."""
+        if self.classes is None:
             return False
-        table = np.zeros((self.classes.max() + 1, len(sizes)))
-        np.add.at(table, (self.classes[matches], labels), 1)
-        if (
-            table.max(1).sum() >= 0.9 * table.sum()
-            and np.count_nonzero(table.sum(0) >= 4) > 1
+        table = _crosstab(self.classes[matches], labels)
+        purity, by_chance = (
+            table.max(1).sum() / len(labels),
+            table.sum(0).max() / len(labels),
+        )
+        if np.count_nonzero(table.sum(0) >= 4) > 1 and purity >= max(
+            0.9, (1 + by_chance) / 2
         ):
-            purity_by_chance = table.sum(0).max() / table.sum()
-            if table.max(1).sum() / table.sum() > (1 + purity_by_chance) / 2:
-                return True
-        # Equal rows of discrete data match either class, so compare whole samples too.
-        for label, size in enumerate(sizes):
-            total = totals[totals[:, 0] == label, 1:].sum(0)
-            same = (
-                np.linalg.norm(self.prints[self.classes == own].sum(0) - total) < radius
-                for own in np.flatnonzero(np.bincount(self.classes) == size)
-            )
-            if not any(same):
-                return False
-        return True
+            return True
+        if (np.bincount(labels, minlength=len(sizes)) < 0.95 * sizes).any():
+            return False
+        # Equal rows of discrete data match either class. But a sample that was seen has
+        # nearly the same count of each value as its class, which a fresh one has not.
+        samples = _crosstab(labels, value[matches], value.max() + 1)
+        classes = _crosstab(self.classes, value)
+        chances = [min(_so_alike(a, b) for b in classes if b.any()) for a in samples]
+        return bool(np.prod(chances) < _UNLIKELY / 100 and max(chances) < 0.05)
+
+
+def _crosstab(rows: np.ndarray, columns: np.ndarray, width: int = 0) -> np.ndarray:
+    table = np.zeros((rows.max() + 1, width or columns.max() + 1))
+    np.add.at(table, (rows, columns), 1)
+    return table
+
+
+def _so_alike(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the chance that independent samples have counts as alike as these."""
+    a, totals = a[a + b > 0], (a + b)[a + b > 0]
+    share = a.sum() / totals.sum()
+    gaps = np.maximum(
+        np.abs(a - share * totals), 0.25
+    )  # whole numbers can tie by chance
+    squares = np.sum(gaps**2 / (totals * share * (1 - share)))
+    return float(stats.chi2.cdf(squares, len(a) - 1)) if len(a) > 1 else 1.0
+
+
+def _closeness(width: int) -> float:
+    """Return the share of the rows' spacing within which 1 unrelated row in 500 comes."""
+    return min(0.1, 0.002 ** (1 / width))
 
 
 def _project(
@@ -205,21 +239,16 @@ def _distinct(prints: np.ndarray) -> np.ndarray:
     return prints[np.unique(_keys(prints), return_index=True)[1]]
 
 
-def _add(
-    a: list[list[np.ndarray]], b: list[list[np.ndarray]]
-) -> list[list[np.ndarray]]:
-    return list(map(operator.add, a, b))
-
-
 def _epsilon(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
 
 
-def _is_one_sided(counts: np.ndarray, sizes: np.ndarray) -> bool:
+def _is_one_sided(labels: np.ndarray, sizes: np.ndarray) -> bool:
+    counts = np.bincount(labels, minlength=len(sizes))
     found, total = counts.sum(), sizes.sum()
     if found in (0, total):
         return False
     chance = stats.hypergeom.sf(counts - 1, total, found, sizes).min()
     # A handful of reference points, all from a small sample, is enough to force a rejection.
-    limit = 0.05 if counts.max() == found > 1 else _ONE_SIDED / len(sizes)
+    limit = 0.05 if counts.max() == found > 1 else _UNLIKELY / len(sizes)
     return bool(chance < limit)

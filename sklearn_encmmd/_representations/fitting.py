@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._backend.sample import Sample
 from .._backend.seeds import Seed
-from .._data import frames
-from .._data.arrays import as_sample, require_row_shape
+from .._data.arrays import require_row_shape
+from .._data.datasets import Dataset
+from .._data.reading import Schema, read
+from .declarations import uses_labels
 
 
 @contextmanager
@@ -25,28 +27,41 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
         raise
 
 
-def learn_input(estimator: Any, value: Any, name: str) -> Sample:
-    """Convert the data given to fit, and record its shape and column names."""
-    sample = as_sample(value, name)
-    validate_data(estimator, value, skip_check_array=True, ensure_2d=False)
-    estimator.n_features_in_ = sample.width
-    estimator._row_shape = sample.row_shape
-    # Unlike feature_names_in_, this also holds labels that are not strings.
-    estimator._columns = list(value.columns) if frames.is_frame(value) else None
-    return sample
+def record_input(estimator: BaseEstimator, data: Dataset) -> None:
+    """Set `feature_names_in_` and `n_features_in_`, as scikit-learn expects of fit."""
+    validate_data(estimator, data.native, skip_check_array=True, ensure_2d=False)
+    estimator.n_features_in_ = data.width
 
 
-def check_input(estimator: Any, value: Any, name: str = "X") -> Sample:
-    """Convert the data given to a fitted estimator, and compare it with fit's."""
-    check_is_fitted(estimator)
+def read_like_fit(estimator: BaseEstimator, value: object, schema: Schema) -> Dataset:
+    """Read the X of `transform` or `score`, with scikit-learn's checks of its names."""
     validate_data(estimator, value, reset=False, skip_check_array=True, ensure_2d=False)
-    (value,) = frames.align_columns([value], [name], estimator._columns)
-    sample = as_sample(value, name, min_rows=1)
-    require_row_shape(sample, estimator._row_shape, type(estimator).__name__)
-    return sample
+    data = read(value, "X", schema.labels, min_rows=1, allow_1d=False)
+    require_row_shape(data, schema.row_shape, type(estimator).__name__)
+    return data
 
 
-def seed_unseeded(estimator: Any, seed: Seed) -> Any:
+def fit_transformer(
+    transformer: BaseEstimator, rows: ArrayLike, seed: Seed
+) -> BaseEstimator:
+    """Fit a clone of an encoder without labels, or return a frozen one as it is."""
+    if isinstance(transformer, FrozenEstimator):
+        check_is_fitted(transformer.estimator)
+        return transformer
+    fitted = seed_unseeded(clone(transformer), seed)
+    try:
+        fitted.fit(rows)
+    except (TypeError, ValueError) as error:
+        if not uses_labels(transformer):
+            raise
+        raise ValueError(
+            f"The encoder, {transformer!r}, learns from labels, and an encoder is given "
+            "none. Put it before the test in a Pipeline, and pass that to two_sample_test."
+        ) from error
+    return fitted
+
+
+def seed_unseeded(estimator: BaseEstimator, seed: Seed) -> BaseEstimator:
     """Seed every part of a clone that would otherwise use NumPy's global generator."""
     for name, value in sorted(estimator.get_params().items()):
         if name.rpartition("__")[2] == "random_state" and value is None:

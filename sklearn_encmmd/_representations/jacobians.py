@@ -1,8 +1,7 @@
 """Jacobians of a function that treats each row of a batch alone."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -31,41 +30,29 @@ def batched_jacobians(
     size = min(256, max(1, 2**18 // width))
     stack = None
     starts = range(0, n_rows, size)
-    with _without_cudnn() if rows.is_cuda else nullcontext():
-        for start in progress(starts, len(starts), "Jacobians", verbose):
-            batch = rows[start : start + size].clone().requires_grad_()
-            try:
-                codes = function(batch)
-            except RuntimeError as error:
-                reason = f"it fails when gradients are on ({error})"
-                raise NoJacobiansError(_NO_GRADIENT.format(reason)) from error
-            if stack is None:
-                shape = (n_rows, codes.shape[1], width)
-                refuse_if_too_large(
-                    3 * math.prod(shape) * codes.element_size(),  # with working copies
-                    f"Jacobians of shape {shape}",
-                    "Lower n_references, end the encoder with fewer dimensions, or "
-                    "use EncoderKernelMMDTest.",
-                )
-                stack = torch.empty(shape, dtype=codes.dtype)
-            for i in range(codes.shape[1]):
-                stack[start : start + size, i] = _gradient(codes[:, i].sum(), batch)
+    for start in progress(starts, len(starts), "Jacobians", verbose):
+        batch = rows[start : start + size].clone().requires_grad_()
+        try:
+            codes = function(batch)
+        except RuntimeError as error:
+            reason = f"it fails when gradients are on ({error})"
+            raise NoJacobiansError(_NO_GRADIENT.format(reason)) from error
+        if stack is None:
+            shape = (n_rows, codes.shape[1], width)
+            refuse_if_too_large(
+                3 * math.prod(shape) * codes.element_size(),  # with working copies
+                f"Jacobians of shape {shape}",
+                "Lower n_references, end the encoder with fewer dimensions, or "
+                "use EncoderKernelMMDTest.",
+            )
+            stack = torch.empty(shape, dtype=codes.dtype)
+        for i in range(codes.shape[1]):
+            stack[start : start + size, i] = _gradient(codes[:, i].sum(), batch)
     assert stack is not None
     if not stack.any():
         reason = "they are zero at every reference point"
         raise NoJacobiansError(_NO_GRADIENT.format(reason))
     return stack
-
-
-@contextmanager
-def _without_cudnn() -> Iterator[None]:
-    """cuDNN's recurrent layers have no backward pass in eval mode."""
-    # Not cudnn.flags, which raises once TF32 has been set through torch's newer switches.
-    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = before
 
 
 def _gradient(output: Tensor, batch: Tensor) -> Tensor:

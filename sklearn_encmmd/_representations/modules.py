@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from .._backend.device import CPU
 from .._backend.encoders import Encoder, NoJacobiansError, require_finite
 from .._backend.images import ImageLayout
+from .._backend.modes import OwnGenerator
 from .._backend.pool import Chunk
 from .jacobians import batched_jacobians
 
@@ -52,6 +53,11 @@ def on_device(module: nn.Module, device: torch.device) -> Any:
     if device not in copies:
         with torch.inference_mode(False):  # Jacobians may be asked of it later
             copies[device] = copy_module(module).to(device)
+        for layer in copies[device].modules():
+            # cuDNN has no backward pass for these in eval mode. Without dropout,
+            # training mode computes the same.
+            if isinstance(layer, nn.RNNBase):
+                layer.train().dropout = 0.0
     return copies[device]
 
 
@@ -88,7 +94,7 @@ class ModuleEncoder(Encoder):
         dtypes = [dtype] if dtype else [torch.float64, torch.float32]
         dtypes += [torch.int64] * bool((rows % 1 == 0).all())  # token ids
         errors = []
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
+        with OwnGenerator(0), torch.no_grad():
             for shape, dtype in itertools.product(shapes, dtypes):
                 encoder = cls(module, shape, dtype, rows.clone())
                 try:

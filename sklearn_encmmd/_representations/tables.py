@@ -1,181 +1,180 @@
-"""Real tables: categories, dates, missing cells and mixed scales."""
+"""Real tables as floats: categories, dates, missing cells and mixed scales."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, RobustScaler, StandardScaler
 
-from .._backend.sample import Sample, round_to_single, single_precision_columns
-from .._backend.warn import warn
-from .._data import frames
-from .._data.arrays import sample_names
+from .._backend.notes import note
+from .._backend.sample import ROUNDED, Sample, round_to_single, single_precision_columns
+from .._backend.seeds import Seed
+from .._data.columns import Column, ColumnType
+from .._data.datasets import Dataset, by_column
+from .table_notes import describe_table
 
-_MAX_CATEGORIES = 64
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
-
-
-def need_preparing(values: Sequence[Any]) -> bool:
-    """Tell whether the samples are frames with more than finite numbers in them."""
-    return all(map(frames.is_frame, values)) and any(
-        frames.numbers(series) is None or frames.is_missing(series).any()
-        for frame in values
-        for series in frames.columns(frame)
-    )
+MAX_LEVELS = 64
 
 
 @dataclass(frozen=True)
-class Table:
-    """Frames stacked, with dates as seconds and categories as their rank by name."""
+class NumberCode:
+    """A column's number, with the median for a missing one, and a flag for that."""
 
-    cells: np.ndarray  # NaN where missing
-    categories: list[np.ndarray | None]  # each column's sorted names, if it has any
+    median: float
+    origin: float
+    unit: float
+    flag: float  # the flag's value in a missing cell; 0 if the column has no flag
 
     @classmethod
-    def stack(cls, values: Sequence[Any], strict: bool = True) -> "Table":
-        """Stack frames whose columns are aligned. Unless `strict`, blank a bad column."""
-        parsed = []
-        for parts in zip(*map(frames.columns, values), strict=True):
-            try:
-                parsed.append(_column(parts))
-            except ValueError:
-                if strict:
-                    raise
-                parsed.append((np.zeros(sum(map(len, parts))), None))
-        cells, categories = zip(*parsed, strict=True)
-        return cls(np.column_stack(cells), list(categories))
+    def learn(cls, cells: np.ndarray, rescale: bool, open_ended: bool) -> "NumberCode":
+        missing = np.isnan(cells)
+        # A fill value such as 1e20 would drag a mean, and round the other cells away.
+        median = 0.0 if missing.all() else float(np.median(cells[~missing]))
+        gaps = np.where(missing, 0, cells - median)
+        reach = float(np.abs(gaps).max())
+        constant = reach <= 1e-15 * abs(median)
+        deviation = 1.0 if constant else reach * float(np.std(gaps / reach))
+        # The flag varies as much as the column does.
+        flag = 1 / (float(missing.std()) or 1.0) if open_ended or missing.any() else 0.0
+        if rescale:
+            return cls(median, median, deviation, flag)
+        return cls(median, 0.0, 1.0, flag * deviation)
 
-    @property
-    def categorical(self) -> np.ndarray:
-        return np.array([names is not None for names in self.categories])
+    def __call__(self, cells: np.ndarray) -> np.ndarray:
+        return (np.where(np.isnan(cells), self.median, cells) - self.origin) / self.unit
 
 
 @dataclass(frozen=True)
-class TablePreparer:
-    """Imputes, scales and one-hot encodes frames, as a step before the test.
+class LevelCode:
+    """An indicator for each of a column's common levels, and one for all the others."""
+
+    n_levels: int
+    missing: bool  # whether missing cells have an indicator, or count among the others
+    others: bool
+
+    @classmethod
+    def learn(
+        cls, cells: np.ndarray, levels: Sequence[str], open_ended: bool
+    ) -> tuple["LevelCode", ColumnType]:
+        places = np.nan_to_num(cells, nan=len(levels)).astype(int)
+        counts = np.bincount(places, minlength=len(levels) + 1)
+        common = counts > 1
+        common[np.argsort(counts, kind="stable")[: 1 - MAX_LEVELS]] = False
+        kept = tuple(level for level, own in zip(levels, common, strict=False) if own)
+        missing, others = bool(common[-1]), bool(counts[~common].any())
+        code = cls(len(kept), missing or open_ended, others or open_ended)
+        return code, ColumnType("category", kept)
+
+    @property
+    def width(self) -> int:
+        return self.n_levels + self.missing + self.others
+
+    def __call__(self, cells: np.ndarray) -> np.ndarray:
+        places = np.nan_to_num(cells, nan=self.n_levels if self.missing else -1)
+        places[places < 0] = self.n_levels + self.missing
+        return places[:, None] == np.arange(self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoding:
+    """The numbers of all columns, then their flags, then the categories' indicators.
 
     Medians, variances and counts of the whole pool do not depend on the order of its
     rows, so nothing here can tell which sample a row came from.
     """
 
-    categories: list[np.ndarray | None]
-    single: np.ndarray  # flags the columns that are float32 in some frame
-    transformer: ColumnTransformer
+    names: list[str]
+    types: list[ColumnType]
+    codes: list[NumberCode | LevelCode]
+    rescaled: (
+        bool  # numbers alone keep their units, as they would without missing cells
+    )
 
     @classmethod
-    def learn(cls, values: Sequence[Any]) -> "TablePreparer":
-        table = Table.stack(values)
-        for name, categories in zip(values[0].columns, table.categories, strict=True):
-            _warn_if_numbers_as_text(name, categories)
-        parts = np.split(table.cells, np.cumsum([len(frame) for frame in values])[:-1])
-        single = single_precision_columns(parts)
-        imputer = SimpleImputer(
-            strategy="median", add_indicator=True, keep_empty_features=True
-        )
-        one_hot = OneHotEncoder(
-            min_frequency=2,
-            max_categories=_MAX_CATEGORIES,
-            handle_unknown="infrequent_if_exist",
-            sparse_output=False,
-        )
-        # A fill value such as 1e20 would drag the mean, and round the other cells away.
-        scalers = RobustScaler(with_scaling=False), StandardScaler(with_mean=False)
-        transformer = ColumnTransformer(
-            [
-                (
-                    "numbers",
-                    make_pipeline(imputer, *scalers),
-                    ~table.categorical,
-                ),
-                ("categories", one_hot, table.categorical),
-            ]
-        )
-        transformer.set_output(transform="default")
-        transformer.fit(round_to_single(table.cells, single))
-        return cls(table.categories, single, transformer)
+    def learn(cls, datasets: Sequence[Dataset], open_ended: bool) -> "TableEncoding":
+        """If `open_ended`, keep room for missing cells and levels that later rows bring."""
+        columns = by_column(datasets)
+        types = [ColumnType.of(own) for own in columns]
+        rescaled = any(type_.kind != "number" for type_ in types)
+        codes: list[NumberCode | LevelCode] = []
+        for i, cells in enumerate(np.concatenate(_cells(columns, types)).T):
+            if types[i].kind == "category":
+                code, types[i] = LevelCode.learn(cells, types[i].levels, open_ended)
+                codes.append(code)
+            else:
+                codes.append(NumberCode.learn(cells, rescaled, open_ended))
+        return cls([str(own[0].label) for own in columns], types, codes, rescaled)
 
-    def transform(self, frame: Any) -> np.ndarray:
-        if not frames.is_frame(frame):
-            raise ValueError(
-                "The samples were data frames, so new rows must be one too."
-            )
-        cells = [
-            _column([series])[0] if names is None else _ranks(series, names)
-            for series, names in zip(
-                frames.columns(frame), self.categories, strict=True
-            )
+    @property
+    def feature_names(self) -> list[str]:
+        numbers, flags, indicators = [], [], []
+        for name, type_, code in zip(self.names, self.types, self.codes, strict=True):
+            if isinstance(code, NumberCode):
+                numbers.append(name)
+                flags += [f"{name} is missing"] * bool(code.flag)
+            else:
+                indicators += [f"{name} = {level}" for level in type_.levels]
+                indicators += [f"{name} is missing"] * code.missing
+                indicators += [f"{name} is rare or new"] * code.others
+        return numbers + flags + indicators
+
+    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
+        parts = _cells(by_column(datasets), self.types)
+        width = len(self.feature_names)
+        return [
+            Sample(data.name, _Encoded(self.codes, cells, (len(cells), width)))
+            for data, cells in zip(datasets, parts, strict=True)
         ]
-        return self.transformer.transform(
-            round_to_single(np.column_stack(cells), self.single)
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        # A column that was empty has been taken for numbers, perhaps wrongly.
+        return all(
+            type_.kind != "number" or code.median or ColumnType.of(own).kind == "number"  # type: ignore[union-attr]
+            for type_, code, own in zip(
+                self.types, self.codes, by_column(datasets), strict=True
+            )
         )
 
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        describe_table(datasets, self.types, self.rescaled)
 
-def _column(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Join one column of each frame. Return its numbers, and any categories."""
-    names = sample_names(len(parts))
-    missing = [frames.is_missing(series) for series in parts]
-    parsed = []
-    for series, gaps in zip(parts, missing, strict=True):
-        values = np.full(len(gaps), np.nan) if gaps.all() else frames.numbers(series)
-        parsed.append(frames.seconds(series) if values is None else values)
-    numeric = [values for values in parsed if values is not None]
-    if len(numeric) == len(parts):
-        for name, values in zip(names, numeric, strict=True):
-            finite = np.where(np.isnan(values), 0, values)[:, None]
-            Sample(f"Column {parts[0].name!r} of {name}", finite).require_finite()
-        return np.concatenate(numeric).astype(float), None
 
-    cells = [series.to_list() for series in parts]
-    text = [
-        any(isinstance(cell, str) for cell in part)
-        for part, gaps in zip(cells, missing, strict=True)
-        if not gaps.all()
+@dataclass(frozen=True, eq=False)
+class _Encoded:
+    """A table's floats, made a block at a time, as they can far outnumber its cells."""
+
+    codes: list[NumberCode | LevelCode]
+    cells: np.ndarray
+    shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(float)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        numbers, flags, indicators = [], [], []
+        for code, cells in zip(self.codes, self.cells[index].T, strict=True):
+            if isinstance(code, LevelCode):
+                indicators.append(code(cells))
+            else:
+                numbers.append(code(cells))
+                flags += [code.flag * np.isnan(cells)] * bool(code.flag)
+        return np.column_stack(numbers + flags + indicators).astype(float, copy=False)
+
+
+def _cells(
+    columns: Sequence[Sequence[Column]], types: Sequence[ColumnType]
+) -> list[np.ndarray]:
+    """Return each sample's cells, at a precision that all of them have."""
+    parts = [
+        np.array([type_.cells(c) for type_, c in zip(types, own, strict=True)]).T
+        for own in zip(*columns, strict=True)
     ]
-    if any(text) != all(text):
-        kinds = ", ".join(
-            f"{s.dtype} in {n}" for s, n in zip(parts, names, strict=True)
-        )
-        raise ValueError(
-            f"Column {parts[0].name!r} holds text in one sample and not in another "
-            f"({kinds}), which alone would tell them apart. Convert it to one type."
-        )
-    known = np.array(
-        sorted({_key(cell, parts[0].name) for part in cells for cell in part}), object
+    single = single_precision_columns(parts)
+    if not single.any():
+        return parts
+    note(
+        "precision",
+        ROUNDED,
+        [columns[i][0].label for i in np.flatnonzero(single).tolist()],
     )
-    return np.concatenate([_ranks(series, known) for series in parts]), known
-
-
-def _warn_if_numbers_as_text(column: Any, categories: np.ndarray | None) -> None:
-    if categories is None or len(categories) <= _MAX_CATEGORIES:
-        return
-    others = [name for name in categories if not _NUMBER.fullmatch(name)]
-    if len(others) <= 0.1 * len(categories):
-        beside = f" beside {others[:3]}" if others else ""
-        warn(
-            f"Column {column!r} holds numbers as text{beside}, so it is taken for "
-            "categories, and a shift in it would be missed. Convert it to numbers, or "
-            "drop it if it is an id."
-        )
-
-
-def _ranks(series: Any, categories: np.ndarray) -> np.ndarray:
-    """Number each cell's category: -1 if it is a new one, and NaN if it is missing."""
-    rank = {name: place for place, name in enumerate(categories)}
-    ranks = [rank.get(_key(cell, series.name), -1) for cell in series.to_list()]
-    return np.where(frames.is_missing(series), np.nan, ranks)
-
-
-def _key(cell: Any, column: Any) -> str:
-    """Name a category, so that 1 and 1.0 are the same one."""
-    if isinstance(cell, list | dict | np.ndarray | complex):
-        raise ValueError(
-            f"Column {column!r} holds values of type {type(cell).__name__}. Spread them "
-            "over numeric columns, or drop the column."
-        )
-    whole = isinstance(cell, float) and cell.is_integer()
-    return str(int(cell) if whole else cell)
+    return [round_to_single(part, single) for part in parts]

@@ -2,38 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-import torch
-from sklearn.exceptions import NotFittedError
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import TargetEncoder
-from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.base import BaseMMDTest
+from .._backend.device import Resources
+from .._backend.sample import Sample
+from .._backend.seeds import Seed
+from .._data.datasets import Dataset, Labels
+from .._data.reading import read
+from .._representations.declarations import uses_labels
+from .._representations.raw import ByTransformer, transform_together
+from .._representations.tables import TableEncoding
+from .._representations.views.plans import Sources
+from .._statistics.fitted import FittedKernel
+from .test import Memory, Test
 
 
 @dataclass(frozen=True)
-class Anatomy:
+class Chain:
     """An estimator, as the steps that transform the rows and the test that follows."""
 
-    steps: list[Any]
-    test: BaseMMDTest
-    searches: list[Any]
+    steps: list[BaseEstimator]
+    test: Test
+    searches: list[BaseEstimator]
 
     @classmethod
-    def of(cls, estimator: Any) -> "Anatomy":
+    def of(cls, estimator: BaseEstimator) -> "Chain":
         steps, searches, part = [], [], estimator
-        while not isinstance(part, BaseMMDTest):
+        while not isinstance(part, Test):
             if isinstance(part, FrozenEstimator):
                 part = part.estimator
             elif isinstance(part, Pipeline):
-                steps += [
-                    s for _, s in part.steps[:-1] if s not in (None, "passthrough")
-                ]
+                steps += active_steps(part.steps[:-1])
                 part = part.steps[-1][1]
             elif hasattr(part, "refit") and hasattr(part, "estimator"):
                 if not part.refit:
@@ -52,62 +54,74 @@ class Anatomy:
 
     @property
     def is_fitted(self) -> bool:
-        try:
-            check_is_fitted(self.test)
-        except NotFittedError:
-            return False
-        return all(hasattr(search, "best_estimator_") for search in self.searches)
+        searched = all(hasattr(search, "best_estimator_") for search in self.searches)
+        return searched and hasattr(self.test, "_memory")
 
     @property
-    def learns_from_labels(self) -> bool:
-        # SelectKBest and its kin do not declare that they need labels.
-        return bool(self.searches) or any(
-            get_tags(part).target_tags.required or hasattr(part, "score_func")
-            for step in self.steps
-            for part in _parts(step)
-        )
+    def memory(self) -> Memory:
+        return self.test._memory
 
     @property
-    def takes_any_units(self) -> bool:
-        """Whether columns may be rescaled and added before the estimator sees them."""
-        return not self.steps and not any(
-            isinstance(value, torch.nn.Module | FrozenEstimator)
-            or (name.endswith("bandwidth") and not isinstance(value, str))
-            for name, value in self.test.get_params().items()
-        )
+    def resources(self) -> Resources:
+        return self.test._resources()
 
     @property
-    def columns(self) -> Sequence[Any] | None:
+    def tests(self) -> list[Test]:
+        """The fitted test, and all within it."""
+        return [self.test, *self.test._members()]
+
+    @property
+    def kernels(self) -> dict[str, FittedKernel]:
+        return self.test._kernels()
+
+    @property
+    def view_sources(self) -> list[Sources]:
+        return self.test._view_sources()
+
+    @property
+    def uses_labels(self) -> bool | None:
+        """Whether fitting reads y. None means that some step has not said."""
+        return bool(self.searches) or uses_labels(self.steps)
+
+    @property
+    def labels(self) -> Labels | None:
         """The labels of the columns that the estimator was fitted on, if any."""
+        if not self.is_fitted:
+            return None
         if not self.steps:
-            return self.test._columns
-        return getattr(self.steps[0], "feature_names_in_", None)
+            return self.memory.schema.labels
+        names = getattr(self.steps[0], "feature_names_in_", None)
+        return None if names is None else list(names)
 
-    def hides_rows_of_sizes(self, sizes: Sequence[int]) -> bool:
-        """Tell whether samples of these sizes may be rows that fit saw in another guise.
+    def transform(self, datasets: Sequence[Dataset], seed: Seed) -> list[Dataset]:
+        """Pass samples through the steps, and match their columns to the test's."""
+        outputs = transform_together(self.steps, datasets, seed)
+        labels = self.memory.schema.labels
+        return [read(data, data.name, labels, min_rows=1) for data in outputs]
 
-        A TargetEncoder's fit_transform is not its transform, so only sizes can tell.
-        """
-        classes = getattr(self.test._fingerprints, "classes", None)
-        if classes is None or sorted(np.bincount(classes)) != sorted(sizes):
-            return False
-        parts = [part for step in self.steps for part in _parts(step)]
-        return any(isinstance(part, TargetEncoder) for part in parts)
+    def encode(self, data: Dataset) -> Sample:
+        """Turn rows like the caller's into the floats that the kernel takes."""
+        seed = Seed(0)  # one sample by itself is not shuffled
+        return self.test._encode(self.transform([data], seed), seed)[0]
 
-    def transform(self, rows: Any) -> Any:
-        for step in self.steps:
-            rows = step.transform(rows)
-        return rows
+    def feature_names(self, labels: Labels | None) -> list[str] | None:
+        """Name those floats, given the labels of the caller's columns, if they have names."""
+        representation = self.memory.representation
+        if isinstance(representation, TableEncoding):
+            return representation.feature_names
+        steps = list(self.steps)
+        if isinstance(representation, ByTransformer):
+            steps.append(representation.transformer)
+        names = None if labels is None else list(map(str, labels))
+        try:
+            for step in steps:
+                names = list(step.get_feature_names_out(names))
+        except (AttributeError, ValueError):  # a step does not name its output
+            return None
+        # Without labels to start from, only a vectoriser has names of its own.
+        has_columns = bool(steps) and hasattr(steps[0], "n_features_in_")
+        return None if labels is None and has_columns else names
 
 
-def _parts(step: Any) -> list[Any]:
-    """List a step and the estimators within it, but for those that will not be fitted."""
-    if isinstance(step, FrozenEstimator) or not hasattr(step, "get_params"):
-        return []
-    parts = [step, *step.get_params().values()]
-    return [
-        part
-        for part in parts
-        if hasattr(part, "__sklearn_tags__")
-        and not isinstance(part, type | FrozenEstimator)
-    ]
+def active_steps(steps: Sequence[tuple[str, BaseEstimator]]) -> list[BaseEstimator]:
+    return [step for _, step in steps if step not in (None, "passthrough")]

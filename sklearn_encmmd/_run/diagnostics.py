@@ -7,9 +7,10 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from .._backend.encoders import Encoder
+from .._backend.encoders import AlreadyEncoded, Encoder
+from .._backend.notes import warn
 from .._backend.pool import Chunk, Pool
-from .._backend.warn import warn
+from .._designs.design import Design
 from .._kernels.bandwidth import multiscale_bandwidths
 from .._representations.views.columns import Standardised
 from .._statistics.features import UnitSums
@@ -44,9 +45,10 @@ def warn_if_rescaled(pool: Pool, reference: Scale) -> None:
         ratios = own.size / reference.size, own.spread / reference.spread
         if min(ratios) > _SCALE_RATIO or max(ratios) < 1 / _SCALE_RATIO:
             warn(
+                "scale",
                 f"{sample.name} is on a different scale from the reference: its values "
                 f"reach about {own.size:.3g}, against {reference.size:.3g}. The kernel "
-                "suits the reference's scale, so scale all the data alike."
+                "suits the reference's scale, so scale all the data alike.",
             )
             return
 
@@ -74,9 +76,10 @@ def warn_if_duplicated(pool: Pool) -> None:
     distinct = rows[first], rows[first[confined]]
     if chances.prod() < 1e-4 and not any(map(_is_lattice, distinct)):
         warn(
+            "duplicates",
             f"At least {repeated} rows have exact duplicates within their own sample, "
             "and hardly any across samples. Copies are not independent, and make the "
-            "p-value too small. Drop them, or pass groups= to say which belong together."
+            "p-value too small. Drop them, or pass groups= to say which belong together.",
         )
 
 
@@ -112,10 +115,11 @@ def warn_if_parts_are_clusters(pool: Pool, groups: np.ndarray) -> None:
     ratio = max(3, stats.f.isf(1e-4, *freedom))
     if between / freedom[0] > ratio * within / freedom[1] + 1e-6:
         warn(
+            "clusters",
             "Rows with the same group id are alike within a sample, but not across the "
             "samples, so shuffling within groups makes the p-value too small. If each "
             "sample numbers its own subjects, make the ids distinct. If they are visits "
-            "of the same subjects, pass paired=True as well."
+            "of the same subjects, pass paired=True as well.",
         )
 
 
@@ -132,11 +136,12 @@ def warn_if_collapsed(encoder: Encoder, chunk: Chunk, where: str) -> bool:
     for some in codes[:8], codes:
         if type(encoder) is Encoder or ((some - codes[0]).abs() > noise).any():
             return False
-    if (chunk.rows == chunk.rows[0]).all():
+    if (chunk.rows == chunk.rows[0]).all() and type(encoder) is not AlreadyEncoded:
         return False
     warn(
+        "collapsed",
         f"The encoder maps all of {where} to one point, so the test cannot see any "
-        "difference. Check its weights, and the scale of the data."
+        "difference. Check its weights, and the scale of the data.",
     )
     return True
 
@@ -147,16 +152,38 @@ def warn_if_too_narrow(squares: Tensor, unit: float, bandwidth: float) -> None:
     if nearest > 5 * bandwidth:  # an affinity of 4e-6
         usable = unit * multiscale_bandwidths(squares[:256])
         warn(
+            "bandwidth",
             f"The kernel is degenerate: the bandwidth is {bandwidth:.3g}, but even close "
             f"neighbours are {nearest:.3g} apart, so nearly all affinities are 0. For "
             f"this data use a bandwidth from {usable[0]:.3g} to {2 * usable[-1]:.3g}, or "
-            "bandwidth='median' with a reference that resembles the samples."
+            "bandwidth='median' with a reference that resembles the samples.",
         )
 
 
 def warn_if_flat(jacobians: Tensor) -> None:
     if not jacobians.any():
         warn(
+            "collapsed",
             "The encoder maps every row to one point: its Jacobian is zero, so the test "
-            "cannot see any difference. Check its weights."
+            "cannot see any difference. Check its weights.",
         )
+
+
+def warn_if_sizes_tell_samples_apart(design: Design) -> None:
+    """Groups are exchangeable only if their sizes, too, are alike across samples."""
+    for strata in design.strata:
+        sizes = design.sizes[strata.units]
+        if sizes.min() == sizes.max():
+            continue
+        ends = np.cumsum(strata.counts)[:-1]
+        parts = [part.ravel() for part in np.split(sizes, ends, axis=1) if part.size]
+        means = [part.mean() for part in parts]
+        if max(means) > 1.25 * min(means) and stats.kruskal(*parts).pvalue < 1e-3:
+            warn(
+                "group_sizes",
+                "The samples' groups differ in size (on average "
+                f"{' and '.join(f'{mean:.3g}' for mean in means)} rows), so they are not "
+                "exchangeable and the p-value is only approximate. Keep the same number "
+                "of rows from each group to make it exact.",
+            )
+            return

@@ -1,216 +1,212 @@
-"""Get any estimator ready to test two samples, without letting it see their labels."""
+"""The one path from raw samples to an answer, and the rule that keeps p-values exact.
 
-import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+The rule: a row that the estimator has learned from keeps its label in every split, so
+that what was learned is the same function of the data in all of them. A part that reads
+no labels and has seen the whole pool is exempt, as it has learned nothing about any
+label. Where it cannot be shown which rows a part has seen, it has seen them all. And if
+that leaves too few rows to permute, a copy of the estimator is fitted afresh.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeVar
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from .._backend.parameters import make_seed
-from .._backend.pool import Pool
-from .._backend.seeds import Seed
-from .._backend.warn import warn
-from .._data import containers, frames
-from .._data.arrays import as_array, as_samples, richest_shape
-from .._designs.dependence import Dependence
-from .._estimators.aggregated import AggregatedMMDTest
-from .._estimators.base import MAX_POOLED_ROWS, BaseMMDTest
-from .._estimators.gaussian import GaussianMMDTest
-from .._estimators.single_kernel import require_single_kernel
-from .._representations import tables
-from .._representations.fingerprints import Overlap
-from .._representations.fitting import seed_unseeded
-from .._statistics.comparison import Comparison
-from . import exposure as leakage
-from .chain import Anatomy
+from .._backend.modes import full_precision
+from .._backend.notes import note, recording, warn
+from .._backend.parameters import RandomStateLike, make_seed
+from .._data.reading import Ignored, as_labels, read_samples, sample_names
+from .._data.streams import is_shuffled
+from .._designs.dependence import Dependence, Groups
+from .._representations.declarations import may_disguise_rows
+from . import diagnostics
+from .chain import Chain
+from .exposure import Exposure, unfreeze
+from .request import Request, Run
 
-_RETUNED = (
-    "The estimator was tuned on rows that it is now testing, which would make the p-value "
-    "too small, so a copy has been tuned on half of the rows and tests the other half. "
-    "To test all rows, tune on separate data."
-)
+Answer = TypeVar("Answer", covariant=True)
+
+_MAX_HELD = 0.25  # of any sample's rows
 
 
-@dataclass(frozen=True)
-class Setup:
-    """A fitted estimator, and the rows that it may validly test."""
+class Hypothesis(Protocol[Answer]):
+    """What is asked of the samples."""
 
-    anatomy: Anatomy
-    test: BaseMMDTest  # the anatomy's, with the caller's options
-    originals: list[Any]  # the samples as given, or their untuned halves
-    pool: Pool  # the same after the steps
-    dependence: Dependence
-    everything: list[Any] | None = None  # the whole samples, if those are halves
-    refitted: bool = False
-
-    @property
-    def transform(self) -> Callable[[Any], Any]:
-        """The map from rows like the caller's to the rows that the test takes."""
-        return partial(_transform, self.anatomy)
-
-    def compare(self) -> tuple[BaseMMDTest, Comparison]:
-        test, comparison = self.test._compare(self.pool, self.dependence)
-        return test, replace(comparison, refitted=self.refitted or comparison.refitted)
+    def __call__(self, run: Run, /) -> Answer: ...
 
 
-def _transform(anatomy: Anatomy, rows: Any) -> Any:
-    (rows,) = containers.as_containers(
-        [rows], min_rows=1, documents=bool(anatomy.steps)
-    )
-    return anatomy.transform(rows)
+def answer(
+    hypothesis: Hypothesis[Answer],
+    samples: Sequence[object],
+    estimator: BaseEstimator,
+    *,
+    groups: Groups | None = None,
+    paired: bool = False,
+    block_size: int | None = None,
+    ignore: Ignored = None,
+    random_state: RandomStateLike = None,
+    options: Mapping[str, object] | None = None,
+    min_rows: int = 2,
+    verify: bool = True,
+) -> Answer:
+    """Read samples, get the estimator ready for them, and put a question to the two.
 
-
-def set_up(
-    values: Sequence[Any],
-    estimator: Any,
-    dependence: tuple[Any, Any, Any],
-    random_state: Any,
-    **options: Any,
-) -> Setup:
-    """Fit `estimator` if it is unfitted or has seen the rows. `options` go to its test."""
-    estimator = AggregatedMMDTest() if estimator is None else estimator
-    anatomy = Anatomy.of(estimator)
-    own_state = anatomy.test.random_state
-    seed = make_seed(random_state)
-    if random_state is None:
-        seed = make_seed(own_state, advance=False)
-    options = {name: value for name, value in options.items() if value is not None}
-    if random_state is not None or own_state is None:
-        options["random_state"] = seed.integer("test")
-
-    columns = anatomy.columns if anatomy.is_fitted else None
-    parts = containers.as_containers(values, columns, documents=bool(anatomy.steps))
-    sizes = [containers.n_rows(part) for part in parts]
-    job = _Job(parts, Dependence.parse(sizes, *dependence), seed, options)
-    job.dependence.require_order(values)
+    Those `options` that are not None replace parameters of the test. Only a question
+    that has no p-value may choose not to `verify` what the estimator has seen.
+    """
+    chain, ignored = Chain.of(estimator), as_labels(ignore)
     if isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
-    steps = anatomy.steps if len(parts) > 1 else []
-    if leaking := leakage.leaking_steps(steps, parts, anatomy.test):
-        warn(leakage.ONE_SIDED)
-        return replace(job.fit(leakage.thaw(estimator, leaking)), refitted=True)
-    if not anatomy.is_fitted:
-        return job.fit(clone(estimator))
+    own_state = chain.test.random_state
+    options = {
+        name: value for name, value in (options or {}).items() if value is not None
+    }
+    if random_state is None and own_state is not None:
+        seed = make_seed(own_state, advance=False)
+    else:
+        seed = make_seed(random_state)
+        options["random_state"] = seed.integer("test")
+    with recording():
+        datasets = read_samples(
+            samples, chain.labels, ignore=ignored, min_rows=min_rows, seed=seed
+        )
+        dependence = Dependence.parse(
+            list(map(len, datasets)), groups, paired, block_size
+        )
+        if dependence.groups is not None:
+            _require_order(samples)
+        request = Request(datasets, dependence, seed, options)
+        run = _start(request, estimator, chain, bool(ignored))
+        if verify:
+            run = _make_exact(request, estimator, run)
+        run.chain.memory.representation.describe(run.inputs)
+        for from_fit in run.chain.memory.notes:
+            note(*from_fit)
+        with full_precision(run.pool.resources.device):
+            return hypothesis(replace(run, ignored=ignored) if ignored else run)
 
-    setup = job.attach(anatomy)
-    if len(parts) == 1 or not (anatomy.steps or anatomy.searches):
-        return setup  # one sample cannot leak, and a bare test looks after itself
-    overlap = leakage.find_overlap(setup.test, setup.pool)
-    tuned = overlap is Overlap.LABELLED or anatomy.hides_rows_of_sizes(sizes)
-    if overlap is not Overlap.ONE_SIDED and not (tuned and anatomy.learns_from_labels):
-        return setup
-    warn(_RETUNED if anatomy.learns_from_labels else leakage.ONE_SIDED)
-    return replace(job.fit(clone(estimator)), refitted=True)
+
+def _start(
+    request: Request, estimator: BaseEstimator, chain: Chain, ignoring: bool
+) -> Run:
+    """Use the estimator as it is if it has been fitted on data like this, or fit it."""
+    if not chain.is_fitted:
+        return request.fit(estimator, chain.uses_labels)
+    width = request.datasets[0].width
+    if ignoring and getattr([*chain.steps, chain.test][0], "n_features_in_", 0) > width:
+        reason = (
+            "on columns that are now ignored. To avoid this cost, fit it without them"
+        )
+    else:
+        inputs = chain.transform(request.datasets, request.seed)
+        if chain.memory.representation.covers(inputs):
+            return request.attach(chain, inputs)
+        reason = "on columns that lacked the missing cells or categories of the samples"
+    note(
+        "refitted",
+        f"A copy was fitted on the samples, as the estimator was fitted {reason}.",
+    )
+    return replace(request.fit(estimator, chain.uses_labels), refitted=True)
 
 
-def set_up_kernel(
-    values: Sequence[Any], estimator: Any, random_state: Any, purpose: str
-) -> Setup:
-    """Set up for a function that needs one plain MMD², by default the Gaussian."""
-    estimator = GaussianMMDTest() if estimator is None else estimator
-    require_single_kernel(Anatomy.of(estimator).test, purpose)
-    return set_up(values, estimator, (None, False, None), random_state)
+def _make_exact(request: Request, estimator: BaseEstimator, run: Run) -> Run:
+    """Apply the rule at the top of this file."""
+    chain = run.chain
+    exposure = Exposure.find(chain, run.datasets, run.inputs, run.everything)
+    seen, own = np.zeros(len(run.everything), bool), exposure.fitted
+    for _, sighting in exposure.frozen:
+        seen |= sighting.rows & (not sighting.whole)
+    # A search leaves its mark on the best estimator by setting parameters.
+    tuned = chain.test._replaced if own and own.labelled and not chain.searches else {}
+    disguised = own is not None and may_disguise_rows(chain.steps)
+    if own and not (own.whole and chain.uses_labels is False and not tuned):
+        seen |= own.rows
+    seen |= disguised
+    held = seen if run.tested is None else seen[run.tested]
+
+    holding = replace(run, held=held) if held.any() else run
+    if holding is run or _can_spare(run, holding):
+        _report(run, exposure, int(held.sum()))
+        return holding
+
+    labels = chain.uses_labels
+    if labels is None and own and chain.memory.fingerprints.classes is not None:  # type: ignore[union-attr]
+        labels = True  # it was given some, and may have used them
+    # Later frozen steps were trained on what a leaking one gave, so they go with it.
+    leaking = exposure.leaking
+    fresh = unfreeze(estimator, leaking and [*leaking, *chain.steps])
+    if tuned:
+        Chain.of(fresh).test.set_params(**tuned)
+    again = request.fit(fresh, labels or Chain.of(fresh).uses_labels)
+    unsure = disguised and own is not None and not own.rows.any()
+    warn("refitted", _refit_message(again, unsure, list(tuned)))
+    return _make_exact(request, fresh, replace(again, refitted=True))
 
 
-@dataclass(frozen=True)
-class _Job:
-    """The samples, and what the caller asked for."""
+def _can_spare(run: Run, holding: Run) -> bool:
+    """Tell whether enough rows are left to permute, once some are held."""
+    if run.chain.test.calibration == "asymptotic" or holding.held.all():  # type: ignore[union-attr]
+        return False
+    left, movable = holding.design.movable_rows(), run.design.movable_rows()
+    return bool((left >= (1 - _MAX_HELD) * movable).all())
 
-    parts: list[Any]
-    dependence: Dependence
-    seed: Seed
-    options: dict[str, Any]
-    preparers: tuple[Any, ...] = ()  # fitted steps of ours, ahead of the estimator's
 
-    def attach(self, anatomy: Anatomy) -> Setup:
-        """Pass the samples through a fitted estimator's steps."""
-        inputs = self.parts
-        for preparer in self.preparers:
-            inputs = list(map(preparer.transform, inputs))
-        if anatomy.steps:
-            # As one shuffled batch, so that even a step that couples rows is label-blind.
-            ends = np.cumsum([containers.n_rows(part) for part in inputs])
-            order = self.seed.rng("steps").permutation(ends[-1])
-            rows = anatomy.transform(containers.take(containers.stack(inputs), order))
-            rows = (
-                rows if frames.is_frame(rows) else as_array(rows, "the steps' output")
-            )
-            inputs = [
-                containers.take(rows, i) for i in np.split(order.argsort(), ends[:-1])
-            ]
-        test = copy.copy(anatomy.test).set_params(**self.options)
-        pool = test._pool(test._samples(inputs))
-        anatomy = replace(anatomy, steps=[*self.preparers, *anatomy.steps])
-        return Setup(anatomy, test, self.parts, pool, self.dependence)
+def _report(run: Run, exposure: Exposure, n_held: int) -> None:
+    own = exposure.fitted
+    if n_held:
+        note(
+            "held",
+            f"The estimator had learned from {n_held:,} of the tested rows. They count in "
+            "the statistic, but keep their labels in every split, so the p-value is exact.",
+        )
+    elif own and own.labelled:
+        warn(
+            "labelled",
+            "The estimator was fitted on the tested rows together with their sample labels. "
+            "It did not use them, but if you or a search chose its parameters by them, the "
+            "p-value is too small: give the search itself to two_sample_test. If nothing "
+            "was tuned, fit without y.",
+        )
+    elif own and not own.rows.any():
+        diagnostics.warn_if_rescaled(run.pool, run.chain.memory.scale)
+    if exposure.unknown:
+        note(
+            "unverified",
+            f"We cannot see which rows trained {', '.join(exposure.unknown)}. The p-value "
+            "is exact if they were separate rows, or both samples without their labels.",
+        )
 
-    def fit(self, estimator: Any) -> Setup:
-        """Fit an estimator that is ours to change."""
-        anatomy = Anatomy.of(seed_unseeded(estimator, self.seed))
-        if anatomy.is_fitted:
+
+def _refit_message(run: Run, unsure: bool, restored: list[str]) -> str:
+    cause = "The estimator was fitted on rows that it is now testing, which"
+    fix = "fit on separate rows, or on both samples whole and without labels"
+    if unsure:
+        cause = (
+            "A step has its own fit_transform, so we cannot tell whether it was fitted on "
+            "the rows that it is now testing. That"
+        )
+        fix = "fit that step on separate rows and wrap it in a FrozenEstimator"
+    elif run.chain.uses_labels is None:
+        fix += ". A step that never reads y can say so, with uses_labels = False"
+    remedy = "refitted on the pooled samples"
+    if run.tested is not None:
+        remedy = "tuned on half of the rows and tests the other half"
+    if restored:
+        remedy += f", with {' and '.join(restored)} as before the search"
+        fix = "give the search itself to two_sample_test, or test other rows"
+    return (
+        f"{cause} would make the p-value too small, so a copy has been {remedy}. To avoid "
+        f"this, {fix}."
+    )
+
+
+def _require_order(samples: Sequence[object]) -> None:
+    for value, name in zip(samples, sample_names(len(samples)), strict=True):
+        if is_shuffled(value):
             raise ValueError(
-                "The test is frozen, so it cannot be refitted, but it has learned from "
-                "the rows that it is to test. Fit it on separate rows."
+                f"{name} is a DataLoader that shuffles, so its rows would not match "
+                "their groups, pairs or blocks. Pass its dataset, or shuffle=False."
             )
-        test = anatomy.test.set_params(**self.options)
-        job, inputs = self, self.parts
-        if anatomy.takes_any_units and tables.need_preparing(inputs):
-            preparer = tables.TablePreparer.learn(inputs)
-            job = replace(self, preparers=(preparer,))
-            inputs = list(map(preparer.transform, inputs))
-        if anatomy.learns_from_labels:
-            return job._tune(estimator, inputs)
-        if not anatomy.steps:
-            pool = test._pool(as_samples(inputs))
-            columns = list(inputs[0].columns) if frames.is_frame(inputs[0]) else None
-            test._fit_pool(pool, richest_shape(pool.samples), columns)
-            anatomy = replace(anatomy, steps=list(job.preparers))
-            return Setup(anatomy, test, self.parts, pool, self.dependence)
-        # Steps see every row, so that no category is new to them.
-        rows = containers.stack(inputs)
-        order = self.seed.rng("pool").permutation(containers.n_rows(rows))
-        estimator.fit(containers.take(rows, order))
-        test._fingerprints = None
-        return job.attach(anatomy)
-
-    def _tune(self, estimator: Any, inputs: list[Any]) -> Setup:
-        """Fit with labels on one half of the rows, and keep the other half to test."""
-        sizes = [containers.n_rows(part) for part in inputs]
-        labels = np.repeat(np.arange(len(sizes)), sizes)
-        tuning = self.dependence.half(labels, self.seed.rng("half"))
-        for half in tuning, ~tuning:
-            if np.bincount(labels[half], minlength=len(sizes)).min() < 2:
-                raise ValueError(
-                    "An estimator that learns from labels is tuned on half of the rows "
-                    "(or groups) and tests the rest, and there are too few for that. Fit "
-                    "it on separate data first, or use a test that needs no tuning."
-                )
-        order = self.seed.rng("pool").permutation(np.flatnonzero(tuning))
-        order = order[:MAX_POOLED_ROWS]
-        extras = {}
-        if self.dependence.groups is not None and _splits_by_group(estimator):
-            extras["groups"] = self.dependence.groups[order]
-            if get_config()["enable_metadata_routing"]:
-                Anatomy.of(estimator).test.set_score_request(groups=True)
-        estimator.fit(
-            containers.take(containers.stack(inputs), order), labels[order], **extras
-        )
-
-        kept = [np.flatnonzero(~tuning[labels == label]) for label in range(len(sizes))]
-        anatomy = Anatomy.of(estimator)
-        anatomy.test._fingerprints = None
-        originals = list(map(containers.take, self.parts, kept))
-        rest = replace(
-            self, parts=originals, dependence=self.dependence.subset(~tuning)
-        )
-        return replace(rest.attach(anatomy), everything=self.parts)
-
-
-def _splits_by_group(search: Any) -> bool:
-    splitter = getattr(search, "cv", None)
-    routing = getattr(splitter, "get_metadata_routing", None)
-    return routing is not None and bool(routing().consumes("split", ["groups"]))

@@ -1,24 +1,29 @@
-"""A test from end to end: statistics and a design in, a result out."""
+"""Statistics of a pool, evaluated on the splits of a design and combined."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.device import full_precision
 from .._backend.pool import WHOLE_ROWS, Pool
-from .._backend.warn import warn
 from .._designs.binned import coarsen
 from .._designs.design import Design
 from .._designs.permutation import evaluate_splits, is_exhaustive
-from .._hypotheses.result import Member, MMDTestResult
-from . import asymptotic
 from .aggregation import Draws
 from .base import Statistic, build_forms
 
 CALIBRATIONS = ("auto", "permutation", "binned", "asymptotic")
+
+
+class Member(NamedTuple):
+    """One statistic's part in a combined test."""
+
+    name: str
+    statistic: float
+    pvalue: float
+    adjusted_pvalue: float
 
 
 @dataclass(frozen=True)
@@ -89,8 +94,6 @@ class Comparison:
     design: Design
     calibration: str
     n_permutations: int
-    alpha: float
-    refitted: bool = False
 
     @cached_property
     def binned(self) -> bool:
@@ -106,6 +109,10 @@ class Comparison:
             return coarsen(self.design, self.pool.seed.rng("bins"))
         return self.design
 
+    @property
+    def exhaustive(self) -> bool:
+        return is_exhaustive(self.permuted, self.n_permutations)
+
     @cached_property
     def gain(self) -> float:
         """The factor from the sum of squares between samples to the mean MMD²."""
@@ -119,8 +126,7 @@ class Comparison:
     def evaluate(self, statistics: Sequence[Statistic]) -> dict[int, list[Outcome]]:
         """Evaluate statistics on this comparison's splits; the keys are their ids."""
         pool, design = self.pool, self.permuted
-        with full_precision(pool.resources.device):
-            forms = build_forms(statistics, pool, design)
+        forms = build_forms(statistics, pool, design)
         blocks = evaluate_splits(
             forms, design, self.n_permutations, pool.seed, pool.resources
         )
@@ -140,64 +146,3 @@ class Comparison:
                 for i, name in enumerate(statistic.names)
             ]
         return outcomes
-
-    def result(self) -> MMDTestResult:
-        members: tuple[Member, ...] = ()
-        if self.calibration == "asymptotic":
-            calibration, exhaustive = self.calibration, False
-            statistic, pvalue, threshold, null = self._asymptotic()
-        else:
-            calibration = "binned" if self.binned else "permutation"
-            exhaustive = is_exhaustive(self.permuted, self.n_permutations)
-            outcome = self.outcome
-            statistic, null = float(outcome.reported[0]), outcome.reported[1:].copy()
-            pvalue, members = outcome.draws.pvalue, outcome.members()
-            threshold = self._in_reported_units(outcome.draws.threshold(self.alpha))
-            self._warn_if_powerless(exhaustive)
-        return MMDTestResult(
-            statistic=statistic,
-            pvalue=pvalue,
-            reject=pvalue <= self.alpha,
-            threshold=threshold,
-            null_distribution=null,
-            alpha=self.alpha,
-            method=self.method,
-            sample_sizes=tuple(self.pool.sizes),
-            calibration=calibration,
-            exhaustive=exhaustive,
-            refitted=self.refitted,
-            members=members,
-        )
-
-    def _asymptotic(self) -> tuple[float, float, float, np.ndarray]:
-        (statistic,) = self.plan.leaves()
-        with full_precision(self.pool.resources.device):
-            squares, pvalue, threshold, null = asymptotic.calibrate(
-                statistic, self.pool, self.n_permutations, self.alpha
-            )
-        return self.gain * squares, pvalue, self.gain * threshold, self.gain * null
-
-    def _in_reported_units(self, value: float) -> float:
-        if self.outcome.source is None or math.isinf(value):
-            return value
-        statistic, column = self.outcome.source
-        row = np.full((1, len(statistic.names)), value)
-        restored = statistic.restore(row, self.design.n_samples - 1)
-        return self.gain * float(restored[0, column])
-
-    def _warn_if_powerless(self, exhaustive: bool) -> None:
-        design = self.permuted
-        # Samples of the same make-up can trade names without changing the statistic.
-        smallest = design.n_symmetries() / design.n_splits()
-        if smallest > self.alpha:
-            warn(
-                f"Too few rows, groups or blocks: they allow {design.n_splits():g} "
-                f"splits, so the p-value cannot fall below {smallest:.3g} and the test "
-                f"can never reject at alpha={self.alpha:g}. Collect more of them."
-            )
-        elif not exhaustive and 1 / (self.n_permutations + 1) > self.alpha:
-            warn(
-                f"With n_permutations={self.n_permutations} the p-value cannot fall "
-                f"below {1 / (self.n_permutations + 1):.3g}, so the test can never reject "
-                f"at alpha={self.alpha:g}. Use at least {math.ceil(10 / self.alpha) - 1}."
-            )

@@ -1,7 +1,6 @@
 """The Gaussian MMD², from tiles of the Gram matrix. Time is quadratic in the rows."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from .._backend.device import Resources, refuse_if_too_large
 from .._backend.encoders import Encoder
 from .._backend.forms import GramForm, Tile
+from .._backend.modes import full_precision
 from .._backend.parallel import spread
 from .._backend.pool import Chunk, Pool
 from .._designs.design import Design
@@ -164,6 +164,7 @@ def _block_sums(
     units, order = units.sort(stable=True)
     tiles = replace(tiles, codes=tiles.codes[order])
 
+    @full_precision(units.device)
     def sum_band(rows: slice) -> tuple[slice, Tensor]:
         # With the rows sorted, a band holds a short run of units.
         own = slice(int(units[rows.start]), int(units[rows.stop - 1]) + 1)
@@ -178,11 +179,6 @@ def _block_sums(
 
     sums = units.new_zeros(len(tiles.affinities), n_units, n_units, dtype=torch.float64)
     tasks = [(rows,) for rows in tiles.bands]
-    brief = len(units) ** 2 * tiles.codes.shape[1] < 2e10
-    strips = spread(
-        sum_band, tasks, resources, "Kernel", brief=brief, shared_memory=True
-    )
-    with closing(strips):
-        for own, strip in strips:
-            sums[:, own] += strip
+    for own, strip in spread(sum_band, tasks, resources, "Kernel", shared_memory=True):
+        sums[:, own] += strip
     return sums.float()

@@ -42,22 +42,24 @@ class NormalScores(Encoder):
     source: Encoder
     ordered: Tensor  # (columns, pilot rows)
     scores: Tensor  # for twice the mid-rank
-    slack: float  # values this close are tied
+    tolerance: float  # values this close are tied
 
     @classmethod
-    def learn(cls, source: Encoder, pilot: Chunk, slack: float = 0.0) -> "NormalScores":
+    def learn(
+        cls, source: Encoder, pilot: Chunk, tolerance: float = 0.0
+    ) -> "NormalScores":
         ordered = source.codes(pilot).T.sort().values.contiguous()
         count = ordered.shape[1]
         shares = (torch.arange(2 * count + 1, device=ordered.device) + 1) / (
             2 * count + 2
         )
-        return cls(source, ordered, torch.special.ndtri(shares).float(), slack)
+        return cls(source, ordered, torch.special.ndtri(shares).float(), tolerance)
 
     def _encode(self, chunk: Chunk) -> Tensor:
         values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
-        slack = values.abs().mul_(_SAME + self.slack).add_(self.slack)
-        ranks = torch.searchsorted(self.ordered, values - slack)
-        ranks += torch.searchsorted(self.ordered, values + slack, right=True)
+        tolerance = values.abs().mul_(_SAME + self.tolerance).add_(self.tolerance)
+        ranks = torch.searchsorted(self.ordered, values - tolerance)
+        ranks += torch.searchsorted(self.ordered, values + tolerance, right=True)
         return self.scores[ranks.T.contiguous()]
 
 
@@ -104,3 +106,14 @@ class Level(Encoder):
 
     def _encode(self, chunk: Chunk) -> Tensor:
         return self.scores.codes(chunk).mean(1, keepdim=True)
+
+
+@dataclass(eq=False)
+class Leading(Encoder):
+    """The first columns of another view."""
+
+    source: Encoder
+    count: int
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return self.source.codes(chunk)[:, : self.count]

@@ -36,7 +36,7 @@ class Diffusion:
 
     distances: Distances
     chances: Tensor  # (nodes, steps × anchors)
-    slack: float
+    tolerance: float
 
     @classmethod
     def learn(cls, distances: Distances, pool: Pool) -> "Diffusion":
@@ -57,12 +57,12 @@ class Diffusion:
             chances = torch.nn.functional.embedding_bag(targets, chances, offsets)
             if step in _STEPS:
                 kept.append(chances)
-        return cls(distances, torch.cat(kept, 1), pool.slack)
+        return cls(distances, torch.cat(kept, 1), pool.tolerance)
 
     def __call__(self, chunk: Chunk) -> Tensor:
         squares = self.distances(chunk)
         # Of the nodes that are equally near, this finds the first.
-        floor = squares.amin(1, keepdim=True) * (1 + self.slack) + self.slack
+        floor = squares.amin(1, keepdim=True) * (1 + self.tolerance) + self.tolerance
         return self.chances[squares.maximum(floor).min(1).indices]
 
 

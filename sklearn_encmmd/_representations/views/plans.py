@@ -1,19 +1,16 @@
-"""The default test's statistics that are learned from the pool, with their weights.
+"""The statistics of each view. All are learned from the pool, without its labels."""
 
-Each member covers a kind of change that the others miss, and costs them some power. A
-weight is the member's share of alpha: the broad ones, which must stay close to a plain
-Gaussian test on a plain shift, get the most. A narrow one needs little, as the change that
-it is made for gives it overwhelming evidence.
-"""
-
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial, wraps
+from typing import TypeVar, TypeVarTuple
 
 import torch
 from torch import Tensor
 
 from ..._backend.encoders import Encoder
 from ..._backend.images import ImageLayout
+from ..._backend.notes import note
 from ..._backend.pool import Chunk, Pool
 from ..._kernels.bandwidth import median_bandwidth, multiscale_bandwidths
 from ..._kernels.euclidean import EuclideanKernel
@@ -21,81 +18,163 @@ from ..._statistics.comparison import Plan
 from ..._statistics.features import FeatureMap, FeatureStatistic
 from ..._statistics.gaussian import gaussian_statistics
 from ..._statistics.readouts import Readout, ridge, standardised_max
+from ..._statistics.references import Distances
 from .columns import Components, Joined, Level, NormalScores, Standardised
 from .neighbours import Diffusion, Isolation, n_nodes, to_landmarks
 from .pictures import ImageView, Summaries, edge_components
 from .polynomials import Shapes, curves, products, spreads
 
-Members = dict[str, tuple[Plan, float]]
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _LANDMARKS = 128
 _MAX_AXES = 64
 _MAX_PAIRED_COLUMNS = 32
 
 
-def table_members(pool: Pool, encoder: Encoder | None) -> Members:
-    """Members for tables and embeddings. `encoder` is one that the user gave."""
-    pilot = pool.pilot
-    standard = Standardised.learn(pilot)
-    scores = NormalScores.learn(Encoder(), pilot)
-    axes = Components.learn(standard, pilot, _MAX_AXES)
-    graph = to_landmarks(encoder or standard, pilot, n_nodes(pool))
-    rows = NormalScores.learn(
-        Joined([Level(scores), Isolation(graph)]), pilot, pool.slack
-    )
-    shape = Shapes(scores)
-    members = {
-        "ranks": (_gaussian(scores, pool, multiscale=False), 6.0),
-        "gaussian": (_gaussian(standard, pool), 2.5),
-        "means": (_whitened(pool, axes=axes.codes), 1.5),
-        "columns": (_scan(pool, location=scores.codes, shape=shape.codes), 1.5),
-        "rows": (_scan(pool, rows=partial(_level_and_density, rows)), 1.5),
-        "neighbourhoods": (_scan(pool, walks=Diffusion.learn(graph, pool)), 1.0),
-        "shapes": (_scan(pool, shared=shape.shared), 0.5),
-    }
-    if pilot.rows.shape[1] > 1:
-        members["correlations"] = _correlations(pool, scores, axes), 1.25
-    if encoder is not None:
-        members["codes"] = _gaussian(encoder, pool), 6.0
-    return members
+@dataclass(frozen=True)
+class Sources:
+    """What a view may draw on besides the rows."""
+
+    layout: ImageLayout | None
+    encoder: Encoder | None
+    error: Encoder | None  # the encoder's reconstruction error, if it has one
 
 
-def _correlations(pool: Pool, scores: Encoder, axes: Components) -> Plan:
-    paired = scores
-    if pool.pilot.rows.shape[1] > _MAX_PAIRED_COLUMNS:
-        leading = Components.learn(scores, pool.pilot, _MAX_PAIRED_COLUMNS)
+def _shared(learn: Callable[[Pool, *Arguments], T]) -> Callable[[Pool, *Arguments], T]:
+    """Learn something once for a pool, however many views use it."""
+
+    @wraps(learn)
+    def cached(pool: Pool, *args: *Arguments) -> T:
+        key: Hashable = (learn, *args)
+        return pool.pilot.once(key, lambda: learn(pool, *args))
+
+    return cached
+
+
+@_shared
+def _standard(pool: Pool) -> Encoder:
+    return Standardised.learn(pool.pilot)
+
+
+@_shared
+def _scores(pool: Pool) -> Encoder:
+    return NormalScores.learn(Encoder(), pool.pilot)
+
+
+@_shared
+def _shapes(pool: Pool) -> Shapes:
+    return Shapes(_scores(pool))
+
+
+@_shared
+def _axes(pool: Pool) -> Components:
+    return Components.learn(_standard(pool), pool.pilot, _MAX_AXES)
+
+
+@_shared
+def _graph(pool: Pool, view: Encoder | None) -> Distances:
+    if not pool.whole:
+        _note_landmarks()
+    return to_landmarks(view or _standard(pool), pool.pilot, n_nodes(pool))
+
+
+@_shared
+def _pixels(pool: Pool, layout: ImageLayout) -> ImageView:
+    return ImageView.learn(layout, pool.pilot)
+
+
+@_shared
+def _edges(pool: Pool, layout: ImageLayout) -> Encoder:
+    return edge_components(layout, pool.pilot)
+
+
+def ranks(pool: Pool, sources: Sources) -> Plan:
+    return _gaussian(_scores(pool), pool, multiscale=False)
+
+
+def gaussian(pool: Pool, sources: Sources) -> Plan:
+    layout = sources.layout
+    return _gaussian(_pixels(pool, layout) if layout else _standard(pool), pool)
+
+
+def codes(pool: Pool, sources: Sources) -> Plan:
+    assert sources.encoder is not None
+    return _gaussian(sources.encoder, pool)
+
+
+def means(pool: Pool, sources: Sources) -> Plan:
+    _note_components(pool, "means", _MAX_AXES)
+    return _whitened(pool, axes=_axes(pool).codes)
+
+
+def columns(pool: Pool, sources: Sources) -> Plan:
+    return _scan(pool, location=_scores(pool).codes, shape=_shapes(pool).codes)
+
+
+def rows(pool: Pool, sources: Sources) -> Plan:
+    measures = Joined([Level(_scores(pool)), Isolation(_graph(pool, sources.encoder))])
+    scores = NormalScores.learn(measures, pool.pilot, pool.tolerance)
+    return _scan(pool, rows=partial(_level_and_density, scores))
+
+
+def neighbourhoods(pool: Pool, sources: Sources) -> Plan:
+    views = {"walks": sources.encoder}
+    if sources.layout:
+        views = {"edges": _edges(pool, sources.layout), "codes": sources.encoder}
+    walks = {name: Diffusion.learn(_graph(pool, v), pool) for name, v in views.items()}
+    return _scan(pool, **walks)
+
+
+def shapes(pool: Pool, sources: Sources) -> Plan:
+    return _scan(pool, shared=_shapes(pool).shared)
+
+
+def correlations(pool: Pool, sources: Sources) -> Plan:
+    paired, width = _scores(pool), pool.pilot.rows.shape[1]
+    if width == 1:
+        raise ValueError(
+            "view='correlations' needs at least two columns; got 1 feature(s)."
+        )
+    if _note_components(pool, "correlations", _MAX_PAIRED_COLUMNS):
+        leading = Components.learn(paired, pool.pilot, _MAX_PAIRED_COLUMNS)
         paired = leading.whitened(pool.pilot)
     return _scan(
         pool,
         pairs=partial(products, paired),
         curves=partial(curves, paired),
-        axes=partial(spreads, axes.whitened(pool.pilot)),
+        axes=partial(spreads, _axes(pool).whitened(pool.pilot)),
     )
 
 
-def image_members(
-    pool: Pool, layout: ImageLayout, encoder: Encoder, error: Encoder | None
-) -> Members:
-    """Members for images. `error` is the encoder's reconstruction error, if it has one."""
-    pilot = pool.pilot
-    pixels = ImageView.learn(layout, pilot)
-    edges = edge_components(layout, pilot)
-    measures = Joined([Summaries.learn(layout, pilot), *filter(None, [error])])
-    summaries = NormalScores.learn(measures, pilot, pool.slack)
-    scans = _scan(pool, location=summaries.codes, shape=Shapes(summaries).codes)
-    together = _whitened(pool, together=summaries.codes)
-    walks = {
-        name: Diffusion.learn(to_landmarks(view, pilot, n_nodes(pool)), pool)
-        for name, view in {"edges": edges, "codes": encoder}.items()
-    }
-    return {
-        "gaussian": (_gaussian(pixels, pool), 1.5),
-        "codes": (_gaussian(encoder, pool), 1.5),
-        "edges": (_gaussian(edges, pool), 1.5),
-        "neighbourhoods": (_scan(pool, **walks), 3.0),
-        "summaries": (Plan([*together.statistics, *scans.statistics]), 2.0),
-        "pixels": (_scan(pool, pixels=partial(_thumbnail, pixels)), 0.5),
-    }
+def edges(pool: Pool, sources: Sources) -> Plan:
+    assert sources.layout is not None
+    return _gaussian(_edges(pool, sources.layout), pool)
+
+
+def summaries(pool: Pool, sources: Sources) -> Plan:
+    assert sources.layout is not None
+    measures = [
+        Summaries.learn(sources.layout, pool.pilot),
+        *filter(None, [sources.error]),
+    ]
+    scores = NormalScores.learn(Joined(measures), pool.pilot, pool.tolerance)
+    scans = _scan(pool, location=scores.codes, shape=Shapes(scores).codes)
+    return Plan([*_whitened(pool, together=scores.codes).statistics, *scans.statistics])
+
+
+def pixels(pool: Pool, sources: Sources) -> Plan:
+    assert sources.layout is not None
+    return _scan(pool, pixels=partial(_thumbnail, _pixels(pool, sources.layout)))
+
+
+VIEWS: dict[str, Callable[[Pool, Sources], Plan]] = {
+    view.__name__: view
+    for view in (
+        *(ranks, gaussian, codes, means, columns, rows, neighbourhoods, shapes),
+        *(correlations, edges, summaries, pixels),
+    )
+}
 
 
 def _gaussian(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
@@ -106,8 +185,28 @@ def _gaussian(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
         multiscale_bandwidths(squares) if multiscale else [median_bandwidth(squares)]
     )
     bandwidths = [kernel.unit * sigma for sigma in sigmas]
-    n_landmarks = None if pool.whole else _LANDMARKS
-    return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=n_landmarks))
+    if pool.whole:
+        return Plan(gaussian_statistics(view, bandwidths, pool))
+    _note_landmarks()
+    return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=_LANDMARKS))
+
+
+def _note_landmarks() -> None:
+    note(
+        "landmarks",
+        "To keep the time linear, views compare each row with a few hundred random rows "
+        "and not with all. The p-value stays exact.",
+    )
+
+
+def _note_components(pool: Pool, view: str, count: int) -> bool:
+    """Tell whether the rows have more than `count` columns, with a note if so."""
+    if wide := pool.pilot.rows.shape[1] > count:
+        note(
+            "components",
+            f"The view {view!r} saw the leading {count} principal components.",
+        )
+    return wide
 
 
 def _features(

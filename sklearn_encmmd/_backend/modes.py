@@ -1,0 +1,93 @@
+"""Change how torch computes in this thread, and leave its global settings alone."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils.data import get_worker_info
+
+_PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "bmm", "addmm", "linear"}
+_CONVOLUTIONS = {f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)}
+_DRAWS = {
+    *("rand", "randn", "randint", "randperm", "normal", "bernoulli", "multinomial"),
+    *("poisson", "random_", "uniform_", "normal_", "bernoulli_", "exponential_"),
+}
+_DRAWS_LIKE = {"rand_like": "uniform_", "randn_like": "normal_"}
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """Suspend autocast, and avoid TF32 and bfloat16 products, which keep three digits."""
+    with ExitStack() as stack:
+        if torch.is_autocast_enabled(device.type):
+            stack.enter_context(torch.autocast(device.type, enabled=False))
+        if functions := _lossy_functions(device):
+            stack.enter_context(_InDouble(functions))
+        yield
+
+
+def _lossy_functions(device: torch.device) -> set[str]:
+    """Name the functions for which the process has asked torch to cut float32 short."""
+    backends = torch.backends
+    if not hasattr(backends, "fp32_precision"):  # torch < 2.9
+        return set() if torch.get_float32_matmul_precision() == "highest" else _PRODUCTS
+    # A GPU's convolutions use TF32 by default, and would be far slower in float64.
+    switches = [(backends.cuda.matmul, _PRODUCTS)]
+    if device.type == "cpu":
+        mkldnn = backends.mkldnn
+        switches = [(mkldnn.matmul, _PRODUCTS), (mkldnn.conv, _CONVOLUTIONS)]  # type: ignore[attr-defined]
+    lossy = [names for s, names in switches if s.fp32_precision not in ("ieee", "none")]
+    return set().union(*lossy)
+
+
+class _InDouble(TorchFunctionMode):
+    """Run some functions of float32 tensors in float64, which no switch affects."""
+
+    def __init__(self, functions: set[str]):
+        self.functions = functions
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Tensor],
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> Tensor:
+        kwargs = kwargs or {}
+        values = [*args, *kwargs.values()]
+        dtypes = {value.dtype for value in values if isinstance(value, Tensor)}
+        wanted = getattr(func, "__name__", "") in self.functions and "out" not in kwargs
+        if not wanted or dtypes != {torch.float32}:
+            return func(*args, **kwargs)
+        values = [v.double() if isinstance(v, Tensor) else v for v in values]
+        named = dict(zip(kwargs, values[len(args) :], strict=True))
+        return func(*values[: len(args)], **named).float()
+
+
+class OwnGenerator(TorchFunctionMode):
+    """Make torch's sampling functions draw from a generator of our own."""
+
+    def __init__(self, seed: int):
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Tensor],
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> Tensor:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        # A loader seeds each of its worker processes itself, from a draw that we see.
+        if name not in (*_DRAWS, *_DRAWS_LIKE) or get_worker_info():
+            return func(*args, **kwargs)
+        places = [a.device for a in args if isinstance(a, Tensor)]
+        place = kwargs.get("device") or next(iter(places), "cpu")
+        if kwargs.get("generator") is not None or str(place) != "cpu":
+            return func(*args, **kwargs)
+        if name in _DRAWS_LIKE:
+            empty = torch.empty_like(*args, **kwargs)  # type: ignore[arg-type]
+            return getattr(empty, _DRAWS_LIKE[name])(generator=self.generator)
+        return func(*args, **{**kwargs, "generator": self.generator})

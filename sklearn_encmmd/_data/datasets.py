@@ -1,0 +1,206 @@
+"""A sample's raw rows, behind one interface whatever their container."""
+
+import importlib.util
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from .._backend.sample import Rows, Sample
+from .arrays import require_numbers
+from .columns import Column
+
+Labels = list[Hashable]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(ABC):
+    """The rows of one sample."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def native(self) -> ArrayLike:
+        """The rows in a container that scikit-learn's transformers take."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def labels(self) -> Labels | None:
+        """The labels of the columns, if they have any."""
+        return None
+
+    @property
+    def columns(self) -> list[Column] | None:
+        """The columns with their kinds, unless the rows are a plain array."""
+        return None
+
+    @property
+    @abstractmethod
+    def is_numeric(self) -> bool:
+        """Whether the rows are to be used as the numbers that they are."""
+
+    @abstractmethod
+    def numbers(self) -> Sample:
+        """Return the rows as numbers, or say why they are not."""
+
+    @abstractmethod
+    def take(self, index: np.ndarray) -> "Dataset":
+        """Keep the rows at some places."""
+
+    @abstractmethod
+    def select(self, places: Sequence[int]) -> "Dataset":
+        """Keep the columns at some places."""
+
+    def named(self, name: str) -> "Dataset":
+        return replace(self, name=name)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.shape[1:]
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.row_shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Array(Dataset):
+    """Vectors or images: a NumPy, memory-mapped, SciPy CSR or Dask array."""
+
+    data: Rows
+
+    @property
+    def native(self) -> ArrayLike:
+        return self.data  # type: ignore[return-value]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.data.dtype.kind in "biuf"
+
+    def numbers(self) -> Sample:
+        require_numbers(self.data.dtype, self.name)
+        return Sample(self.name, self.data)
+
+    def take(self, index: np.ndarray) -> "Array":
+        return replace(self, data=self.data[index])
+
+    def select(self, places: Sequence[int]) -> "Array":
+        return replace(self, data=self.data[:, list(places)])
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Array):
+    """One string a row: documents to a vectoriser, and else a column of categories."""
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [Column.of_objects(np.asarray(self.data).tolist(), "value", self.name)]
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Dataset):
+    """A data frame of any library that narwhals knows."""
+
+    frame: nw.DataFrame
+    whole: "Table | None" = None  # the table that these rows were taken from
+
+    @property
+    def native(self) -> ArrayLike:
+        return self.frame.to_native()
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.frame.shape
+
+    @cached_property
+    def labels(self) -> Labels:
+        return list(self.frame.columns)
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [Column.read(series, self.name) for series in self.frame.iter_columns()]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        if self.whole is not None:
+            return self.whole.is_numeric
+        return all(c.kind == "number" and not c.missing.any() for c in self.columns)
+
+    def numbers(self) -> Sample:
+        if others := [c.label for c in self.columns if c.kind != "number"]:
+            raise ValueError(
+                f"{self.name} has columns that are not real numbers: {others}. They can be "
+                "encoded for you only in a test whose data is all data frames, and whose "
+                "encoder is not already trained. Encode them first, in a Pipeline."
+            )
+        return Sample(self.name, np.stack([c.values for c in self.columns]).T)
+
+    def take(self, index: np.ndarray) -> "Table":
+        return Table(self.name, self.frame[index], self.whole or self)
+
+    def select(self, places: Sequence[int]) -> "Table":
+        return Table(self.name, self.frame[:, list(places)])
+
+
+def by_column(datasets: Sequence[Dataset]) -> list[tuple[Column, ...]]:
+    """Gather each column of a table from all the samples."""
+    for data in datasets:
+        if data.columns is None:
+            raise ValueError(f"{data.name} must be a data frame, as the other data is.")
+    return list(zip(*(data.columns or () for data in datasets), strict=True))
+
+
+def stack(datasets: Sequence[Dataset]) -> Dataset:
+    """Lay samples with the same columns end to end, in memory."""
+    first = datasets[0]
+    if len(datasets) == 1:
+        return first
+    frames = [data.frame for data in datasets if isinstance(data, Table)]
+    if len(frames) == len(datasets):
+        return Table(first.name, _concatenate(frames))
+    parts = [d.data if isinstance(d, Array) else d.numbers().data for d in datasets]
+    if any(map(sparse.issparse, parts)):
+        return Array(
+            first.name, sparse.vstack(list(map(sparse.csr_array, parts)), "csr")
+        )
+    shape = max((data.row_shape for data in datasets), key=len)
+    rows = np.concatenate([np.asarray(part).reshape(-1, *shape) for part in parts])
+    return (Array if shape else Text)(first.name, rows)
+
+
+def _concatenate(frames: list[nw.DataFrame]) -> nw.DataFrame:
+    libraries = [str(frame.implementation) for frame in frames]
+    if len(set(libraries)) > 1:
+        raise ValueError(f"The samples must be frames of one library; got {libraries}.")
+    # narwhals.concat would refuse a column that is integer in one frame only.
+    options: dict[str, tuple[str, dict[str, object]]] = {
+        "polars": ("concat", {"how": "vertical_relaxed"}),
+        "pyarrow": ("concat_tables", {"promote_options": "permissive"}),
+    }
+    function, keywords = options.get(libraries[0], ("concat", {"ignore_index": True}))
+    concatenate = getattr(nw.get_native_namespace(frames[0]), function)
+    stacked = concatenate([frame.to_native() for frame in frames], **keywords)
+    return nw.from_native(stacked, eager_only=True)
+
+
+def as_frame(rows: np.ndarray, names: Sequence[str]) -> ArrayLike:
+    """Name the columns of an array, in whichever library of frames is installed."""
+    library = next(filter(importlib.util.find_spec, ("pandas", "polars", "pyarrow")))
+    return nw.from_numpy(rows, list(names), backend=library).to_native()  # type: ignore[arg-type]

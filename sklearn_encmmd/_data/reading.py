@@ -1,0 +1,191 @@
+"""From whatever users pass to datasets whose columns match."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import narwhals as nw
+import numpy as np
+
+from .._backend.notes import note
+from .._backend.parameters import is_integer, make_seed
+from .._backend.seeds import Seed
+from .arrays import as_array, require_row_shape, require_rows
+from .datasets import Array, Dataset, Labels, Table, Text
+
+Ignored = Hashable | Iterable[Hashable] | None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a row of the data looks like."""
+
+    labels: Labels | None
+    row_shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, datasets: Sequence[Dataset]) -> "Schema":
+        # Images may also come flat, so the shape with the most axes is the true one.
+        shape = max((data.row_shape for data in datasets), key=len)
+        return cls(next((data.labels for data in datasets if data.labels), None), shape)
+
+
+def sample_names(count: int) -> list[str]:
+    return ["X", "Y", *(f"sample {i + 1}" for i in range(2, count))][:count]
+
+
+def read(
+    value: object,
+    name: str,
+    labels: Labels | None = None,
+    *,
+    min_rows: int = 2,
+    allow_1d: bool = True,
+    ignore: Sequence[Hashable] = (),
+    seed: Seed | None = None,
+) -> Dataset:
+    """Check the type and shape of one sample, and put its columns in the order `labels`.
+
+    Its numbers are checked later, as they are used. `seed` is for a loader's draws.
+    """
+    data = _wrap(value, name, labels, seed)
+    require_rows(data.shape, name, min_rows)
+    if ignore:
+        data = _without(data, ignore)
+    if type(data) is Array and len(data.shape) < 2:
+        if not (allow_1d and data.shape):
+            raise ValueError(
+                f"{name} must have a row for each observation, but its shape is "
+                f"{data.shape}. Reshape your data with array.reshape(-1, 1) if it is a "
+                "single column."
+            )
+        data = Array(name, data.data.reshape(-1, 1))  # type: ignore[attr-defined]
+    return _align(data, labels, "the data given to fit")
+
+
+def read_samples(
+    values: Sequence[object],
+    labels: Labels | None = None,
+    *,
+    ignore: Sequence[Hashable] = (),
+    min_rows: int = 2,
+    seed: Seed | None = None,
+) -> list[Dataset]:
+    """Read the samples of one test, less the columns in `ignore`."""
+    names = sample_names(len(values))
+    datasets = [
+        _wrap(value, name, labels, seed)
+        for value, name in zip(values, names, strict=True)
+    ]
+    if ignore:
+        _check_ignored(datasets, ignore, labels)
+        labels = labels and [label for label in labels if label not in ignore]
+    datasets = [
+        read(data, data.name, labels, min_rows=min_rows, ignore=ignore)
+        for data in datasets
+    ]
+    if first := next((data for data in datasets if data.labels), None):
+        datasets = [_align(data, first.labels, first.name) for data in datasets]
+    richest = max(datasets, key=lambda data: len(data.row_shape))
+    for data in datasets:
+        require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
+    return datasets
+
+
+def as_labels(ignore: Ignored) -> Labels:
+    """Check the `ignore` parameter, which may also be a single label."""
+    if ignore is None:
+        return []
+    if isinstance(ignore, Iterable) and not isinstance(ignore, str):
+        return list(ignore)
+    return [ignore]
+
+
+def _wrap(
+    value: object, name: str, labels: Labels | None, seed: Seed | None
+) -> Dataset:
+    if isinstance(value, Dataset):
+        return value
+    if nw.dependencies.is_pandas_dataframe(value) and not value.columns.is_unique:
+        value = value.set_axis(_numbered(value.columns), axis=1)
+    wrapped = nw.from_native(
+        value, eager_only=True, allow_series=True, pass_through=True
+    )
+    if isinstance(wrapped, nw.DataFrame):
+        return Table(name, wrapped)
+    if isinstance(wrapped, nw.Series):
+        if not isinstance(next(iter(wrapped.drop_nulls()[:1].to_list()), None), str):
+            label = cast(str, labels[0]) if labels else "value"
+            return Table(name, wrapped.alias(label).to_frame())
+        missing = wrapped.is_null().to_numpy()
+        return Text(name, np.where(missing, np.array(None), wrapped.to_numpy()))
+    if _starts_with_text(value):
+        cells = np.asarray(value, None if np.ndim(value) > 1 else object)  # type: ignore[arg-type]
+        return (Array if cells.ndim > 1 else Text)(name, cells)
+    return Array(name, as_array(value, name, seed or make_seed(None)))
+
+
+def _starts_with_text(value: object) -> bool:
+    """Recognise documents, and arrays with text in their first row."""
+    if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "OUT":
+        return any(isinstance(cell, str) for cell in value[:1].ravel())
+    return isinstance(value, list | tuple) and any(
+        isinstance(c, str) for c in value[:1]
+    )
+
+
+def _numbered(labels: Iterable[Hashable]) -> Labels:
+    """Tell repeated labels apart by their order, as pandas does when it reads a file."""
+    counts: Counter[Hashable] = Counter()
+    numbered: Labels = []
+    for label in labels:
+        numbered.append(f"{label}.{counts[label]}" if counts[label] else label)
+        counts[label] += 1
+    note(
+        "repeated_names",
+        "Columns that share a name were matched in the order in which they come.",
+        [label for label, count in counts.items() if count > 1],
+    )
+    return numbered
+
+
+def _align(data: Dataset, labels: Labels | None, owner: str) -> Dataset:
+    if labels is None or data.labels is None or data.labels == labels:
+        return data
+    places = {label: place for place, label in enumerate(data.labels)}
+    missing = [label for label in labels if label not in places]
+    if missing or len(places) > len(labels):
+        extra = [label for label in data.labels if label not in set(labels)]
+        raise ValueError(
+            f"The columns of {data.name} differ from those of {owner}: it lacks {missing} "
+            f"and adds {extra}. Select the same columns in both."
+        )
+    return data.select([places[label] for label in labels])
+
+
+def _without(data: Dataset, ignore: Sequence[Hashable]) -> Dataset:
+    """Drop columns by their labels, or those of a plain array by their places."""
+    if data.labels is None and not (
+        len(data.shape) == 2 and all(map(is_integer, ignore))
+    ):
+        raise ValueError(
+            f"ignore takes the labels of a data frame's columns, or the places of a 2-D "
+            f"array's; got {list(ignore)} for {data.name}, an array of shape {data.shape}."
+        )
+    labels = data.labels or range(data.width)
+    kept = [place for place, label in enumerate(labels) if label not in ignore]
+    if not kept:
+        raise ValueError("ignore leaves no column to compare.")
+    return data.select(kept)
+
+
+def _check_ignored(
+    datasets: list[Dataset], ignore: Sequence[Hashable], fitted: Labels | None
+) -> None:
+    owned = [data.labels or range(data.width) for data in datasets]
+    known = {label for labels in [*owned, fitted or ()] for label in labels}
+    if unknown := [label for label in ignore if label not in known]:
+        choices = datasets[0].labels or f"numbered from 0 to {datasets[0].width - 1}"
+        raise ValueError(f"ignore has {unknown}, but the columns are {choices}.")
+    note("ignored", "These columns were left out, as asked.", ignore)

@@ -1,0 +1,154 @@
+"""A test of one view of the rows. The default test is mostly made of these."""
+
+import torch
+
+from .._backend.parameters import RandomStateLike, check_option
+from .._backend.pool import Pool
+from .._representations.autoencoder import Autoencoder
+from .._representations.encoding import default_autoencoder, fit_encoder, unfrozen
+from .._representations.reference import EncoderLike, FittedEncoder, Reference
+from .._representations.views.pictures import ReconstructionError
+from .._representations.views.plans import VIEWS, Sources
+from .._statistics.comparison import Plan
+from .base import BaseMMDTest
+
+_TRAINING_ROWS = 5000
+_EPOCHS = 8
+_IMAGES_ONLY = ("edges", "summaries", "pixels")
+
+
+class ViewMMDTest(BaseMMDTest):
+    """Two-sample test that looks for one kind of change.
+
+    A view is a set of features, such as the columns' ranks or an image's edges, with a
+    statistic that suits them. It is learned from the pooled samples, without their labels,
+    when `test` is called. Views are made to be members of an :class:`AggregatedMMDTest`.
+
+    Parameters
+    ----------
+    view : str, default="ranks"
+        What to compare; :ref:`default-members` describes each. "ranks", "gaussian",
+        "codes", "means", "columns", "rows", "neighbourhoods", "shapes" and "correlations"
+        take any rows. "edges", "summaries" and "pixels" need images.
+    encoder : torch.nn.Module, transformer, str or None, default=None
+        As for :class:`EncoderKernelMMDTest`. It is used by "codes", "rows",
+        "neighbourhoods" and "summaries". None trains an :class:`Autoencoder` briefly for
+        "codes", and on images for the last two.
+    calibration : {"auto", "permutation", "binned"}, default="auto"
+        "permutation" permutes rows. "binned" permutes about 512 bins of rows, which is
+        as exact and far cheaper on large samples. "auto" uses bins above 4,096 rows.
+    n_permutations : int, default=999
+        How many splits to draw. If there are no more than that, all are evaluated.
+    alpha : float, default=0.05
+        The level at which to reject.
+    device : str, torch.device or None, default=None
+        Where to compute: "cpu" (None) or "cuda". Fitted state is kept on the CPU.
+    n_jobs : int or None, default=None
+        How many joblib workers share the permutations, and the encoding of large
+        samples. It does not change the result.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds `fit` and `test`.
+    verbose : int, default=0
+        Show progress.
+
+    Attributes
+    ----------
+    encoder_ : torch.nn.Module, transformer, str or None
+        The fitted encoder, if there is one.
+    n_features_in_ : int
+        The number of values in a row.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if `fit` saw any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_encmmd import ViewMMDTest, two_sample_test
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 200, 5))
+    >>> Y[:, 0] = (Y[:, 0] + Y[:, 1]) / np.sqrt(2)
+    >>> two_sample_test(X, Y, ViewMMDTest("correlations"), random_state=0).reject
+    True
+    >>> two_sample_test(X, Y, ViewMMDTest("means"), random_state=0).reject
+    False
+    """
+
+    def __init__(
+        self,
+        view: str = "ranks",
+        *,
+        encoder: EncoderLike = None,
+        calibration: str = "auto",
+        n_permutations: int = 999,
+        alpha: float = 0.05,
+        device: str | torch.device | None = None,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+    ):
+        self.view = view
+        self.encoder = encoder
+        self.calibration = calibration
+        self.n_permutations = n_permutations
+        self.alpha = alpha
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, reference: Reference) -> None:
+        if self.view in _IMAGES_ONLY and reference.layout is None:
+            raise ValueError(
+                f"view={self.view!r} needs images of at least 4 × 4 pixels, but the rows "
+                f"have shape {reference.row_shape}. Reshape flat images, or choose "
+                "another view."
+            )
+        fitted = fit_view_encoder(
+            self.encoder, reference, self._needs_encoder(reference)
+        )
+        self.encoder_: EncoderLike = fitted and fitted.public
+        engine = fitted.engine if fitted else None
+        error = None
+        if engine and isinstance(trained := unfrozen(self.encoder_), Autoencoder):
+            error = ReconstructionError(engine, trained.encoder_, trained.decoder_)
+        self._sources = Sources(reference.layout, engine, error)
+
+    def _plan(self, pool: Pool) -> Plan:
+        return VIEWS[self.view](pool, self._sources)
+
+    def _view_sources(self) -> list[Sources]:
+        return [self._sources]
+
+    def _needs_encoder(self, reference: Reference) -> bool:
+        of_images = self.view in ("neighbourhoods", "summaries") and bool(
+            reference.layout
+        )
+        return of_images or self.view == "codes"
+
+    def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
+        return self.encoder is None and (
+            offered is not None or self._needs_encoder(reference)
+        )
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_option("view", self.view, VIEWS)
+        check_option("calibration", self.calibration, ("auto", "permutation", "binned"))
+
+
+def fit_view_encoder(
+    encoder: EncoderLike, reference: Reference, needed: bool
+) -> FittedEncoder | None:
+    """Fit the encoder that was given, or else an autoencoder if one is `needed`."""
+    if encoder is None and reference.shared is None:
+        if not needed:
+            return None
+        layout, flat = reference.layout, len(reference.row_shape) == 1
+        # Brief training is enough here, as other views cover what it misses.
+        reference = reference.first(_TRAINING_ROWS)
+        encoder = default_autoencoder(
+            reference,
+            image_shape=layout.shape if layout and flat else None,
+            max_epochs=_EPOCHS,
+            early_stopping=False,
+        )
+    return fit_encoder(encoder, reference)

@@ -1,0 +1,126 @@
+"""The first step from raw rows to floats, and the choice of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._backend.sample import Sample
+from .._backend.seeds import Seed
+from .._data.datasets import Dataset, Text, stack
+from .._data.reading import read
+from .declarations import is_transformer, takes_tables
+from .fitting import fit_transformer
+from .tables import TableEncoding
+
+
+class Representation(Protocol):
+    """A map from raw rows to floats, which has not seen the samples' labels."""
+
+    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]: ...
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        """Tell whether what was learned can express these rows."""
+
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        """Make notes on what becomes of these rows."""
+
+
+class AsNumbers:
+    """The rows are floats already."""
+
+    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
+        return [data.numbers() for data in datasets]
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        return not _need_encoding(datasets)
+
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        """Make no notes, as nothing becomes of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class ByTransformer:
+    """The user's own encoder reads the raw rows."""
+
+    transformer: BaseEstimator
+
+    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
+        outputs = transform_together([self.transformer], datasets, seed)
+        return [data.numbers() for data in outputs]
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        return True
+
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        """Make no notes, as the user has decided."""
+
+
+def learn_representation(
+    datasets: Sequence[Dataset],
+    encoder: object,
+    seed: Seed,
+    *,
+    pretrained: bool,
+    open_ended: bool,
+) -> Representation:
+    """Choose how raw rows become floats, and learn it from their unordered pool.
+
+    A `pretrained` encoder needs the columns that it knows, so none can be added. If
+    `open_ended`, other rows than these will follow.
+    """
+    if all(data.is_numeric for data in datasets):
+        return AsNumbers()
+    text = all(isinstance(data, Text) for data in datasets)
+    if is_transformer(encoder) and (text or takes_tables(encoder)):
+        rows = shuffled(datasets, seed, "pool")[0].native
+        return ByTransformer(fit_transformer(encoder, rows, seed))
+    if _need_encoding(datasets) and not pretrained:
+        return TableEncoding.learn(datasets, open_ended)
+    return AsNumbers()  # which will say what is wrong with them
+
+
+def shuffled(
+    datasets: Sequence[Dataset], seed: Seed, purpose: str
+) -> tuple[Dataset, np.ndarray]:
+    """Pool the samples in a random order, and return that order too."""
+    pooled = stack(datasets)
+    order = seed.rng(purpose).permutation(len(pooled))
+    return pooled.take(order), order
+
+
+def transform_together(
+    steps: Sequence[BaseEstimator], datasets: Sequence[Dataset], seed: Seed
+) -> list[Dataset]:
+    """Pass samples through fitted steps.
+
+    They go as one shuffled batch, so that even a step that couples rows is label-blind.
+    """
+    if not steps:
+        return list(datasets)
+    pooled, order = (
+        shuffled(datasets, seed, "steps") if len(datasets) > 1 else (datasets[0], None)
+    )
+    rows = pooled.native
+    for step in steps:
+        rows = step.transform(rows)
+    output = read(rows, "the transformed rows", min_rows=1)
+    if len(output) != len(pooled):
+        raise ValueError(
+            f"{steps[-1]!r} gave {len(output)} rows for {len(pooled)}. A transformer must "
+            "keep every row: filter the samples before the test."
+        )
+    if order is None:
+        return [output.named(pooled.name)]
+    places = np.split(order.argsort(), np.cumsum(list(map(len, datasets)))[:-1])
+    return [
+        output.take(own).named(data.name)
+        for data, own in zip(datasets, places, strict=True)
+    ]
+
+
+def _need_encoding(datasets: Sequence[Dataset]) -> bool:
+    plain = all(data.is_numeric for data in datasets)
+    return not plain and all(data.columns is not None for data in datasets)

@@ -1,0 +1,96 @@
+"""Notes on what becomes of each column of a table."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from .._backend.notes import note, warn
+from .._data.columns import Column, ColumnType
+from .._data.datasets import Dataset, Text, by_column
+
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+_SCALED = ", in units of their standard deviations"
+_MESSAGES = {
+    "numbers": "Compared as numbers{}.",
+    "dates": "Compared as points in time{}.",
+    "durations": "Compared as lengths of time{}.",
+    "categories": "Compared as categories, with an indicator for each level.",
+    "missing": "Whether a cell is missing is compared too. A missing number counts as the "
+    "column's median.",
+    "empty": "These columns have no values in any sample.",
+    "unique_values": "Hardly any value repeats, as in identifiers or free text, so the "
+    "values themselves were not compared. To compare text, pass a vectoriser as the "
+    "encoder, such as a ColumnTransformer with TfidfVectorizer.",
+}
+_CODES = {"number": "numbers", "date": "dates", "duration": "durations"}
+
+
+def describe_table(
+    datasets: Sequence[Dataset], types: Sequence[ColumnType], rescaled: bool
+) -> None:
+    """Put every column in a note. Refuse text of which nothing can be compared."""
+    found: dict[str, list[Hashable]] = defaultdict(list)
+    merged, warned = [], False
+    for columns, type_ in zip(by_column(datasets), types, strict=True):
+        label = columns[0].label
+        if all(column.missing.all() for column in columns):
+            found["empty"].append(label)
+            continue
+        if any(column.missing.any() for column in columns):
+            found["missing"].append(label)
+        if type_.kind != "category":
+            found[_CODES[type_.kind]].append(label)
+            continue
+        counts = _count_levels(columns)
+        others = [counts[level] for level in counts.keys() - set(type_.levels)]
+        unique = sum(others) > 0.9 * counts.total() and len(others) > 0.9 * sum(others)
+        found["unique_values" if unique else "categories"].append(label)
+        if len(others) > 1 and not unique:
+            merged.append((label, len(others), sum(others) / counts.total()))
+        warned |= _warn_if_numbers_as_text(label, list(counts))
+
+    blind = len(found["unique_values"]) + len(found["empty"]) == len(types)
+    if blind and isinstance(datasets[0], Text):
+        raise ValueError(
+            "The samples are text in which hardly any value repeats, so they cannot be "
+            "compared as categories. Give the test an encoder for text, as in "
+            "two_sample_test(X, Y, GaussianMMDTest(TfidfVectorizer()))."
+        )
+    for code, message in _MESSAGES.items():
+        if found[code]:
+            report = warn if blind and not warned and code != "missing" else note
+            report(code, message.format(_SCALED * rescaled), found[code])
+    for label, count, share in merged:
+        note(
+            "merged_levels",
+            f"{count:,} levels that are rare, or new since fit, count as one, so a change "
+            f"among them is not seen. They hold {share:.1%} of the values.",
+            [label],
+        )
+
+
+def _count_levels(columns: Sequence[Column]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for column in (own.as_category for own in columns):
+        own = np.bincount(column.values[~column.missing].astype(int))
+        counts.update(dict(zip(column.levels, own.tolist(), strict=True)))
+    return counts
+
+
+def _warn_if_numbers_as_text(label: Hashable, levels: list[str]) -> bool:
+    if len(levels) <= 64:
+        return False
+    others = sorted(level for level in levels if not _NUMBER.fullmatch(level))
+    if len(others) <= 0.1 * len(levels):
+        beside = f" beside {others[:3]}" if others else ""
+        warn(
+            "numbers_as_text",
+            f"Column {label!r} holds numbers as text{beside}, so it is taken for "
+            "categories, and a shift in it would be missed. Convert it to numbers, or "
+            "ignore it if it is an id.",
+            [label],
+        )
+        return True
+    return False

@@ -1,0 +1,94 @@
+"""The default test is a list of public estimators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from sklearn_encmmd import DriftMonitor, ViewMMDTest, two_sample_test
+from sklearn_encmmd._representations.views.plans import VIEWS
+
+from .oracles import assert_uniform, make, simulate
+
+
+def own_pvalues(result):
+    return {member.name: member.pvalue for member in result.members}
+
+
+@pytest.mark.parametrize("kind", ["table", "images"])
+def test_listing_the_members_gives_the_default(kind, data, digits):
+    reference, X, Y = data if kind == "table" else digits[0][:90].reshape(3, 30, 8, 8)
+    default = make("aggregated").fit(reference)
+    listed = make(
+        "aggregated",
+        tests=default.tests_,
+        weights=default.weights_,
+        encoder=default.encoder_,
+    )
+    assert listed.fit(reference).test(X, Y).members == default.test(X, Y).members
+    assert list(default.named_tests_) == ["encoder", "anisotropic"]
+
+
+def test_dropping_and_adding_leave_the_others_alone(data):
+    reference, X, Y = data
+    default = make("aggregated").fit(reference)
+    expected = own_pvalues(default.test(X, Y))
+    members = [*default.tests_, ("mine", make("gaussian"))]
+    more = make("aggregated", tests=members, weights=default.weights_).fit(reference)
+    assert more.weights_ == default.weights_ | {"mine": 1}
+    assert own_pvalues(more.test(X, Y)).items() > expected.items()
+    fewer = make("aggregated", weights={"ranks": 0, "edges": 0}).fit(reference)
+    del expected["ranks"]
+    assert own_pvalues(fewer.test(X, Y)) == expected
+
+
+def test_a_member_alone_gives_its_own_pvalue(data):
+    reference, X, Y = data
+    expected = own_pvalues(make("aggregated").fit(reference).test(X, Y))
+    for view in "ranks", "rows", "correlations":
+        alone = ViewMMDTest(view, random_state=0).fit(reference)
+        assert alone.test(X, Y).pvalue == expected[view]
+
+
+def test_level_of_the_views(digits):
+    def trial(rng, seed):
+        X, Y = np.split(rng.permutation(digits[0])[:50], [15])
+        view = list(VIEWS)[seed % len(VIEWS)]
+        test = ViewMMDTest(view, encoder="passthrough", n_permutations=99)
+        return two_sample_test(X, Y, test, random_state=seed).pvalue
+
+    assert_uniform(simulate(trial, 400))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_each_view_explains_and_monitors(view, digits):
+    reference, X, Y = digits[0][:240].reshape(3, 80, 8, 8)
+    test, Y = ViewMMDTest(view, random_state=0), Y[:, ::-1] / 2
+    assert test.fit(reference).explain(X, Y).result.reject
+    assert DriftMonitor(test, random_state=0).fit(reference).update(Y).alarm
+
+
+@pytest.mark.parametrize(
+    ("test", "message"),
+    [
+        (ViewMMDTest("edges"), "needs images"),
+        (ViewMMDTest("colours"), "view must be one of 'ranks'"),
+        (make("aggregated", weights={"shape": 0}), r"\['shape'\].*'shapes'"),
+        (make("aggregated", weights={"shapes": -1}), r"weights\['shapes'\]"),
+        (
+            make("aggregated", tests=[("a", ViewMMDTest())], weights={"a": 0}),
+            "at least one",
+        ),
+    ],
+)
+def test_bad_members_are_explained(test, message, data):
+    with pytest.raises(ValueError, match=message):
+        test.fit(data[0])
+
+
+def test_only_the_shared_encoder_reads_raw_rows():
+    X, Y = (pd.Series([f"{word} {i}" for i in range(20)]) for word in ("cat", "dog"))
+    assert two_sample_test(X, Y, make("aggregated", encoder=TfidfVectorizer())).reject
+    members = [("words", make("gaussian", encoder=TfidfVectorizer()))]
+    with pytest.raises(ValueError, match="'words' needs the raw rows"):
+        two_sample_test(X, Y, make("aggregated", tests=members))
