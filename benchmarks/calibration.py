@@ -59,10 +59,13 @@ def paired(rng, shift):
     return [X, Y + shift / 2], {"paired": True}
 
 
-def series(block_size):
+def series(block_size, correlation=0.5):
     def draw(rng, shift):
         X, Y = signal.lfilter(
-            [0.75**0.5], [1, -0.5], rng.normal(size=(2, 420, WIDTH)), axis=1
+            [(1 - correlation**2) ** 0.5],
+            [1, -correlation],
+            rng.normal(size=(2, 420, WIDTH)),
+            axis=1,
         )
         return [X[20:], Y[20:] + shift / 2], {"block_size": block_size}
 
@@ -103,6 +106,12 @@ APPROXIMATE = {
     **{
         f"series, block_size={size}": Recipe(series(size), tests=SINGLE[:1])
         for size in (5, 20, 40)
+    },
+    **{
+        f"slower series, block_size={size}": Recipe(
+            series(size, 0.6), trials=3000, tests=SINGLE
+        )
+        for size in (20, 54)
     },
     **{
         f"asymptotic, {n} + {n}": Recipe(

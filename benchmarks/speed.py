@@ -12,8 +12,8 @@ from sklearn.frozen import FrozenEstimator
 from torch import nn
 
 import sklearn_encmmd as mmd
-from sklearn_encmmd._designs.dependence import Dependence
 from sklearn_encmmd._designs.permutation import evaluate_splits
+from sklearn_encmmd._run.runner import answer
 from sklearn_encmmd._statistics.base import build_forms
 
 from . import datasets
@@ -46,7 +46,7 @@ def stages(test, X, Y):
     """Return functions that run a fitted test's feature step and its permutation step."""
 
     def features():
-        comparison = test._comparison(test._pool(test._samples([X, Y])), Dependence())
+        comparison = answer(lambda run: run.comparison, [X, Y], test, verify=False)
         return comparison, build_forms(
             comparison.plan.leaves(), comparison.pool, comparison.permuted
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, stats
 
 from sklearn_encmmd import Autoencoder, two_sample_test
 
@@ -116,6 +116,16 @@ def test_level_of_each_design(kind, design):
 @pytest.mark.parametrize("kind", ALL)
 def test_power_of_each_design(kind, design):
     assert np.mean(pvalues(kind, design, 1.5, 10, **plain(kind)) <= 0.05) >= 0.8
+
+
+@pytest.mark.slow
+def test_short_blocks_stay_near_the_rate_that_the_note_gives():
+    def persistent(rng, shift):
+        noise = rng.normal(size=(2, 205, 6))
+        return list(signal.lfilter([0.8], [1, -0.6], noise, axis=1)), {"block_size": 20}
+
+    rejections = np.sum(pvalues("gaussian", persistent, 0, 2000) <= 0.05)
+    assert rejections <= stats.binom.ppf(0.999, 2000, 0.07)
 
 
 @pytest.mark.filterwarnings("ignore:Rows with the same group id")

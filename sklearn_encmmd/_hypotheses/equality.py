@@ -74,10 +74,9 @@ def check_assumptions(run: Run) -> None:
     if dependence.serial:
         note(
             "blocks",
-            "The p-value is approximate, and too small where rows are correlated across "
-            "the ends of blocks. Blocks 15 times as long as the lag at which the "
-            "autocorrelation halves gave up to 8% false alarms at alpha=0.05; make them "
-            "at least 40 times as long.",
+            "The p-value is approximate: correlation across the ends of blocks makes it too "
+            "small. At alpha=0.05, blocks 15 times as long as the lag at which the "
+            "autocorrelation halves give about 7% false alarms, and 40 times about 6%.",
         )
     elif dependence.groups is not None:
         diagnostics.warn_if_sizes_tell_samples_apart(run.design)
