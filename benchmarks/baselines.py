@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import torch
 from scipy import stats
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
@@ -65,3 +66,53 @@ def classifier_test(X, Y):
 
 def on_codes(encoder, test, X, Y):
     return test(encoder.transform(X), encoder.transform(Y))
+
+
+def each_column(X, Y):
+    """KS or chi-square on each column of two frames and on its missingness, with Bonferroni."""
+    in_y, pvalues = np.arange(len(X) + len(Y)) >= len(X), []
+
+    def chi_square(values):
+        places = np.unique(values, return_inverse=True)[1]
+        counts = np.array(
+            [np.bincount(places[own], None, places.max() + 1) for own in (in_y, ~in_y)]
+        )
+        return stats.chi2_contingency(counts).pvalue
+
+    for name in X:
+        values = _as_numbers(X[name], Y[name])
+        known = ~np.isnan(values)
+        if not known.all():
+            pvalues.append(chi_square(known))
+        if X[name].dtype.kind == "f":
+            parts = values[known & in_y], values[known & ~in_y]
+            pvalues.append(stats.ks_2samp(*parts, method="asymp").pvalue)
+        else:
+            pvalues.append(chi_square(np.nan_to_num(values, nan=-1)))
+    return min(1.0, len(pvalues) * min(pvalues))
+
+
+def boosted_trees(X, Y):
+    """Train scikit-learn's default trees on half of two frames, and rank their scores on the rest."""
+    rows = np.column_stack([_as_numbers(X[name], Y[name]) for name in X])
+    levels = np.array([X[name].dtype.kind != "f" for name in X])
+    rows[:, levels] = rows[:, levels].clip(max=250)
+    in_y, training = np.arange(len(rows)) >= len(X), np.arange(len(rows)) % 2 == 0
+    model = HistGradientBoostingClassifier(categorical_features=levels, random_state=0)
+    scores = model.fit(rows[training], in_y[training]).decision_function(
+        rows[~training]
+    )
+    y, x = scores[in_y[~training]], scores[~in_y[~training]]
+    return stats.mannwhitneyu(y, x, alternative="greater").pvalue
+
+
+def _as_numbers(x, y):
+    """Pool a column. Levels are ranked by their pooled counts, which is blind to the labels."""
+    if x.dtype.kind == "f":
+        return np.concatenate([x, y])
+    missing = np.concatenate([x.isna(), y.isna()])
+    names = np.concatenate([x.fillna(""), y.fillna("")]).astype(str)
+    _, places, counts = np.unique(names, return_inverse=True, return_counts=True)
+    return np.where(
+        missing, np.nan, np.argsort(-counts, kind="stable").argsort()[places]
+    )

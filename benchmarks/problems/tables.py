@@ -52,9 +52,9 @@ def arc(rng, n, changed):
     return (1.008 if changed else 1) * circle + rng.normal(0, 0.02, (n, 2))
 
 
-def mnist7(rng, n, changed):
+def mnist7(rng, n, changed, absent=(8,)):
     images, labels = datasets.load("mnist")
-    rows = rng.choice(np.flatnonzero((labels != 8) | (not changed)), n)
+    rows = rng.choice(np.flatnonzero(~np.isin(labels, absent) | (not changed)), n)
     return (
         datasets.unit(images[rows]).reshape(n, 7, 4, 7, 4).mean((2, 4)).reshape(n, 49)
     )
@@ -318,7 +318,117 @@ def sketches(rng, n, changed):
     return rows.reshape(n, -1) @ np.random.default_rng(6).normal(size=(784, 40))
 
 
+def ripples(width, cells, height):
+    """The perturbed uniform distributions of Schrab et al. (MMDAgg)."""
+
+    def bump(t):
+        return np.exp(1 - 1 / np.maximum(1 - t**2, 1e-9))
+
+    def ripples(rng, n, changed):
+        rows = rng.random((3 * n, width))
+        cell, within = np.divmod(rows * cells, 1)
+        waves = np.where(
+            within < 0.5, bump(4 * within - 1), -bump(4 * within - 3)
+        ).prod(1)
+        signs = rng.choice([-1, 1], (cells,) * width)[tuple(cell.astype(int).T)]
+        return rows[2 * rng.random(3 * n) < 1 + changed * height * signs * waves][:n]
+
+    ripples.__name__ = f"uniform_{width}"
+    return ripples
+
+
+def mnist7_two(rng, n, changed):
+    return mnist7(rng, n, changed, absent=(6, 8))
+
+
+def notch(rng, n, changed):
+    rows = rng.normal(size=(3 * n, 1))
+    return rows[
+        (np.abs(rows[:, 0] - 0.5) > 0.25) | (rng.random(3 * n) > 0.6 * changed)
+    ][:n]
+
+
+def laplace(rng, n, changed):
+    return rng.laplace(0, 0.5**0.5, (n, 1)) if changed else rng.normal(size=(n, 1))
+
+
+def second_peak(rng, n, changed):
+    late = changed & (rng.random((n, 1)) < 0.07)
+    return np.where(late, rng.normal(2, 0.2, (n, 1)), rng.exponential(size=(n, 1)))
+
+
+def ring(rng, n, changed):
+    rows = rng.normal(size=(n, 2))
+    on_ring = changed & (rng.random(n) < 0.22)
+    rows[on_ring] *= 1.2 / np.linalg.norm(rows[on_ring], axis=1, keepdims=True)
+    return rows
+
+
+def chequers(rng, n, changed):
+    rows = rng.random((3 * n, 2))
+    black = (3 * rows).astype(int).sum(1) % 2 == 0
+    return rows[black | (rng.random(3 * n) > 0.48 * changed)][:n]
+
+
+def stripes(rng, n, changed):
+    rows = rng.normal(size=(4 * n, 3))
+    density = 1 + 0.6 * changed * np.sin(3 * (rows[:, 0] + rows[:, 1]))
+    return rows[2 * rng.random(4 * n) < density][:n]
+
+
+def parity(rng, n, changed):
+    rows = rng.normal(size=(n, 4))
+    flipped = changed & (rng.random(n) < 0.4) & (rows[:, :3].prod(1) < 0)
+    rows[flipped, 0] *= -1
+    return rows
+
+
+def hollow(rng, n, changed):
+    rows = rng.normal(size=(2 * n, 5))
+    return rows[(np.linalg.norm(rows, axis=1) > 1.15) | (not changed)][:n]
+
+
+def heavy_column(rng, n, changed):
+    rows = rng.normal(size=(n, 6))
+    if changed:
+        rows[:, 2] = rng.standard_t(2.5, n) / 1.15
+    return rows
+
+
+def fanning(rng, n, changed):
+    rows = rng.normal(size=(n, 7))
+    rows[:, 1] *= np.exp(0.4 * (rows[:, 0] if changed else rng.normal(size=n)))
+    return rows
+
+
+def waiting_times(rng, n, changed):
+    return rng.weibull(1.1 if changed else 1, (n, 8))
+
+
+def tight_cluster(rng, n, changed):
+    rows = rng.random((n, 10))
+    rows[changed & (rng.random(n) < 0.06), :4] = rng.normal(0.3, 0.02, 4)
+    return rows + rng.normal(0, 0.02, rows.shape)
+
+
+# The best power in the papers on MMDAgg, MMD-FUSE and AutoTST, at 500 rows a side.
+PUBLISHED = {
+    "ripples 1d, 2 cells": 0.605,
+    "ripples 1d, 3 cells": 0.622,
+    "ripples 2d, .6": 0.485,
+    "ripples 2d, .8": 0.885,
+    "mixture .7": 0.51,
+    "mixture 1.6": 0.675,
+    "mnist7": 0.312,
+    "mnist7, two digits": 0.934,
+}
+
 TABLES = [
+    Table("ripples 1d, 2 cells", "published", 500, ripples(1, 2, 0.3)),
+    Table("ripples 1d, 3 cells", "published", 500, ripples(1, 3, 0.331)),
+    Table("ripples 2d, .6", "published", 500, ripples(2, 2, 0.6)),
+    Table("ripples 2d, .8", "published", 500, ripples(2, 2, 0.8)),
+    Table("mnist7, two digits", "published", 500, mnist7_two),
     Table("mixture .7", "suite", 500, mixture(0.7)),
     Table("mixture 1.6", "suite", 500, mixture(1.6)),
     Table("blob", "suite", 180, blob),
@@ -347,6 +457,10 @@ TABLES = [
             "held out": [
                 *(ten_of_a_hundred, wine, memory, directions, selection, turned_square),
                 *(shares, moons, survey, joint_crashes, lost_modes, sketches),
+            ],
+            "few columns": [
+                *(notch, laplace, second_peak, ring, chequers, stripes),
+                *(parity, hollow, heavy_column, fanning, waiting_times, tight_cluster),
             ],
         }.items()
         for sample in samples

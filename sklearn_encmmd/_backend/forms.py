@@ -13,10 +13,6 @@ Tile = tuple[slice, slice, Tensor]
 class Form(Protocol):
     """One or more statistics of the pool, waiting only for the labels."""
 
-    @property
-    def cost(self) -> float:
-        """Multiplications for one vector of weights."""
-
     def evaluate(self, weights: Tensor) -> Tensor:
         """Map weights (B, contrasts, units) to float64 statistics (B, columns)."""
 
@@ -27,10 +23,6 @@ class FeatureForm:
 
     sums: Tensor  # (units, features)
     readout: Callable[[Tensor], Tensor]  # squared gaps (B, features) to (B, columns)
-
-    @property
-    def cost(self) -> float:
-        return self.sums.numel()
 
     def evaluate(self, weights: Tensor) -> Tensor:
         gaps = (weights @ self.sums).double()
@@ -45,7 +37,6 @@ class GramForm:
     """
 
     tiles: Iterable[Tile]
-    cost: float
     unit_of_row: Tensor | None = None  # set if K is over rows, and units are larger
 
     def evaluate(self, weights: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ T = TypeVar("T")
 WHOLE_ROWS = 4096  # a pool of up to this many rows is handled as a single chunk
 _WHOLE_VALUES = 2**26
 _PILOT_ROWS = 2048
+_CENSUS_VALUES = 2**22
 _SEGMENT_ROWS = 2**15
 
 
@@ -32,6 +33,7 @@ class Chunk:
     rows: np.ndarray
     device: torch.device = CPU
     locate: Callable[[np.ndarray], str] = lambda rows: f"row {rows.min()}"
+    table: np.ndarray | None = None  # the cells that the rows were made from, if any
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -41,7 +43,13 @@ class Chunk:
             sample.read(index),
             device,
             lambda rows: f"row {start + rows.min()} of {sample.name}",
+            sample.cells.values[index] if sample.cells else None,
         )
+
+    @property
+    def cells(self) -> np.ndarray:
+        """One float for each of the user's own cells."""
+        return self.rows if self.table is None else self.table
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Share a result, such as the codes, among the statistics that need it."""
@@ -127,12 +135,44 @@ class Pool:
             label = self.labels[row]
             return f"row {row - self.starts[label]} of {self.samples[label].name}"
 
-        return Chunk(rows, self.resources.device, locate)
+        return Chunk(rows, self.resources.device, locate, self._cells(index))
+
+    @cached_property
+    def categorical(self) -> np.ndarray:
+        """Flag each column of the cells that holds levels."""
+        first = self.samples[0]
+        return first.cells.categorical if first.cells else np.zeros(first.width, bool)
+
+    @cached_property
+    def census(self) -> np.ndarray:
+        """The cells of far more rows than the pilot's, in which rare values show."""
+        count = _CENSUS_VALUES // len(self.categorical)
+        if self.whole or count <= len(self.pilot_index):
+            return self.pilot.cells
+        return self.cells(self.choose(count, "census"))
+
+    def cells(self, index: np.ndarray) -> np.ndarray:
+        """Read the cells of the given rows."""
+        cells = self._cells(index)
+        return self.take(index).rows if cells is None else cells
+
+    def _cells(self, index: np.ndarray) -> np.ndarray | None:
+        if self.samples[0].cells is None:
+            return None
+        cells, labels = (
+            np.empty((len(index), len(self.categorical))),
+            self.labels[index],
+        )
+        for label, sample in enumerate(self.samples):
+            assert sample.cells is not None
+            own = labels == label
+            cells[own] = sample.cells.values[index[own] - self.starts[label]]
+        return cells
 
     def keep(self, flags: np.ndarray) -> "Pool":
         """Return a pool of the flagged rows."""
         parts = zip(self.samples, np.split(flags, self.starts[1:-1]), strict=True)
-        samples = [replace(s, data=s.data[np.flatnonzero(own)]) for s, own in parts]
+        samples = [s.part(np.flatnonzero(own)) for s, own in parts]
         return Pool(samples, self.seed, self.resources)
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
@@ -209,9 +249,7 @@ def _fold_local(
 
     def fold(start: int) -> T:
         index = slice(start, start + step)
-        return work(
-            replace(sample, data=sample.data[index], first_row=start), tags[index]
-        )
+        return work(sample.part(index, start), tags[index])
 
     tasks = [(start,) for start in range(0, len(sample), step)]
     label = f"{label} {sample.name}"
@@ -235,7 +273,7 @@ def _fold_dask(
     parts = (
         delayed(_call)(
             shared,
-            delayed(Sample)(sample.name, block, start, sample.single),
+            delayed(Sample)(sample.name, block, start, sample.bits),
             tags[start:stop],
         )
         for block, (start, stop) in zip(data.to_delayed().ravel(), bounds, strict=True)

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from .notes import note
-
-ROUNDED = (
-    "Values that have been through float32 in one sample were rounded to it in all, so "
-    "that storage is not taken for a difference."
-)
+from .precision import Digits, common_bits, round_to
 
 
 class NonFiniteError(ValueError):
@@ -33,13 +30,22 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
+class Cells:
+    """A table with one float for each cell. NaN is missing, and a level is any number."""
+
+    values: np.ndarray
+    categorical: np.ndarray  # flags the columns of levels
+
+
+@dataclass(frozen=True)
 class Sample:
     """A named array of numbers."""
 
     name: str
     data: Rows
     first_row: int = 0  # where `data` starts in the caller's array, for messages
-    single: np.ndarray | None = None  # flags the columns to round to float32
+    bits: np.ndarray | None = None  # how many to keep of each column, if any is rounded
+    cells: Cells | None = None  # the table that the numbers were made from
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -69,6 +75,25 @@ class Sample:
             self.require_finite()
         return rows
 
+    def part(self, index: slice | np.ndarray, first_row: int = 0) -> "Sample":
+        """Return a sample of some of the rows."""
+        cells = self.cells and replace(self.cells, values=self.cells.values[index])
+        return replace(self, data=self.data[index], cells=cells, first_row=first_row)
+
+    def digits(self) -> Digits:
+        """Find out what precision each whole column has."""
+        first = self.load(slice(0, max(2, min(32, 2**16 // self.width))))
+        if not self.is_dask:
+            return Digits.scan(chain([first], map(self.load, self.slices())))
+        if (found := Digits.of(first)).settles(self.dtype):
+            return found
+        from dask import compute, delayed
+
+        flat = self.data[:].reshape(len(self), -1).rechunk({1: -1}).astype(self.dtype)
+        blocks = zip(flat.to_delayed().ravel(), flat.chunks[0], strict=True)
+        parts = compute(*(delayed(Digits.of)(block) for block, size in blocks if size))
+        return reduce(Digits.merge, parts)
+
     def slices(self) -> Iterator[slice]:
         """Cut the rows into chunks that stay small in memory, features included."""
         step = min(2048, max(1, 2**22 // self.width))
@@ -85,7 +110,7 @@ class Sample:
         # A slice is a view of the caller's array; an index has already copied.
         rows = np.asarray(rows).astype(self.dtype, "C", copy=isinstance(index, slice))
         rows = rows.reshape(len(rows), self.width)
-        return rows if self.single is None else round_to_single(rows, self.single)
+        return rows if self.bits is None else round_to(rows, self.bits)
 
     def require_finite(self) -> None:
         """Raise, naming the first row that holds NaN or inf."""
@@ -108,36 +133,12 @@ class Sample:
                 )
 
 
-def round_to_single(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        rounded = rows.astype(np.float32)
-    return np.where(columns & np.isfinite(rounded), rounded, rows)
-
-
-def single_precision_columns(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Flag the columns that have been through float32 in some samples and not in others.
-
-    To ranks and ties, 0.1 and its float32 would be different values, and so a difference
-    between the samples. Whole numbers are the same in both, and show nothing.
-    """
-    kept, rounded = [], []
-    for rows in parts:
-        same = ((round_to_single(rows, np.array(True)) == rows) | np.isnan(rows)).all(0)
-        fractions = (np.floor(rows) < rows).any(0)
-        kept.append(same.all())
-        rounded.append(same & (fractions.any() if same.all() else fractions))
-    return np.any(rounded, axis=0) & (not all(kept))
-
-
 def at_common_precision(samples: Sequence[Sample]) -> list[Sample]:
-    """Round all samples to float32 where any of them has been."""
-    if len(samples) > 1 and any(sample.dtype == np.float64 for sample in samples):
-        count = max(2, min(256, 2**20 // samples[0].width))
-        single = single_precision_columns([s.load(slice(0, count)) for s in samples])
-        if single.any():
-            note("precision", ROUNDED)
-            return [
-                replace(s, single=single) if s.dtype == np.float64 else s
-                for s in samples
-            ]
-    return list(samples)
+    """Round all samples to float32 or float16 where any of them has been."""
+    floats = [sample for sample in samples if sample.data.dtype.kind == "f"]
+    # A table's cells were rounded before they were encoded.
+    if len(samples) < 2 or not floats or samples[0].cells is not None:
+        return list(samples)
+    wide = [s for s in samples if s.data.dtype.kind == "f" or s.data.dtype.itemsize > 1]
+    bits = common_bits([sample.digits() for sample in wide])
+    return [replace(sample, bits=bits) for sample in samples]

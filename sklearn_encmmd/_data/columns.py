@@ -3,19 +3,24 @@
 import datetime as dt
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Literal
+from typing import Literal, cast
 
 import narwhals as nw
 import numpy as np
 
-Kind = Literal["number", "date", "duration", "category"]
+Kind = Literal["number", "date", "duration", "category", "identifier"]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(
+    r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE | re.ASCII
+)
+_PADDED = re.compile(r"0\d")  # a code such as 007 is not the number 7
+_DIGITS = re.compile(r"\d+")
 _NESTED = list | dict | set | np.ndarray | complex
 
 
@@ -29,6 +34,8 @@ class Column:
     values: np.ndarray  # for a category, places in `levels`; NaN where missing
     levels: tuple[str, ...] = ()
     is_text: bool = False
+    origin: int = 0  # has been taken from integers that a float could not hold
+    forced: Kind | None = None  # the kind that the user has asked for
 
     @classmethod
     def read(cls, series: nw.Series, sample: str) -> "Column":
@@ -38,11 +45,15 @@ class Column:
             return cls(label, sample, "date", seconds)
         if values.dtype.kind == "m":
             return cls(label, sample, "duration", values / np.timedelta64(1, "s"))
-        declared = series.dtype in (nw.Categorical, nw.Enum)
-        if values.dtype.kind in "biuf" and not declared:
-            return cls(label, sample, "number", values)
+        if values.dtype.kind in "biuf":
+            if not (
+                (series.dtype.is_integer() or values.dtype.kind in "iu")
+                and is_huge(values)
+            ):
+                return cls(label, sample, "number", values)
+            values = np.array(series.to_list(), object)
         cells = np.where(series.is_null().to_numpy(), np.array(None), values)
-        return cls.of_objects(cells.tolist(), label, sample, declared)
+        return cls.of_objects(cells.tolist(), label, sample)
 
     @classmethod
     def of_objects(
@@ -56,7 +67,7 @@ class Column:
         distinct = [c for c in dict.fromkeys(cells) if c is not None and c == c]
         measures = [_measure(cell) for cell in distinct]
         kinds: set[Kind] = {kind for kind, _ in measures} or {"number"}
-        if len(kinds) > 1 or (declared and kinds == {"number"}):
+        if len(kinds) > 1 or declared:
             kinds = {"category"}
         levels: list[str] = []
         numbers = [number for _, number in measures]
@@ -64,10 +75,16 @@ class Column:
             levels = sorted(set(map(_level, distinct)))
             places = {level: place for place, level in enumerate(levels)}
             numbers = [places[_level(cell)] for cell in distinct]
+        origin = 0
+        whole = kinds == {"number"} and all(isinstance(cell, int) for cell in distinct)
+        if whole and is_huge(np.array(numbers)):
+            integers = cast(list[int], distinct)
+            origin = min(integers)
+            numbers = [float(cell - origin) for cell in integers]
         lookup = dict(zip(distinct, numbers, strict=True))
         values = np.array([lookup.get(cell, np.nan) for cell in cells], float)
         is_text = any(isinstance(cell, str) for cell in distinct)
-        return cls(label, sample, kinds.pop(), values, tuple(levels), is_text)
+        return cls(label, sample, kinds.pop(), values, tuple(levels), is_text, origin)
 
     @cached_property
     def missing(self) -> np.ndarray:
@@ -78,12 +95,23 @@ class Column:
         if self.kind == "category":
             return self
         cells = self.values.tolist()
+        if self.origin:
+            cells = [v if v != v else self.origin + int(v) for v in cells]
+        elif self.kind == "date":
+            cells = [v if v != v else show_date(v) for v in cells]
         return Column.of_objects(cells, self.label, self.sample, declared=True)
 
     @cached_property
-    def as_dates(self) -> "Column":
-        """Read text as dates if all of it is in ISO 8601, and else leave it alone."""
-        if not (self.is_text and all(map(_ISO_DATE.match, self.levels))):
+    def parsed(self) -> "Column":
+        """Read text as numbers or ISO 8601 dates if all of it is, and else leave it alone."""
+        if not self.is_text:
+            return self
+        padded = self.forced != "number" and any(map(_PADDED.match, self.levels))
+        if all(map(_NUMBER.fullmatch, self.levels)) and not padded:
+            cells = [int(s) if s.isdigit() else float(s) for s in self.levels]
+            own = Column.of_objects(list(cells), self.label, self.sample)
+            return replace(own, values=self.look_up(own.values.tolist()))
+        if not all(map(_ISO_DATE.match, self.levels)):
             return self
         try:
             seconds = [_measure(dt.datetime.fromisoformat(s))[1] for s in self.levels]
@@ -91,64 +119,38 @@ class Column:
             return self
         return Column(self.label, self.sample, "date", self.look_up(seconds))
 
+    def forced_to(self, kind: Kind) -> "Column":
+        column = replace(self, forced=kind)
+        if kind == "number" and column.parsed.kind != "number":
+            others = [s for s in self.levels if not _NUMBER.fullmatch(s)][
+                :3
+            ] or f"{self.kind}s"
+            raise ValueError(
+                f"kinds says that {self.label!r} holds numbers, but {self.sample} has "
+                f"{others} there. Replace them with numbers or missing values."
+            )
+        return column
+
+    def patterns(self, length: int) -> "Column":
+        """Keep how each level begins, with # for each run of digits: ORD-# for ORD-0412."""
+        own = [_DIGITS.sub("#", level[:64])[:length] for level in self.levels]
+        levels, places = np.unique(np.array(own, object), return_inverse=True)
+        return replace(self, values=self.look_up(places.tolist()), levels=tuple(levels))
+
     def look_up(self, values: Sequence[float]) -> np.ndarray:
         """Give each cell the value that goes with its level, or NaN if it is missing."""
         places = np.where(self.missing, -1, self.values).astype(int)
         return np.array([*values, np.nan])[places]
 
 
-@dataclass(frozen=True)
-class ColumnType:
-    """How a column is read in every sample."""
+def is_huge(integers: np.ndarray) -> bool:
+    """Tell whether whole numbers are beyond those that a float holds exactly."""
+    return bool(((integers >= 2**53) | (integers <= -(2**53))).any())
 
-    kind: Kind
-    levels: tuple[
-        str, ...
-    ] = ()  # sorted, as their order of appearance shows the sample
 
-    @classmethod
-    def of(cls, columns: Sequence[Column]) -> "ColumnType":
-        """Decide once, from the same column of all the samples."""
-        filled = [column for column in columns if not column.missing.all()]
-        kinds = {column.as_dates.kind for column in filled}
-        if "category" not in kinds:
-            return cls((filled[0].as_dates.kind if filled else None) or "number")
-        if any(c.is_text for c in filled) and not all(c.is_text for c in filled):
-            holders = [c.sample for c in filled if c.is_text]
-            raise ValueError(
-                f"Column {columns[0].label!r} holds text in one sample ({holders[0]}) and "
-                "not in another, which alone would tell them apart. Convert it to one type."
-            )
-        levels = {level for c in filled for level in c.as_category.levels}
-        return cls("category", tuple(sorted(levels)))
-
-    def cells(self, column: Column) -> np.ndarray:
-        """Return floats: numbers, seconds, or places in `levels` with -1 for any other."""
-        where = f"Column {column.label!r} of {column.sample}"
-        if column.kind is None:
-            raise ValueError(
-                f"Column {column.label!r} holds values of type {column.levels[0]}. Spread "
-                "them over numeric columns, or leave the column out with ignore=."
-            )
-        if column.missing.all():
-            return np.full(len(column.values), np.nan)
-        if self.kind == "category":
-            places = {level: place for place, level in enumerate(self.levels)}
-            column = column.as_category
-            return column.look_up([places.get(level, -1) for level in column.levels])
-        if column.as_dates.kind != self.kind:
-            held = "text" if column.is_text else f"a {column.kind}"
-            raise ValueError(
-                f"{where} holds {held} where the other data has a {self.kind}, which "
-                "alone would tell them apart. Convert it to one type."
-            )
-        values = column.as_dates.values.astype(float)
-        if np.isinf(values).any():
-            raise ValueError(
-                f"{where} contains inf (infinity), first in row "
-                f"{np.isinf(values).argmax()}. Replace it with a number or a missing value."
-            )
-        return values
+def show_date(seconds: float) -> str:
+    moment = np.datetime64(round(seconds), "s")
+    return str(moment).removesuffix("T00:00:00").replace("T", " ")
 
 
 def _measure(cell: object) -> tuple[Kind, float]:

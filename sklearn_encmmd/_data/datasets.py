@@ -3,8 +3,8 @@
 import importlib.util
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import narwhals as nw
@@ -14,7 +14,7 @@ from scipy import sparse
 
 from .._backend.sample import Rows, Sample
 from .arrays import require_numbers
-from .columns import Column
+from .columns import Column, Kind, is_huge
 
 Labels = list[Hashable]
 
@@ -92,7 +92,22 @@ class Array(Dataset):
 
     @property
     def is_numeric(self) -> bool:
-        return self.data.dtype.kind in "biuf"
+        return self.data.dtype.kind in "biuf" and self.columns is None
+
+    @cached_property
+    def columns(self) -> list[Column] | None:
+        """Read integers that a float could not hold as a table, which gives them an origin."""
+        data = self.data
+        if not (
+            isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iu"
+        ):
+            return None
+        if data.itemsize < 8 or not is_huge(np.array([data.min(), data.max()])):
+            return None
+        return [
+            Column.of_objects(own.tolist(), i, self.name)
+            for i, own in enumerate(data.T)
+        ]
 
     def numbers(self) -> Sample:
         require_numbers(self.data.dtype, self.name)
@@ -120,6 +135,9 @@ class Table(Dataset):
 
     frame: nw.DataFrame
     whole: "Table | None" = None  # the table that these rows were taken from
+    kinds: Mapping[Hashable, Kind] = field(
+        default_factory=dict
+    )  # as the user has asked
 
     @property
     def native(self) -> ArrayLike:
@@ -135,28 +153,41 @@ class Table(Dataset):
 
     @cached_property
     def columns(self) -> list[Column]:
-        return [Column.read(series, self.name) for series in self.frame.iter_columns()]
+        found = [Column.read(series, self.name) for series in self.frame.iter_columns()]
+        return [
+            c.forced_to(self.kinds[c.label]) if c.label in self.kinds else c
+            for c in found
+        ]
 
     @cached_property
     def is_numeric(self) -> bool:
         if self.whole is not None:
             return self.whole.is_numeric
-        return all(c.kind == "number" and not c.missing.any() for c in self.columns)
+        return all(
+            c.parsed.kind == "number"
+            and c.forced in (None, "number")
+            and not (c.parsed.origin or c.missing.any())
+            for c in self.columns
+        )
 
     def numbers(self) -> Sample:
-        if others := [c.label for c in self.columns if c.kind != "number"]:
+        if others := [c.label for c in self.columns if c.parsed.kind != "number"]:
             raise ValueError(
                 f"{self.name} has columns that are not real numbers: {others}. They can be "
                 "encoded for you only in a test whose data is all data frames, and whose "
                 "encoder is not already trained. Encode them first, in a Pipeline."
             )
-        return Sample(self.name, np.stack([c.values for c in self.columns]).T)
+        return Sample(self.name, np.stack([_numbers(c.parsed) for c in self.columns]).T)
 
     def take(self, index: np.ndarray) -> "Table":
-        return Table(self.name, self.frame[index], self.whole or self)
+        return Table(self.name, self.frame[index], self.whole or self, self.kinds)
 
     def select(self, places: Sequence[int]) -> "Table":
-        return Table(self.name, self.frame[:, list(places)])
+        return Table(self.name, self.frame[:, list(places)], kinds=self.kinds)
+
+
+def _numbers(column: Column) -> np.ndarray:
+    return column.values + float(column.origin) if column.origin else column.values
 
 
 def by_column(datasets: Sequence[Dataset]) -> list[tuple[Column, ...]]:

@@ -1,20 +1,22 @@
 """From whatever users pass to datasets whose columns match."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import cast
 
 import narwhals as nw
 import numpy as np
 
 from .._backend.notes import note
-from .._backend.parameters import is_integer, make_seed
+from .._backend.parameters import check_option, is_integer, make_seed
 from .._backend.seeds import Seed
 from .arrays import as_array, require_row_shape, require_rows
+from .columns import Kind
 from .datasets import Array, Dataset, Labels, Table, Text
 
 Ignored = Hashable | Iterable[Hashable] | None
+Kinds = Mapping[Hashable, Kind] | None
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,25 @@ def read_samples(
     for data in datasets:
         require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
     return datasets
+
+
+def with_kinds(datasets: list[Dataset], kinds: Kinds) -> list[Dataset]:
+    """Make some columns of tables be read as the user has asked."""
+    if not kinds:
+        return datasets
+    tables = [data for data in datasets if isinstance(data, Table)]
+    if len(tables) < len(datasets) or not isinstance(kinds, Mapping):
+        raise ValueError(
+            "kinds takes a dict such as {'zip': 'category'}, and needs all the samples to be "
+            f"data frames; got {kinds!r}."
+        )
+    if unknown := [label for label in kinds if label not in tables[0].labels]:
+        raise ValueError(
+            f"kinds has {unknown}, but the columns are {tables[0].labels}."
+        )
+    for label, kind in kinds.items():
+        check_option(f"kinds[{label!r}]", kind, ("category", "identifier", "number"))
+    return [replace(table, kinds=kinds) for table in tables]
 
 
 def as_labels(ignore: Ignored) -> Labels:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._backend.notes import recording
 from .._backend.parameters import check_between, check_count, check_option, make_seed
 from .._data.labels import split_by_label
-from .._data.reading import Ignored, read
+from .._data.reading import Ignored, Kinds, read
 from .._designs.dependence import Groups
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
@@ -75,6 +75,7 @@ class BaseMMDTest(Test):
         paired: bool = False,
         block_size: int | None = None,
         ignore: Ignored = None,
+        kinds: Kinds = None,
     ) -> MMDTestResult:
         """Test whether the samples come from one distribution.
 
@@ -102,6 +103,9 @@ class BaseMMDTest(Test):
         ignore : column label or list of them, default=None
             Columns to leave out; for an array, their places. If `fit` saw them, a copy
             is refitted on the samples without them.
+        kinds : dict, default=None
+            Columns of a table to read as "category", "identifier" or "number", whatever
+            their values suggest. If `fit` read them otherwise, a copy is refitted.
 
         Returns
         -------
@@ -117,6 +121,7 @@ class BaseMMDTest(Test):
             paired=paired,
             block_size=block_size,
             ignore=ignore,
+            kinds=kinds,
         )
 
     def explain(
@@ -128,6 +133,7 @@ class BaseMMDTest(Test):
         paired: bool = False,
         block_size: int | None = None,
         ignore: Ignored = None,
+        kinds: Kinds = None,
     ) -> Explanation:
         """Test two samples, and say where and by how much they differ.
 
@@ -142,6 +148,8 @@ class BaseMMDTest(Test):
         block_size : int, default=None
             As for `test`.
         ignore : column label or list of them, default=None
+            As for `test`.
+        kinds : dict, default=None
             As for `test`.
 
         Returns
@@ -158,6 +166,7 @@ class BaseMMDTest(Test):
             paired=paired,
             block_size=block_size,
             ignore=ignore,
+            kinds=kinds,
         )
 
     def score(

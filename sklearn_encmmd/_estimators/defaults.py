@@ -17,6 +17,10 @@ _TABLE_VIEWS = {
     "neighbourhoods": 1.0,
     "shapes": 0.5,
     "correlations": 1.25,
+    "values": 3.0,
+    "relations": 2.0,
+    "waves": 2.0,
+    "trees": 1.0,
     "codes": 6.0,
 }
 _IMAGE_VIEWS = {
@@ -50,7 +54,7 @@ def default_members(
         covariance="jacobian" if jacobians else "local_pca",
     )
     members: Members = {"encoder": (first, 1.5), "anisotropic": (second, 0.5)}
-    possible = {"correlations": width > 1, "codes": shared is not None}
+    possible = {"correlations": width > 1, "codes": shared is not None, "waves": width <= 10}
     for view, weight in (_IMAGE_VIEWS if reference.layout else _TABLE_VIEWS).items():
         if possible.get(view, True):
             members[view] = ViewMMDTest(view), weight

@@ -32,7 +32,8 @@ def attribute(
         )
         counts, totals, gaps = sums
         shares[block] = (gaps * totals / counts.clamp_min(1)).sum(1).numpy() / gap
-    return shares
+    # Sampling error, or bins that only approximate a cell, can carry a share past its ends.
+    return shares.clip(0, 1)
 
 
 def _bins(cells: np.ndarray, categorical: np.ndarray) -> np.ndarray:

@@ -1,16 +1,18 @@
 """The explanation of a run, assembled from its parts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from .._backend.encoders import Encoder
 from .._backend.modes import full_precision
+from .._backend.notes import recorded
 from .._backend.pool import Chunk, Pool
-from .._data.columns import Column, ColumnType
+from .._data.columns import Column
 from .._data.datasets import Labels, Text, by_column
+from .._data.kinds import ColumnType
 from .._data.reading import Schema, read
 from .._hypotheses.equality import equality
 from .._kernels.euclidean import Frame
@@ -19,11 +21,13 @@ from .._representations.tables import TableEncoding
 from .._representations.views.columns import Standardised
 from .._run.chain import Chain
 from .._run.request import Run
-from .._statistics.embedding import embed
 from .._statistics.fitted import FittedKernel
-from .._statistics.moments import Moments
 from .attribution import attribute
-from .explanation import Effect, Explanation
+from .columns import compare_columns
+from .effect import measure_effect
+from .explanation import Explanation
+from .segments import find_segments
+from .table import as_table
 from .witness import Witness, scan_references
 
 _ATTRIBUTION_ROWS = 5000
@@ -40,15 +44,18 @@ def explain(run: Run) -> Explanation:
     clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
     effect = None
     if run.dependence.groups is None:
-        effect = _effect(
-            Moments.estimate(embed(kernels[0].plain_statistic(pool)), pool)
-        )
+        effect = measure_effect(run, kernels[0])
     embedding_x, embedding_y = _embed_in_plane(
         kernels[0].distances.encoder, run.everything
     )
     attributions, names = _attributions(run, np.r_[x, y])
+    table = as_table(run)
+    columns = compare_columns(*table, result.pvalue) if table else ()
+    segments = find_segments(*table, result.pvalue) if table and result.reject else ()
     return Explanation(
-        result=result,
+        result=replace(result, notes=tuple(recorded())),
+        columns=columns,
+        segments=segments,
         witness_x=x,
         witness_y=y,
         typical_of_x=np.argsort(-x, kind="stable"),
@@ -96,12 +103,6 @@ class _NewRows:
             return torch.cat([self.witness(chunk) for chunk in chunks]).cpu().numpy()
 
 
-def _effect(moments: Moments) -> Effect:
-    low, high = moments.interval()
-    sizes = [moments.standardise(value) for value in (moments.mmd2, low, high)]
-    return Effect(moments.mmd2, (low, high), sizes[0], (sizes[1], sizes[2]))
-
-
 def _embed_in_plane(encoder: Encoder, pool: Pool) -> list[np.ndarray]:
     frame = Frame.around(encoder.codes(pool.pilot))
     codes = frame(encoder.codes(pool.pilot))
@@ -115,9 +116,9 @@ def _embed_in_plane(encoder: Encoder, pool: Pool) -> list[np.ndarray]:
 def _attributions(run: Run, witness: np.ndarray) -> tuple[np.ndarray, Sequence | None]:
     """Attribute to the caller's columns, or for documents to the features made of them."""
     first, everything = run.datasets[0], run.everything
-    as_table = isinstance(run.chain.memory.representation, TableEncoding)
+    encoded = isinstance(run.chain.memory.representation, TableEncoding)
     is_table = all(data.columns is not None for data in run.datasets) and (
-        not isinstance(first, Text) or (as_table and not run.chain.steps)
+        not isinstance(first, Text) or (encoded and not run.chain.steps)
     )
     own = is_table or all(data.is_numeric for data in run.datasets)
     width = first.width if own else everything.samples[0].width
@@ -159,6 +160,6 @@ def _cells(columns: Sequence[Column]) -> tuple[np.ndarray, bool]:
     """Return one column of both samples, and whether it holds categories."""
     try:
         type_ = ColumnType.of(columns)
-        return np.concatenate(list(map(type_.cells, columns))), type_.kind == "category"
+        return np.concatenate(list(map(type_.cells, columns))), type_.has_levels
     except ValueError:  # only the user's own steps can read it
         return np.zeros(sum(len(column.values) for column in columns)), False

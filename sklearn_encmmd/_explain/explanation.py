@@ -4,21 +4,18 @@ import html
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._hypotheses.result import MMDTestResult, html_table, notes_as_html, notes_as_text
+from .columns import ColumnChange
+from .effect import Effect
+from .segments import Segment
+from .summaries import percent
 
-
-class Effect(NamedTuple):
-    """The size of a difference under one kernel, with 95% intervals."""
-
-    mmd2: float
-    mmd2_interval: tuple[float, float]
-    size: float
-    size_interval: tuple[float, float]
+_MAX_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,6 +29,17 @@ class Explanation:
     ----------
     result : MMDTestResult
         The test itself.
+    columns : tuple of named tuples
+        For a table, each column's ``name``, ``kind``, ``adjusted_pvalue``, ``size`` and
+        ``summary``, the clearest change first. The chance that any unchanged column has a
+        p-value of at most `alpha` is at most `alpha`. The size is a share of the rows: the
+        largest gap between the samples in how many are missing, have some level, or lie
+        below some value. The summary reads from X to Y.
+    segments : tuple of named tuples
+        For a table on which the test rejects, each ``rule`` of up to three conditions that
+        picks out rows where the samples differ, with its ``share_x``, ``share_y`` and
+        ``adjusted_pvalue``, which allows for the whole search. The first is listed even if
+        it is not significant.
     witness_x, witness_y : ndarray of shape (n_rows,)
         The witness at each row: positive where X is denser, negative where Y is. For a
         combined test, the mean of its strongest members' witnesses, each standardised.
@@ -54,7 +62,9 @@ class Explanation:
         ``mmd2``, the unbiased MMD², and ``size``, the MMD in within-sample standard
         deviations of the kernel's features, like Cohen's d; and for each a 95%
         ``mmd2_interval`` and ``size_interval``. The kernel is the test's (or its first
-        member's), unfiltered and at its widest bandwidth. None for dependent rows.
+        member's), unfiltered and at its widest bandwidth. For an aggregated test or a view,
+        ``size`` is instead Cohen's d of the whole test's witness, learned from half of the
+        rows and measured on the others. None for dependent rows.
     embedding_x, embedding_y : ndarray of shape (n_rows, 2)
         The first two principal components of each row's codes, for pictures.
 
@@ -84,6 +94,8 @@ class Explanation:
     effect: Effect | None
     embedding_x: np.ndarray
     embedding_y: np.ndarray
+    columns: tuple[ColumnChange, ...] = ()
+    segments: tuple[Segment, ...] = ()
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
 
     def witness(self, rows: ArrayLike) -> np.ndarray:
@@ -113,16 +125,44 @@ class Explanation:
 
     def __repr__(self) -> str:
         facts = [f"  {name:<13}{value}" for name, value in self._facts()]
+        for header, *rows in self._tables():
+            widths = [max(map(len, cells)) for cells in zip(header, *rows, strict=True)]
+            lines = ["  ".join(map(str.ljust, row, widths)) for row in (header, *rows)]
+            facts += ["", *(f"  {line}".rstrip() for line in lines)]
         return "\n".join(
             [self.result._headline(), *facts, *notes_as_text(self.result.notes)]
         )
 
     def _repr_html_(self) -> str:
         title = html.escape(self.result._headline())
-        body = html_table(self._facts(), header=False) + notes_as_html(
-            self.result.notes
-        )
+        body = html_table(self._facts(), header=False)
+        body += "".join(html_table(table, header=True) for table in self._tables())
+        body += notes_as_html(self.result.notes)
         return f"<div><p><b>{title}</b></p>{body}</div>"
+
+    def _tables(self) -> list[list[tuple[str, ...]]]:
+        """Lay out the columns and the segments that differ, each under a header."""
+        changed = [c for c in self.columns if c.adjusted_pvalue <= self.result.alpha]
+        columns: list[tuple[str, ...]] = [
+            (c.name, f"{c.adjusted_pvalue:.3g}", c.summary)
+            for c in changed[:_MAX_SHOWN]
+        ]
+        columns += [(f"and {len(changed) - _MAX_SHOWN:,} more", "", "")] * (
+            len(changed) > _MAX_SHOWN
+        )
+        segments: list[tuple[str, ...]] = [
+            (
+                s.rule,
+                f"{s.adjusted_pvalue:.3g}",
+                f"{percent(s.share_x)} -> {percent(s.share_y)}",
+            )
+            for s in self.segments
+        ]
+        tables = {
+            ("column", "p-value", "from X to Y"): columns,
+            ("segment", "p-value", "share of rows"): segments,
+        }
+        return [[header, *rows] for header, rows in tables.items() if rows]
 
     def _facts(self) -> list[tuple[str, ...]]:
         facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
@@ -139,9 +179,15 @@ class Explanation:
             if shares[i] >= 0.01
         ]
         flagged = np.sum(self.reference_pvalues <= self.result.alpha)
+        if self.columns:
+            count = sum(c.adjusted_pvalue <= self.result.alpha for c in self.columns)
+            facts.append(("columns", f"{count} of {len(self.columns)} differ"))
+        else:
+            facts.append(
+                ("attributions", ", ".join(top) or "no single column or pixel")
+            )
         return [
             *facts,
-            ("attributions", ", ".join(top) or "no single column or pixel"),
             ("regions", f"{flagged} of {len(self.references)} reference points differ"),
             ("typical of X", f"rows {self.typical_of_x[:5].tolist()}"),
             ("typical of Y", f"rows {self.typical_of_y[:5].tolist()}"),
@@ -156,7 +202,7 @@ class Explanation:
 def _plain(value: object) -> object:
     if isinstance(value, MMDTestResult):
         return value.to_dict()
-    if isinstance(value, Effect):
+    if isinstance(value, Effect | ColumnChange | Segment):
         return {name: _plain(part) for name, part in value._asdict().items()}
     if isinstance(value, tuple):
         return [_plain(part) for part in value]

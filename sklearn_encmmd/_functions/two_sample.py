@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._backend.parameters import RandomStateLike
-from .._data.reading import Ignored
+from .._data.reading import Ignored, Kinds
 from .._designs.dependence import Groups
 from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explain import explain
@@ -24,6 +24,7 @@ def two_sample_test(
     paired: bool = False,
     block_size: int | None = None,
     ignore: Ignored = None,
+    kinds: Kinds = None,
     n_permutations: int | None = None,
     alpha: float | None = None,
     device: str | torch.device | None = None,
@@ -52,6 +53,9 @@ def two_sample_test(
         For series: permute blocks of this many consecutive rows.
     ignore : column label or list of them, default=None
         Columns to leave out, such as ids; for an array, their places.
+    kinds : dict, default=None
+        Columns of a table to read as "category", "identifier" or "number", whatever their
+        values suggest, as in ``{"zip": "category"}``.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -92,6 +96,7 @@ def two_sample_test(
         paired=paired,
         block_size=block_size,
         ignore=ignore,
+        kinds=kinds,
         random_state=random_state,
         options={
             "n_permutations": n_permutations,
@@ -112,6 +117,7 @@ def explain_difference(
     paired: bool = False,
     block_size: int | None = None,
     ignore: Ignored = None,
+    kinds: Kinds = None,
     n_permutations: int | None = None,
     alpha: float | None = None,
     device: str | torch.device | None = None,
@@ -140,6 +146,9 @@ def explain_difference(
         For series: permute blocks of this many consecutive rows.
     ignore : column label or list of them, default=None
         Columns to leave out, such as ids; for an array, their places.
+    kinds : dict, default=None
+        Columns of a table to read as "category", "identifier" or "number", whatever their
+        values suggest, as in ``{"zip": "category"}``.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -175,6 +184,7 @@ def explain_difference(
         paired=paired,
         block_size=block_size,
         ignore=ignore,
+        kinds=kinds,
         random_state=random_state,
         options={
             "n_permutations": n_permutations,

@@ -80,6 +80,8 @@ def check_assumptions(run: Run) -> None:
         )
     elif dependence.groups is not None:
         diagnostics.warn_if_sizes_tell_samples_apart(run.design)
+    if labels := run.chain.cell_labels:
+        diagnostics.note_telltale_columns(pool, labels)
     run.diagnose()
 
 

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from .._backend.encoders import AlreadyEncoded, Encoder, FunctionEncoder
 from .._backend.images import ImageLayout
 from .._backend.notes import Note
-from .._data.columns import ColumnType
+from .._data.kinds import ColumnType
 from .._data.reading import Schema
 from .._estimators.aggregated import AggregatedMMDTest
 from .._estimators.anisotropic import AnisotropicMMDTest
@@ -122,9 +122,9 @@ STATES = {
     "AsNumbers": State.of(AsNumbers),
     "ByTransformer": State.of(ByTransformer, "transformer"),
     "TableEncoding": State.of(TableEncoding, "names types codes rescaled"),
-    "ColumnType": State.of(ColumnType, "kind levels"),
+    "ColumnType": State.of(ColumnType, "kind levels origin prefix"),
     "NumberCode": State.of(NumberCode, "median origin unit flag"),
-    "LevelCode": State.of(LevelCode, "n_levels missing others"),
+    "LevelCode": State.of(LevelCode, "keys missing others"),
     "ImageLayout": State.of(ImageLayout, "channels height width channels_last"),
     # From floats to codes.
     "Encoder": State.of(Encoder),

@@ -17,9 +17,10 @@ def local_whitening(points: Tensor, codes: Tensor) -> Tensor:
     """
     frame = Frame.around(codes)
     points, codes = frame(points), frame(codes)
-    axes = torch.eye(codes.shape[1], dtype=codes.dtype, device=codes.device)
     if codes.shape[1] > MAX_COMPONENTS:
         axes = leading_axes(codes - codes.mean(0), MAX_COMPONENTS)
+    else:
+        axes = torch.eye(codes.shape[1], dtype=codes.dtype, device=codes.device)
     points, codes = points @ axes, codes @ axes
 
     width = codes.shape[1]

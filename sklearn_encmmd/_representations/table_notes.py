@@ -7,8 +7,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from .._backend.notes import note, warn
-from .._data.columns import Column, ColumnType
+from .._data.columns import Column
 from .._data.datasets import Dataset, Text, by_column
+from .._data.kinds import ColumnType
 
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 _SCALED = ", in units of their standard deviations"
@@ -20,9 +21,9 @@ _MESSAGES = {
     "missing": "Whether a cell is missing is compared too. A missing number counts as the "
     "column's median.",
     "empty": "These columns have no values in any sample.",
-    "unique_values": "Hardly any value repeats, as in identifiers or free text, so the "
-    "values themselves were not compared. To compare text, pass a vectoriser as the "
-    "encoder, such as a ColumnTransformer with TfidfVectorizer.",
+    "unique_values": "Hardly any value repeats, as in identifiers or free text, so only how "
+    "the values begin was compared, with any digits masked. To compare words, pass a "
+    "vectoriser as the encoder, such as a ColumnTransformer with TfidfVectorizer.",
 }
 _CODES = {"number": "numbers", "date": "dates", "duration": "durations"}
 
@@ -40,19 +41,25 @@ def describe_table(
             continue
         if any(column.missing.any() for column in columns):
             found["missing"].append(label)
-        if type_.kind != "category":
+        if not type_.has_levels:
             found[_CODES[type_.kind]].append(label)
             continue
-        counts = _count_levels(columns)
+        found["unique_values" if type_.prefix else "categories"].append(label)
+        counts = _count_levels([type_.categories(column) for column in columns])
         others = [counts[level] for level in counts.keys() - set(type_.levels)]
-        unique = sum(others) > 0.9 * counts.total() and len(others) > 0.9 * sum(others)
-        found["unique_values" if unique else "categories"].append(label)
-        if len(others) > 1 and not unique:
+        if len(others) > 1 and not type_.prefix:
             merged.append((label, len(others), sum(others) / counts.total()))
-        warned |= _warn_if_numbers_as_text(label, list(counts))
+        if not columns[0].forced:
+            levels = {level for column in columns for level in column.levels}
+            warned |= _warn_if_numbers_as_text(label, sorted(levels))
 
     blind = len(found["unique_values"]) + len(found["empty"]) == len(types)
-    if blind and isinstance(datasets[0], Text):
+    first = datasets[0]
+    if (
+        blind
+        and isinstance(first, Text)
+        and any(" " in s for s in first.columns[0].levels)
+    ):
         raise ValueError(
             "The samples are text in which hardly any value repeats, so they cannot be "
             "compared as categories. Give the test an encoder for text, as in "
@@ -65,15 +72,16 @@ def describe_table(
     for label, count, share in merged:
         note(
             "merged_levels",
-            f"{count:,} levels that are rare, or new since fit, count as one, so a change "
-            f"among them is not seen. They hold {share:.1%} of the values.",
+            f"{count:,} levels that are rare, or new since fit, count as one in the kernels. "
+            f"They hold {share:.1%} of the values. Only the view 'values', which the default "
+            "test has, tells them apart.",
             [label],
         )
 
 
 def _count_levels(columns: Sequence[Column]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for column in (own.as_category for own in columns):
+    for column in columns:
         own = np.bincount(column.values[~column.missing].astype(int))
         counts.update(dict(zip(column.levels, own.tolist(), strict=True)))
     return counts
@@ -88,8 +96,8 @@ def _warn_if_numbers_as_text(label: Hashable, levels: list[str]) -> bool:
         warn(
             "numbers_as_text",
             f"Column {label!r} holds numbers as text{beside}, so it is taken for "
-            "categories, and a shift in it would be missed. Convert it to numbers, or "
-            "ignore it if it is an id.",
+            "categories, and a shift in it would be missed. Convert it to numbers, or say "
+            "with kinds= that it holds categories or identifiers.",
             [label],
         )
         return True

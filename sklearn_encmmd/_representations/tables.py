@@ -1,15 +1,17 @@
 """Real tables as floats: categories, dates, missing cells and mixed scales."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from .._backend.notes import note
-from .._backend.sample import ROUNDED, Sample, round_to_single, single_precision_columns
+from .._backend.precision import Digits, common_bits, round_to
+from .._backend.sample import Cells, Sample
 from .._backend.seeds import Seed
-from .._data.columns import Column, ColumnType
+from .._data.columns import Column
 from .._data.datasets import Dataset, by_column
+from .._data.kinds import ColumnType, key
 from .table_notes import describe_table
 
 MAX_LEVELS = 64
@@ -43,35 +45,36 @@ class NumberCode:
         return (np.where(np.isnan(cells), self.median, cells) - self.origin) / self.unit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LevelCode:
     """An indicator for each of a column's common levels, and one for all the others."""
 
-    n_levels: int
+    keys: np.ndarray  # those of the common levels, in the order of their names
     missing: bool  # whether missing cells have an indicator, or count among the others
     others: bool
 
     @classmethod
     def learn(
-        cls, cells: np.ndarray, levels: Sequence[str], open_ended: bool
+        cls, cells: np.ndarray, type_: ColumnType, open_ended: bool
     ) -> tuple["LevelCode", ColumnType]:
-        places = np.nan_to_num(cells, nan=len(levels)).astype(int)
-        counts = np.bincount(places, minlength=len(levels) + 1)
+        """Return the code, and the type with only the levels that it knows."""
+        keys = np.array(list(map(key, type_.levels)))
+        order, present = keys.argsort(), cells[~np.isnan(cells)]
+        counts = np.bincount(
+            order[keys[order].searchsorted(present)], minlength=len(keys)
+        )
+        counts = np.append(counts, len(cells) - len(present))
         common = counts > 1
         common[np.argsort(counts, kind="stable")[: 1 - MAX_LEVELS]] = False
-        kept = tuple(level for level, own in zip(levels, common, strict=False) if own)
+        kept = tuple(compress(type_.levels, common))
         missing, others = bool(common[-1]), bool(counts[~common].any())
-        code = cls(len(kept), missing or open_ended, others or open_ended)
-        return code, ColumnType("category", kept)
-
-    @property
-    def width(self) -> int:
-        return self.n_levels + self.missing + self.others
+        code = cls(keys[common[:-1]], missing or open_ended, others or open_ended)
+        return code, replace(type_, levels=kept)
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
-        places = np.nan_to_num(cells, nan=self.n_levels if self.missing else -1)
-        places[places < 0] = self.n_levels + self.missing
-        return places[:, None] == np.arange(self.width)
+        flags = [cells[:, None] == self.keys, *[np.isnan(cells)] * self.missing]
+        known = np.column_stack(flags)
+        return np.column_stack([known, *[~known.any(1)] * self.others])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +99,9 @@ class TableEncoding:
         types = [ColumnType.of(own) for own in columns]
         rescaled = any(type_.kind != "number" for type_ in types)
         codes: list[NumberCode | LevelCode] = []
-        for i, cells in enumerate(np.concatenate(_cells(columns, types)).T):
-            if types[i].kind == "category":
-                code, types[i] = LevelCode.learn(cells, types[i].levels, open_ended)
+        for i, cells in enumerate(np.concatenate(read_cells(columns, types)).T):
+            if types[i].has_levels:
+                code, types[i] = LevelCode.learn(cells, types[i], open_ended)
                 codes.append(code)
             else:
                 codes.append(NumberCode.learn(cells, rescaled, open_ended))
@@ -118,21 +121,29 @@ class TableEncoding:
         return numbers + flags + indicators
 
     def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
-        parts = _cells(by_column(datasets), self.types)
+        parts = read_cells(by_column(datasets), self.types)
         width = len(self.feature_names)
+        categorical = np.array([type_.has_levels for type_ in self.types])
         return [
-            Sample(data.name, _Encoded(self.codes, cells, (len(cells), width)))
+            Sample(
+                data.name,
+                _Encoded(self.codes, cells, (len(cells), width)),
+                cells=Cells(cells, categorical),
+            )
             for data, cells in zip(datasets, parts, strict=True)
         ]
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
-        # A column that was empty has been taken for numbers, perhaps wrongly.
-        return all(
-            type_.kind != "number" or code.median or ColumnType.of(own).kind == "number"  # type: ignore[union-attr]
-            for type_, code, own in zip(
-                self.types, self.codes, by_column(datasets), strict=True
-            )
-        )
+        for type_, code, own in zip(
+            self.types, self.codes, by_column(datasets), strict=True
+        ):
+            if own[0].forced not in (None, type_.kind):
+                return False
+            # A column that was empty has been taken for numbers, perhaps wrongly.
+            unsure = isinstance(code, NumberCode) and not code.median
+            if unsure and type_.kind == "number" != ColumnType.of(own).kind:
+                return False
+        return True
 
     def describe(self, datasets: Sequence[Dataset]) -> None:
         describe_table(datasets, self.types, self.rescaled)
@@ -161,7 +172,7 @@ class _Encoded:
         return np.column_stack(numbers + flags + indicators).astype(float, copy=False)
 
 
-def _cells(
+def read_cells(
     columns: Sequence[Sequence[Column]], types: Sequence[ColumnType]
 ) -> list[np.ndarray]:
     """Return each sample's cells, at a precision that all of them have."""
@@ -169,12 +180,11 @@ def _cells(
         np.array([type_.cells(c) for type_, c in zip(types, own, strict=True)]).T
         for own in zip(*columns, strict=True)
     ]
-    single = single_precision_columns(parts)
-    if not single.any():
-        return parts
-    note(
-        "precision",
-        ROUNDED,
-        [columns[i][0].label for i in np.flatnonzero(single).tolist()],
-    )
-    return [round_to_single(part, single) for part in parts]
+    numbers = np.flatnonzero([type_.kind == "number" for type_ in types]).tolist()
+    if len(parts) > 1 and numbers:
+        digits = [Digits.of(part[:, numbers]) for part in parts]
+        bits = common_bits(digits, [columns[i][0].label for i in numbers])
+        if bits is not None:
+            for part in parts:
+                part[:, numbers] = round_to(part[:, numbers], bits)
+    return parts

@@ -93,6 +93,12 @@ class Chain:
         names = getattr(self.steps[0], "feature_names_in_", None)
         return None if names is None else list(names)
 
+    @property
+    def cell_labels(self) -> Labels | None:
+        """The labels of the pool's cells, if those are the caller's own."""
+        made = self.steps or isinstance(self.memory.representation, ByTransformer)
+        return None if made else self.memory.schema.labels
+
     def transform(self, datasets: Sequence[Dataset], seed: Seed) -> list[Dataset]:
         """Pass samples through the steps, and match their columns to the test's."""
         outputs = transform_together(self.steps, datasets, seed)

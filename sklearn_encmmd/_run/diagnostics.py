@@ -1,6 +1,8 @@
 """Warnings about data and kernels that would give a misleading p-value."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
@@ -8,7 +10,7 @@ from scipy import stats
 from torch import Tensor
 
 from .._backend.encoders import AlreadyEncoded, Encoder
-from .._backend.notes import warn
+from .._backend.notes import note, warn
 from .._backend.pool import Chunk, Pool
 from .._designs.design import Design
 from .._kernels.bandwidth import multiscale_bandwidths
@@ -17,6 +19,7 @@ from .._statistics.features import UnitSums
 from .._statistics.references import second_nearest
 
 _SCALE_RATIO = 20
+_TELLTALE_ROWS = 15  # with so many in each sample, chance separates 1 column in 10**8
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,13 @@ def warn_if_duplicated(pool: Pool) -> None:
 
 def _is_lattice(distinct: np.ndarray) -> bool:
     """Tell whether distinct rows fill a small grid, as discrete data does anywhere."""
-    levels = 1 + (np.diff(np.sort(distinct, axis=0), axis=0) > 0).sum(0)
+    gaps = np.diff(np.sort(distinct.astype(float), axis=0), axis=0)
+    steps = gaps / np.where(gaps > 0, gaps, np.inf).min(0, initial=np.inf)
+    levels = 1 + (gaps > 0).sum(0)
     if (distinct % 1 == 0).all():
         levels = 1 + np.ptp(distinct, axis=0)
+    elif (np.abs(steps - steps.round()) < 0.01).all():  # dates, or tenths, in any unit
+        levels = 1 + steps.sum(0)
     elif levels.max() > len(distinct) / 2:
         return False
     return bool(np.log(levels).sum() < np.log(100 * len(distinct)))
@@ -187,3 +194,33 @@ def warn_if_sizes_tell_samples_apart(design: Design) -> None:
                 "of rows from each group to make it exact.",
             )
             return
+
+
+def note_telltale_columns(pool: Pool, labels: Sequence[Hashable]) -> None:
+    """Name the columns that tell the samples apart by themselves, and running numbers."""
+    cells, samples = pool.pilot.cells, pool.labels[pool.pilot_index]
+    if len(pool.sizes) > 2 or np.bincount(samples, minlength=2).min() < _TELLTALE_ROWS:
+        return
+    x, y = cells[samples == 0], cells[samples == 1]
+    lows, highs = ([f.reduce(own) for own in (x, y)] for f in (np.fmin, np.fmax))
+    apart = (highs[0] < lows[1]) | (highs[1] < lows[0])
+    for column in np.flatnonzero(pool.categorical):
+        apart[column] = not np.isin(x[:, column], y[:, column]).any()
+    apart &= np.isnan(cells).mean(0) < 0.5
+    if apart.any():
+        note(
+            "separating",
+            "The samples do not overlap here, so this alone makes the test reject. If that is "
+            "expected, as of a date or a running number, leave it out with ignore=.",
+            compress(labels, apart),
+        )
+    dense = np.fmax(*highs) - np.fmin(*lows) < 20 * len(pool)
+    unique = dense & ~pool.categorical & (cells == cells.round()).all(0)
+    unique[unique] = (np.diff(np.sort(cells[:, unique], axis=0), axis=0) > 0).all(0)
+    if unique.any() and len(cells) >= 100:
+        note(
+            "identifiers",
+            "No number repeats, as in an identifier. It was compared all the same; ignore= "
+            "leaves it out.",
+            compress(labels, unique),
+        )

@@ -18,7 +18,14 @@ from sklearn.frozen import FrozenEstimator
 from .._backend.modes import full_precision
 from .._backend.notes import note, recording, warn
 from .._backend.parameters import RandomStateLike, make_seed
-from .._data.reading import Ignored, as_labels, read_samples, sample_names
+from .._data.reading import (
+    Ignored,
+    Kinds,
+    as_labels,
+    read_samples,
+    sample_names,
+    with_kinds,
+)
 from .._data.streams import is_shuffled
 from .._designs.dependence import Dependence, Groups
 from .._representations.declarations import may_disguise_rows
@@ -47,6 +54,7 @@ def answer(
     paired: bool = False,
     block_size: int | None = None,
     ignore: Ignored = None,
+    kinds: Kinds = None,
     random_state: RandomStateLike = None,
     options: Mapping[str, object] | None = None,
     min_rows: int = 2,
@@ -73,6 +81,11 @@ def answer(
         datasets = read_samples(
             samples, chain.labels, ignore=ignored, min_rows=min_rows, seed=seed
         )
+        if kinds and chain.steps:
+            raise ValueError(
+                "kinds has no effect on a Pipeline, whose steps read the columns themselves."
+            )
+        datasets = with_kinds(datasets, kinds)
         dependence = Dependence.parse(
             list(map(len, datasets)), groups, paired, block_size
         )
@@ -104,7 +117,7 @@ def _start(
         inputs = chain.transform(request.datasets, request.seed)
         if chain.memory.representation.covers(inputs):
             return request.attach(chain, inputs)
-        reason = "on columns that lacked the missing cells or categories of the samples"
+        reason = "on columns that lacked the missing cells of the samples, or were of other kinds"
     note(
         "refitted",
         f"A copy was fitted on the samples, as the estimator was fitted {reason}.",

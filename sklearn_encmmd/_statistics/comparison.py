@@ -1,18 +1,23 @@
 """Statistics of a pool, evaluated on the splits of a design and combined."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.pool import WHOLE_ROWS, Pool
+from .._backend.pool import WHOLE_ROWS, Chunk, Pool
 from .._designs.binned import coarsen
 from .._designs.design import Design
 from .._designs.permutation import evaluate_splits, is_exhaustive
 from .aggregation import Draws
 from .base import Statistic, build_forms
+from .learned import joint_rank
+
+Learner = Callable[[Chunk, np.ndarray], Statistic]  # takes rows with their labels
 
 CALIBRATIONS = ("auto", "permutation", "binned", "asymptotic")
 
@@ -36,6 +41,7 @@ class Outcome:
     parts: Sequence["Outcome"] = ()
     evidence: Sequence[np.ndarray] = ()
     source: tuple[Statistic, int] | None = None  # a single statistic, and its column
+    adjusted: Sequence[float] = ()  # each part's p-value, allowing for the others
 
     @classmethod
     def combine(
@@ -44,14 +50,39 @@ class Outcome:
         shifts = np.log(weights) - np.log(max(weights)) if weights else [0] * len(parts)
         evidence = [p.draws.evidence() + s for p, s in zip(parts, shifts, strict=True)]
         draws = Draws.strongest(evidence)
-        return cls(name, draws, draws.values, parts, evidence)
+        # Westfall and Young: each part is judged against the largest evidence.
+        adjusted = [float(draws.share_at_least(own[0])) for own in evidence]
+        return cls(name, draws, draws.values, parts, evidence, adjusted=adjusted)
+
+    def joined(self, others: Sequence[tuple["Outcome", float]]) -> "Outcome":
+        """Add outcomes that have splits of their own, each with its share of alpha."""
+        own = self if self.parts else Outcome.combine(self.name, [self])
+        values, shares = own.draws.values.copy(), [0.0, *(share for _, share in others)]
+        pvalues = [(0, p) for p in own.adjusted]
+        pvalues += [(i, other.draws.pvalue) for i, (other, _) in enumerate(others, 1)]
+        count = len(values)
+        ranks = [
+            joint_rank(math.ceil(p * count - 1e-9), i, shares, count)
+            for i, p in pvalues
+        ]
+        if min(ranks) != round(own.draws.pvalue * count):
+            # The statistic moves to the place among the draws that has the joint p-value.
+            values[0] = np.sort(values[1:])[count - min(ranks)]
+        draws = replace(own.draws, values=values)
+        evidence = [other.draws.evidence() + math.log(share) for other, share in others]
+        adjusted = [
+            draws.pvalue if r == min(ranks) else max(draws.pvalue, r / count)
+            for r in ranks
+        ]
+        parts = [*own.parts, *(other for other, _ in others)]
+        return Outcome(
+            self.name, draws, values, parts, [*own.evidence, *evidence], None, adjusted
+        )
 
     def members(self) -> tuple[Member, ...]:
-        """Adjust each part's p-value by the largest evidence (Westfall and Young)."""
-        adjusted = [float(self.draws.share_at_least(e[0])) for e in self.evidence]
         return tuple(
             Member(part.name, float(part.reported[0]), part.draws.pvalue, p)
-            for part, p in zip(self.parts, adjusted, strict=True)
+            for part, p in zip(self.parts, self.adjusted, strict=True)
         )
 
     def strongest(self) -> "Outcome":
@@ -68,6 +99,22 @@ class Plan:
     statistics: Sequence[Statistic] = ()
     members: Mapping[str, "Plan"] | None = None
     weights: Sequence[float] = ()
+    learner: Learner | None = None  # makes a statistic from labelled rows
+
+    def learners(self) -> dict[str, tuple[Learner, float]]:
+        """Return the learners at any depth, each with its share of the weight."""
+        if self.members is None:
+            return {"": (self.learner, 1.0)} if self.learner else {}
+        return {
+            f"{name}, {inner}" if inner else name: (
+                learner,
+                share * weight / sum(self.weights),
+            )
+            for (name, plan), weight in zip(
+                self.members.items(), self.weights, strict=True
+            )
+            for inner, (learner, share) in plan.learners().items()
+        }
 
     def leaves(self) -> list[Statistic]:
         if self.members is None:
@@ -76,8 +123,10 @@ class Plan:
 
     def outcome(self, name: str, columns: Mapping[int, list[Outcome]]) -> Outcome:
         if self.members is not None:
-            parts = [plan.outcome(own, columns) for own, plan in self.members.items()]
-            return Outcome.combine(name, parts, self.weights)
+            used = [plan.leaves() for plan in self.members.values()]
+            members = compress(self.members.items(), used)
+            parts = [plan.outcome(own, columns) for own, plan in members]
+            return Outcome.combine(name, parts, list(compress(self.weights, used)))
         parts = [part for leaf in self.statistics for part in columns[id(leaf)]]
         if len(parts) > 1:
             return Outcome.combine(name, parts)
@@ -94,6 +143,9 @@ class Comparison:
     design: Design
     calibration: str
     n_permutations: int
+    learned: Sequence[
+        tuple["Comparison", float]
+    ] = ()  # on other rows, with their shares
 
     @cached_property
     def binned(self) -> bool:
@@ -121,7 +173,12 @@ class Comparison:
 
     @cached_property
     def outcome(self) -> Outcome:
-        return self.plan.outcome(self.method, self.evaluate(self.plan.leaves()))
+        others = [(comparison.outcome, share) for comparison, share in self.learned]
+        if leaves := self.plan.leaves():
+            own = self.plan.outcome(self.method, self.evaluate(leaves))
+        else:
+            (own, _), *others = others
+        return own.joined(others) if others else own
 
     def evaluate(self, statistics: Sequence[Statistic]) -> dict[int, list[Outcome]]:
         """Evaluate statistics on this comparison's splits; the keys are their ids."""
@@ -130,7 +187,7 @@ class Comparison:
         blocks = evaluate_splits(
             forms, design, self.n_permutations, pool.seed, pool.resources
         )
-        if pool.whole and (pool.pilot.rows == pool.pilot.rows[0]).all():
+        if pool.whole and _all_alike(pool.pilot.cells):
             # Identical rows may still get codes that differ in their last digit.
             blocks = [np.broadcast_to(values.min(0), values.shape) for values in blocks]
         outcomes = {}
@@ -146,3 +203,7 @@ class Comparison:
                 for i, name in enumerate(statistic.names)
             ]
         return outcomes
+
+
+def _all_alike(cells: np.ndarray) -> bool:
+    return all(np.array_equal(row, cells[0], equal_nan=True) for row in cells)

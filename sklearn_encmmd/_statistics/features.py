@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .._backend.device import Resources, refuse_if_too_large
-from .._backend.forms import FeatureForm
+from .._backend.forms import FeatureForm, Form
 from .._backend.pool import Chunk
 from .._designs.design import Design
 from .readouts import Readout
@@ -57,7 +58,7 @@ class FeatureStatistic:
         pilot: Chunk,
         make_readout: Callable[[Tensor], Readout],
         scale: float = 1.0,
-    ) -> "FeatureStatistic":
+    ) -> Self:
         """Centre the features on the pilot, and fit the readout to them.
 
         `scale` is a factor that `feature_map` has taken out of the features.
@@ -85,9 +86,7 @@ class FeatureStatistic:
     def summarise(self, chunk: Chunk, units: np.ndarray) -> UnitSums:
         return UnitSums.of(units, self.features(chunk))
 
-    def form(
-        self, summary: UnitSums, design: Design, resources: Resources
-    ) -> FeatureForm:
+    def form(self, summary: UnitSums, design: Design, resources: Resources) -> Form:
         return FeatureForm(self.readout.rotate(summary.sums), self.readout)
 
     def restore(self, values: np.ndarray, n_contrasts: int) -> np.ndarray:

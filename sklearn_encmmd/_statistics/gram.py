@@ -134,10 +134,10 @@ class GramStatistic:
         if design.n_units < n_rows and design.n_units <= _MAX_DENSE_UNITS:
             everything = slice(0, design.n_units)
             sums = _block_sums(tiles, units, design.n_units, resources)
-            return GramForm([(everything, everything, sums)], sums.numel())
+            return GramForm([(everything, everything, sums)])
         values = n_matrices * n_rows * (n_rows + _BAND) / 2
         in_order = bool((units.diff() == 1).all())
-        form = GramForm(tiles, values, None if in_order else units)
+        form = GramForm(tiles, None if in_order else units)
         return (
             replace(form, tiles=list(tiles)) if 4 * values < resources.memory else form
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import TypeVar, TypeVarTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,19 +16,26 @@ from ..._backend.pool import Chunk, Pool
 from ..._kernels.bandwidth import median_bandwidth, multiscale_bandwidths
 from ..._kernels.euclidean import EuclideanKernel
 from ..._statistics.comparison import Plan
+from ..._statistics.counts import CountStatistic
 from ..._statistics.features import FeatureMap, FeatureStatistic
 from ..._statistics.gaussian import gaussian_statistics
-from ..._statistics.readouts import Readout, ridge, standardised_max
+from ..._statistics.learned import AlignedStatistic
+from ..._statistics.readouts import Readout, mean_square, ridge, standardised_max
 from ..._statistics.references import Distances
 from .columns import Components, Joined, Level, NormalScores, Standardised
+from .events import Conditions, Multiples, Ordered, repeated_values, tails
 from .neighbours import Diffusion, Isolation, n_nodes, to_landmarks
 from .pictures import ImageView, Summaries, edge_components
 from .polynomials import Shapes, curves, products, spreads
+from .relations import Predictors, Residuals
+from .trees import Trees
+from .waves import COUNTS, Waves, ladder
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _LANDMARKS = 128
+MAX_SCANNED_COLUMNS = 512
 _MAX_AXES = 64
 _MAX_PAIRED_COLUMNS = 32
 
@@ -147,6 +155,77 @@ def correlations(pool: Pool, sources: Sources) -> Plan:
     )
 
 
+def values(pool: Pool, sources: Sources) -> Plan:
+    return Plan(value_statistics(pool))
+
+
+def value_statistics(pool: Pool) -> list[CountStatistic]:
+    """Scan each column's repeated values, tails and round numbers."""
+    cells, census = _census(pool)
+    levels = pool.categorical
+    repeats = Conditions.choose(
+        cells, census, lambda i, own: repeated_values(own, levels[i])
+    )
+    ends = Conditions.choose(
+        cells, census, lambda i, own: tails(own, lower=not levels[i])
+    )
+    partition = repeats.columns[:, None] == np.flatnonzero(levels)
+    return [
+        *_counts("repeats", repeats, pool, partition if partition.any() else None),
+        *_counts("tails", ends, pool),
+        *_counts("rounding", Multiples.choose(census, ~levels), pool),
+    ]
+
+
+def relations(pool: Pool, sources: Sources) -> Plan:
+    statistics = []
+    for name, ranked in ("numbers", False), ("ranks", True):
+        predictors = Predictors.learn(_census(pool)[0], pool.pilot, ranked)
+        if len(predictors.columns):
+            residuals = Residuals.learn(predictors, pool.pilot)
+            ordered = np.sort(residuals.codes(pool.pilot).T.cpu().numpy())
+            ends = Conditions.choose(
+                residuals, ordered, lambda _, own: tails(own, False, 0.4)
+            )
+            statistics += _counts(name, ends, pool)
+    return Plan(statistics)
+
+
+def waves(pool: Pool, sources: Sources) -> Plan:
+    width = pool.pilot.rows.shape[1]
+    count = min(16 if width == 1 else COUNTS[-1], max(COUNTS[0], len(pool) // 4))
+    return _features(ladder, pool, waves=Waves.slowest(_scores(pool), width, count))
+
+
+def trees(pool: Pool, sources: Sources) -> Plan:
+    def learn(chunk: Chunk, labels: np.ndarray) -> AlignedStatistic:
+        model = Trees.learn(_census(pool)[0], chunk, labels, pool.seed.integer("trees"))
+        return AlignedStatistic.learn("", model, chunk, mean_square)
+
+    return Plan(learner=learn)
+
+
+@_shared
+def _census(pool: Pool) -> tuple[Ordered, np.ndarray]:
+    """Return the view of the cells, and each of its columns sorted."""
+    cells = Ordered.learn(pool)
+    return cells, np.sort(cells.apply(pool.census).T.copy())
+
+
+def _counts(
+    name: str,
+    events: Conditions | Multiples,
+    pool: Pool,
+    partition: np.ndarray | None = None,
+) -> list[CountStatistic]:
+    """Return a scan over the events, unless there are none."""
+    if not len(events.rates):
+        return []
+    rates = torch.from_numpy(events.rates).to(pool.resources.device)
+    flags = None if partition is None else torch.from_numpy(partition).to(rates).float()
+    return [CountStatistic.of(name, events, rates, flags)]
+
+
 def edges(pool: Pool, sources: Sources) -> Plan:
     assert sources.layout is not None
     return _gaussian(_edges(pool, sources.layout), pool)
@@ -172,7 +251,7 @@ VIEWS: dict[str, Callable[[Pool, Sources], Plan]] = {
     view.__name__: view
     for view in (
         *(ranks, gaussian, codes, means, columns, rows, neighbourhoods, shapes),
-        *(correlations, edges, summaries, pixels),
+        *(correlations, values, relations, waves, trees, edges, summaries, pixels),
     )
 }
 

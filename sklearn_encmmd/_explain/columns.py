@@ -1,0 +1,149 @@
+"""Which columns differ, each by itself, and in what way."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._backend.forms import FeatureForm
+from .._backend.pool import Chunk
+from .._designs.permutation import evaluate_splits
+from .._representations.views.columns import NormalScores
+from .._representations.views.events import MISSING, Conditions, Multiples, Ordered
+from .._representations.views.plans import MAX_SCANNED_COLUMNS, value_statistics
+from .._run.request import Run
+from .._statistics.aggregation import Draws
+from .._statistics.base import build_forms
+from .._statistics.comparison import Plan
+from .._statistics.counts import CountForm
+from .._statistics.features import FeatureStatistic
+from .._statistics.readouts import standardised_max
+from .summaries import Clue, summarise
+from .table import Heading
+
+_SUMMARY_VALUES = 2**24
+
+
+class ColumnChange(NamedTuple):
+    """How one column differs between the samples."""
+
+    name: str
+    kind: str
+    adjusted_pvalue: float
+    size: float
+    summary: str
+
+
+def compare_columns(
+    run: Run, headings: list[Heading], gate: float
+) -> tuple[ColumnChange, ...]:
+    """Test every column, and adjust for all of them. No p-value is below `gate`.
+
+    A column's score is the largest χ² among its location, spread, values, tails and rounding.
+    It is compared with the largest score of any column, on each split.
+    """
+    pool = run.pool
+    statistics: list[FeatureStatistic] = []
+    if len(headings) <= MAX_SCANNED_COLUMNS:
+        statistics += value_statistics(pool)
+    moments = _Moments.learn(Ordered.learn(pool), pool.pilot)
+    statistics.append(FeatureStatistic.learn("", moments, pool.pilot, standardised_max))
+    comparison = run.comparing("columns", Plan(statistics))
+    design = comparison.permuted
+    forms = build_forms(statistics, pool, design)
+    blocks = evaluate_splits(
+        forms, design, comparison.n_permutations, pool.seed, pool.resources
+    )
+    largest = Draws.of_form(np.concatenate(blocks, axis=1).max(1))
+
+    observed = design.contrasts(design.labels[None], pool.resources.device)
+    best = [(0.0, Clue("location"))] * len(headings)
+
+    def offer(columns: np.ndarray, scores: Tensor, clues: list[Clue]) -> None:
+        for column, score, clue in zip(
+            columns.tolist(), scores[0].tolist(), clues, strict=True
+        ):
+            if score > best[column][0]:
+                best[column] = score, clue
+
+    for statistic, form in zip(statistics, forms, strict=True):
+        events = statistic.feature_map
+        if isinstance(form, CountForm) and isinstance(events, Conditions | Multiples):
+            each, together = form.scores(observed)
+            offer(events.columns, each, _clues(events, pool.categorical))
+            if together is not None:
+                levels = np.flatnonzero(pool.categorical)
+                offer(levels, together, [Clue("levels")] * len(levels))
+        elif isinstance(form, FeatureForm):
+            squares = (
+                observed[:, 0] @ form.sums
+            ).square() * statistic.readout.filters.T
+            for part, name in zip(
+                squares.chunk(2, 1), ("location", "spread"), strict=True
+            ):
+                offer(np.arange(len(headings)), part, [Clue(name)] * len(headings))
+
+    index = pool.choose_from_each(
+        max(64, _SUMMARY_VALUES // len(headings)), "summaries"
+    )
+    x, y = (pool.cells(own).T for own in index)
+    scores = np.array([score for score, _ in best])
+    pvalues = np.maximum(
+        largest.share_at_least(np.minimum(scores, largest.values[0])), gate
+    )
+    return tuple(
+        ColumnChange(
+            headings[i].name,
+            headings[i].type.kind,
+            float(pvalues[i]),
+            *summarise(headings[i], x[i], y[i], best[i][1]),
+        )
+        for i in np.argsort(-scores, kind="stable").tolist()
+    )
+
+
+def _clues(events: Conditions | Multiples, categorical: np.ndarray) -> list[Clue]:
+    if isinstance(events, Multiples):
+        return [Clue("rounding", step) for step in events.steps.tolist()]
+    clues = []
+    for column, low, high in zip(events.columns, events.low, events.high, strict=True):
+        if high == MISSING:
+            clues.append(Clue("missing"))
+        elif categorical[column]:
+            clues.append(Clue("levels"))
+        elif low == high:
+            clues.append(Clue("value", low))
+        elif high == np.inf:
+            clues.append(Clue("above", np.nextafter(low, -np.inf)))
+        else:
+            clues.append(Clue("below", np.nextafter(high, np.inf)))
+    return clues
+
+
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    """Each number's normal score, and then its square. Other cells count as the mean."""
+
+    cells: Ordered
+    scores: NormalScores
+    means: Tensor  # (2, columns)
+
+    @classmethod
+    def learn(cls, cells: Ordered, pilot: Chunk) -> "_Moments":
+        scores = NormalScores.learn(cells, pilot)
+        known = scores.codes(pilot).masked_fill(
+            cells.codes(pilot) == MISSING, torch.nan
+        )
+        mean = known.nanmean(0)
+        return cls(
+            cells, scores, torch.stack([mean, (known - mean).square().nanmean(0)])
+        )
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        unknown = self.cells.codes(chunk) == MISSING
+        unknown[:, list(self.cells.keys)] = True
+        centred = self.scores.codes(chunk) - self.means[0]
+        both = torch.stack([centred, centred.square() - self.means[1]], 1)
+        return both.masked_fill_(unknown[:, None], 0).nan_to_num_().flatten(1)

@@ -1,0 +1,118 @@
+"""Put the change in one column into words."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._representations.views.events import is_multiple
+from .table import Heading
+
+
+class Clue(NamedTuple):
+    """The aspect of a column that differs most clearly, and the value that it is about."""
+
+    aspect: str
+    value: float = np.nan
+
+
+def summarise(
+    heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
+) -> tuple[float, str]:
+    """Return the largest gap in a share of the rows, and a summary, from each sample's cells."""
+    missing = np.isnan(x), np.isnan(y)
+    size, gaps = _compare("missing", *missing)
+    if missing[0].all() or missing[1].all():
+        return size, gaps
+    own, summary = (
+        _levels(heading, x, y)
+        if heading.type.has_levels
+        else _numbers(heading, x, y, clue)
+    )
+    return max(size, own), gaps if clue.aspect == "missing" else summary
+
+
+def _numbers(
+    heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
+) -> tuple[float, str]:
+    known = np.sort(x[~np.isnan(x)]), np.sort(y[~np.isnan(y)])
+    both = np.concatenate(known)
+    # Kolmogorov and Smirnov's distance.
+    lower = [own.searchsorted(both, "right") / len(own) for own in known]
+    size = float(np.abs(lower[0] - lower[1]).max())
+    quartiles = np.array(
+        [own[np.array([1, 2, 3]) * (len(own) - 1) // 4] for own in known]
+    )
+    aspect, value = clue
+    moved = quartiles[0, 1] != quartiles[1, 1]
+    if aspect in ("above", "below") and moved and 0.2 < np.mean(both < value) < 0.8:
+        aspect = "location"
+    if aspect == "spread" and (quartiles[0, ::2] != quartiles[1, ::2]).any():
+        a, b, c, d = _distinct(heading, quartiles[:, ::2].ravel())
+        return size, f"middle half {a} to {b} -> {c} to {d}"
+    if np.isnan(value) or aspect == "location":
+        centres = quartiles[:, 1] if moved else np.array([own.mean() for own in known])
+        a, b = _distinct(heading, centres)
+        return size, f"{'median' if moved else 'mean'} {a} -> {b}"
+    events: dict[str, tuple[str, Callable[[np.ndarray, float], np.ndarray]]] = {
+        "value": ("equal to", np.equal),
+        "above": ("after" if heading.type.kind == "date" else "above", np.greater),
+        "below": ("before" if heading.type.kind == "date" else "below", np.less),
+        "rounding": ("multiples of", is_multiple),
+    }
+    words, event = events[aspect]
+    shown = f"{value:g}" if aspect == "rounding" else heading.show(value, 6)
+    gap, summary = _compare(f"{words} {shown}", event(x, value), event(y, value))
+    return max(size, gap), summary
+
+
+def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> tuple[float, str]:
+    keys = np.unique(np.concatenate([x[~np.isnan(x)], y[~np.isnan(y)]]))
+    counts = np.array(
+        [
+            np.bincount(keys.searchsorted(c[~np.isnan(c)]), minlength=len(keys))
+            for c in (x, y)
+        ]
+    )
+    shares, totals = counts / [[len(x)], [len(y)]], counts.sum(0)
+    gaps, rates = np.abs(shares[0] - shares[1]), totals / (len(x) + len(y))
+    strongest = int(np.argmax(gaps**2 / (rates * (1 - rates) + 1e-12)))
+    word = "pattern" if heading.type.prefix else "level"
+    name = heading.level(keys[strongest])
+    summary = _compare(f"{word} {name!r}", x == keys[strongest], y == keys[strongest])[
+        1
+    ]
+
+    # Rare levels turn up in one sample only by chance, and as often in the other.
+    new = np.flatnonzero(counts[0] == 0)
+    new = new[np.argsort(-counts[1, new], kind="stable")]
+    chance = (len(y) / (len(x) + len(y))) ** totals[new]
+    excess = counts[1, new].sum() - 2 * len(y) * shares[0, counts[1] == 0].sum()
+    if not (strongest in new or excess > 10 or (chance * len(keys) < 0.5).any()):
+        return float(gaps.max()), summary
+    names = ", ".join(repr(heading.level(own)) for own in keys[new[:3]])
+    names += f" and {len(new) - 3:,} more" * (len(new) > 3)
+    share = float(shares[1, new].sum())
+    arrived = f"new {word}{'s' * (len(new) > 1)} {names}: {percent(share)}"
+    return max(float(gaps.max()), share), arrived + f"; {summary}" * (
+        strongest not in new
+    )
+
+
+def _compare(event: str, x: np.ndarray, y: np.ndarray) -> tuple[float, str]:
+    a, b = float(x.mean()), float(y.mean())
+    return abs(a - b), f"{event}: {percent(a)} -> {percent(b)}"
+
+
+def percent(share: float) -> str:
+    """Write a share, with enough digits that a rare one does not read as none."""
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+
+
+def _distinct(heading: Heading, values: np.ndarray) -> list[str]:
+    """Write values with as many digits as it takes to tell them apart."""
+    for digits in range(3, 16):
+        texts = [heading.show(value, digits) for value in values.tolist()]
+        if len(set(texts)) == len(set(values.tolist())):
+            break
+    return texts

@@ -1,0 +1,92 @@
+"""The caller's own columns, ready to be tested one by one and written about."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._backend.pool import Pool
+from .._backend.sample import Cells, Sample
+from .._data.columns import Column, show_date
+from .._data.datasets import Text, by_column
+from .._data.kinds import ColumnType, key
+from .._representations.raw import AsNumbers
+from .._representations.tables import TableEncoding, read_cells
+from .._run.request import Run
+
+_MAX_LOADED_VALUES = 2**26
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A column's name and type, and the way to write its values."""
+
+    name: str
+    type: ColumnType = field(default=ColumnType("number"))
+
+    def level(self, cell: float) -> str:
+        return next(level for level in self.type.levels if key(level) == cell)
+
+    def show(self, cell: float, digits: int = 4) -> str:
+        if self.type.kind == "date":
+            return show_date(cell)
+        if self.type.kind == "duration":
+            return "-" * (cell < 0) + str(dt.timedelta(seconds=round(abs(cell), 3)))
+        if self.type.origin or 10**digits <= abs(cell) < 1e15:
+            return str(self.type.origin + round(cell))
+        return f"{cell + 0.0:.{digits}g}"
+
+
+def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
+    """Return a run over the cells that the caller gave, unless they are not a table."""
+    first, chain = run.datasets[0], run.chain
+    representation = chain.memory.representation
+    if isinstance(first, Text) and (
+        chain.steps or not isinstance(representation, TableEncoding)
+    ):
+        return None
+    if all(data.columns is not None for data in run.datasets):
+        readable = [own for own in by_column(run.datasets) if _is_readable(own)]
+        types = list(map(ColumnType.of, readable))
+        headings = [
+            Heading(str(own[0].label), t)
+            for own, t in zip(readable, types, strict=True)
+        ]
+        return (
+            (_over(run, read_cells(readable, types), headings), headings)
+            if types
+            else None
+        )
+    is_flat = all(len(data.row_shape) == 1 and data.is_numeric for data in run.datasets)
+    if not is_flat or any(sources.layout for sources in chain.view_sources):
+        return None
+    places = [
+        i for i in range(first.width + len(set(run.ignored))) if i not in run.ignored
+    ]
+    headings = [Heading(str(name)) for name in first.labels or places[: first.width]]
+    if not chain.steps and isinstance(representation, AsNumbers):
+        return run, headings
+    if sum(map(len, run.datasets)) * first.width > _MAX_LOADED_VALUES:
+        return None
+    # Not `read`: a pipeline may have imputed missing values for the test.
+    parts = [data.numbers().load().astype(float) for data in run.datasets]
+    return _over(run, parts, headings), headings
+
+
+def _is_readable(columns: Sequence[Column]) -> bool:
+    """Tell whether we can read a column. The user's own steps may read more."""
+    try:
+        list(map(ColumnType.of(columns).cells, columns))
+    except ValueError:
+        return False
+    return True
+
+
+def _over(run: Run, parts: list[np.ndarray], headings: list[Heading]) -> Run:
+    categorical = np.array([heading.type.has_levels for heading in headings])
+    samples = [
+        Sample(data.name, np.zeros((len(data), 1)), cells=Cells(cells, categorical))
+        for data, cells in zip(run.datasets, parts, strict=True)
+    ]
+    return replace(run, everything=Pool(samples, run.pool.seed, run.pool.resources))
