@@ -24,8 +24,8 @@ from sklearn_encmmd import (
 from . import baselines, datasets
 from .peers import add_peers_option, ask
 from .problems.images import IMAGES, Images
-from .problems.tables import TABLES
-from .report import cached, publish
+from .problems.tables import PUBLISHED, TABLES
+from .report import cached, column, publish
 
 BLOCK = 20
 # Blocks in a cell: for tables, for images, and where every trial trains a network.
@@ -33,6 +33,8 @@ BLOCKS = {
     "suite": (10, 10, 3),
     "held out": (10, 5, 3),
     "tuning": (5, 2, 1),
+    "published": (10, 0, 0),
+    "few columns": (5, 0, 0),
     "level": (3, 5, 3),
 }
 OURS = ["default", "pretrained", "pool only"]
@@ -107,8 +109,11 @@ def power_table(name, problems, args):
     names = [
         m
         for m in methods(problems[0])
-        if m not in THESIS or problems[0].part == "suite"
+        if (m not in THESIS or problems[0].part == "suite")
+        and (m != "classifier" or problems[0].part != "few columns")
     ]
+    kept = {m: column(name, m) for m in names if args.methods and m not in args.methods}
+    header, names = names, [m for m in names if m not in kept]
     pvalues = measure([(p, method) for p in problems for method in names], False, args)
     power, trials = (
         np.array([[f(pvalues[p.name, method]) for method in names] for p in problems])
@@ -130,7 +135,32 @@ def power_table(name, problems, args):
     rows.append(
         ["**mean**", *(f"**{v:.2f}**" for v in power.mean(0)), "", f"{error:.2f}"]
     )
-    publish(name, ["problem", *names, "trials", "largest s.e."], rows)
+    for method, cells in kept.items():
+        for row, cell in zip(rows, cells, strict=True):
+            row.insert(1 + header.index(method), cell)
+    if kept:  # their trials are not all the same as the others'
+        for place, title in (-2, "trials"), (-1, "largest s.e."):
+            for row, cell in zip(rows, column(name, title), strict=True):
+                row[place] = cell if title == "trials" else max(cell, row[place])
+    publish(name, ["problem", *header, "trials", "largest s.e."], rows)
+
+
+def published_table(args):
+    problems = [p for p in TABLES if p.name in PUBLISHED]
+    pvalues = measure([(p, "default") for p in problems], False, args)
+    rows = []
+    for name, best in PUBLISHED.items():
+        power, trials = (
+            np.mean(pvalues[name, "default"] <= 0.05),
+            len(pvalues[name, "default"]),
+        )
+        error = np.sqrt(power * (1 - power) / trials)
+        rows.append([name, f"{power:.3f}", f"{best:.3f}", trials, f"{error:.2f}"])
+    publish(
+        "power-published",
+        ["problem", "default", "best published", "trials", "s.e."],
+        rows,
+    )
 
 
 def level_table(problems, args):
@@ -151,6 +181,8 @@ def level_table(problems, args):
             [method, len(found), trials, f"{pooled.mean():.3f}", most, int(limit)]
         )
     header = ["test", "twins", "trials each", "rate", "most rejections", "limit"]
+    earlier = zip(*(column("power-level", title) for title in header), strict=True)
+    rows = {row[0]: row for row in [*earlier, *rows]}.values()
     publish("power-level", header, rows)
 
 
@@ -193,9 +225,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
     add_peers_option(parser, required=False)
-    parts = ["suite", "held out", "level", "tuning"]
+    parts = ["suite", "held out", "level", "tuning", "few columns", "published"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
+    parser.add_argument(
+        "--methods", nargs="+", help="rerun these, and keep the other columns"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the trials")
     parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()
@@ -205,8 +240,14 @@ def main():
         if part == "level":
             level_table([problem for kind in kinds.values() for problem in kind], args)
             continue
+        if part == "published":
+            published_table(args)
+            continue
         for kind, problems in kinds.items():
-            chosen = [problem for problem in problems if problem.part == part]
+            if not (
+                chosen := [problem for problem in problems if problem.part == part]
+            ):
+                continue
             for dataset in {p.dataset for p in chosen if isinstance(p, Images)}:
                 datasets.pretrained(dataset)
             power_table(f"power-{kind}-{part.replace(' ', '-')}", chosen, args)

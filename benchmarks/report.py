@@ -1,6 +1,7 @@
 """Saved results, and the tables that the manual includes."""
 
 import json
+import re
 from pathlib import Path
 
 from .datasets import CACHE
@@ -17,6 +18,16 @@ def cached(name, compute):
         draft.write_text(json.dumps(compute()))
         draft.replace(path)
     return json.loads(path.read_text())
+
+
+def column(name, title):
+    """Read one column of a published table."""
+    rule, header, _, *rows, _ = (
+        (FIGURES / f"{name}.txt").read_text("utf-8").splitlines()
+    )
+    spans = [slice(*match.span()) for match in re.finditer("=+", rule)]
+    (span,) = (span for span in spans if header[span].strip() == title)
+    return [row[span].strip() for row in rows]
 
 
 def publish(name, header, rows):

@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from torch import nn
 
@@ -305,6 +306,44 @@ def large(_):
     )
 
 
+def _wide_run(width, density):
+    """Return the seconds, and the peak memory in MB before and after, of one default test."""
+    rng = np.random.default_rng(0)
+    X, Y = (
+        rng.normal(size=(500, width))
+        if density is None
+        else sparse.random_array((500, width), density=density, format="csr", rng=rng)
+        for _ in "XY"
+    )
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    start = time.perf_counter()
+    mmd.two_sample_test(X, Y, random_state=0)
+    return (
+        time.perf_counter() - start,
+        before,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
+    )
+
+
+def wide(_):
+    rows = []
+    for width, density in (3000, None), (30_000, None), (30_000, 0.01):
+        with multiprocessing.get_context("forkserver").Pool(1) as pool:
+            elapsed, before, after = pool.apply(_wide_run, (width, density))
+        kind = "dense" if density is None else f"sparse, {density:.0%} filled"
+        rows.append(
+            [
+                f"{width:,}, {kind}",
+                f"{elapsed:.1f}",
+                f"{after - before:.0f}",
+                f"{after:.0f}",
+            ]
+        )
+    publish(
+        "speed-wide", ["columns", "seconds", "MB beyond the input", "MB in all"], rows
+    )
+
+
 class _Residual(nn.Module):
     def __init__(self, before, after):
         super().__init__()
@@ -373,7 +412,8 @@ def section_6_2(_):
 def main():
     parts = [against_peers, against_products, default_test, against_ctt]
     parts = {
-        f.__name__: f for f in [*parts, calibration_cost, jobs, large, section_6_2]
+        f.__name__: f
+        for f in [*parts, calibration_cost, jobs, large, wide, section_6_2]
     }
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "fashion")

@@ -9,6 +9,9 @@ from sklearn_encmmd import DriftMonitor, ViewMMDTest, two_sample_test
 from sklearn_encmmd._representations.views.plans import VIEWS
 
 from .oracles import assert_uniform, make, simulate
+from .test_tables import customers
+
+OF_IMAGES = [view for view in VIEWS if view not in ("missing", "levels")]
 
 
 def own_pvalues(result):
@@ -53,14 +56,14 @@ def test_a_member_alone_gives_its_own_pvalue(data):
 def test_level_of_the_views(digits):
     def trial(rng, seed):
         X, Y = np.split(rng.permutation(digits[0])[:50], [15])
-        view = list(VIEWS)[seed % len(VIEWS)]
+        view = OF_IMAGES[seed % len(OF_IMAGES)]
         test = ViewMMDTest(view, encoder="passthrough", n_permutations=99)
         return two_sample_test(X, Y, test, random_state=seed).pvalue
 
     assert_uniform(simulate(trial, 400))
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", OF_IMAGES)
 def test_each_view_explains_and_monitors(view, digits):
     reference, X, Y = digits[0][:240].reshape(3, 80, 8, 8)
     test, Y = ViewMMDTest(view, random_state=0), Y[:, ::-1] / 2
@@ -84,6 +87,16 @@ def test_each_view_explains_and_monitors(view, digits):
 def test_bad_members_are_explained(test, message, data):
     with pytest.raises(ValueError, match=message):
         test.fit(data[0])
+
+
+@pytest.mark.parametrize(
+    ("view", "change"), [("missing", {"missing": 0.3}), ("levels", {"north": 0.8})]
+)
+def test_views_of_frames(view, change, data, rng):
+    X, Y = customers(rng, pd), customers(rng, pd, **change)
+    assert two_sample_test(X, Y, ViewMMDTest(view), random_state=0).reject
+    with pytest.raises(ValueError, match="finds nothing to compare"):
+        two_sample_test(*data[1:], ViewMMDTest(view))
 
 
 def test_only_the_shared_encoder_reads_raw_rows():

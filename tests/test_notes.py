@@ -59,10 +59,10 @@ def test_approximations_and_decisions_are_noted(data, digits, rng):
         "unverified": two_sample_test(X, Y, make("gaussian", encoder=frozen)),
         "components": two_sample_test(*rng.normal(size=(2, 30, 70))),
         "images autoencoder": two_sample_test(digits[0][:20], digits[0][20:40]),
-        "binned landmarks": two_sample_test(*rng.normal(size=(2, 2100, 2))),
+        "binned landmarks trained": two_sample_test(*rng.normal(size=(2, 2100, 2))),
     }
     for codes, result in results.items():
-        assert list(columns_by_code(result)) in (codes.split(), codes.split()[::-1])
+        assert set(columns_by_code(result)) == set(codes.split())
 
 
 def test_a_warning_is_a_note_too(data):

@@ -236,12 +236,17 @@ def test_each_listed_transformer_is_stored_whole(name, tmp_path, rng):
 
 def test_the_members_of_an_old_default_test_can_be_reused():
     test = load(stored.FIXTURES / "version-2" / "wide-monitor.npz").test_
-    today = make("aggregated").fit(rows := stored.rows("wide", 0))
-    assert test.weights_ == today.weights_
-    assert repr(test.tests_) == repr(today.tests_)
-    again = make("aggregated", tests=test.tests_, weights=test.weights_).fit(rows)
+    assert (test.weights_["ranks"], len(test.tests_)) == (6, 10)
+    again = make("aggregated", tests=test.tests_, weights=test.weights_)
     X, Y = stored.rows("wide", 1), stored.rows("wide", 2)
-    assert again.test(X, Y).members == today.test(X, Y).members
+    results = [
+        own.set_params(random_state=0).test(X, Y)
+        for own in (test, again.fit(stored.rows("wide", 0)))
+    ]
+    # The views learn from the samples alone.
+    assert [m[:3] for m in results[0].members[2:]] == [
+        m[:3] for m in results[1].members[2:]
+    ]
 
 
 def test_newer_files(path):

@@ -75,8 +75,9 @@ def test_storage_types_are_not_drift(rng):
     )
     Y = pd.DataFrame({"a": values[1].astype(float), "b": values[1].astype(str)})
     assert not two_sample_test(X, Y, random_state=0).reject
+    assert not two_sample_test(X, Y.assign(b=values[1]), random_state=0).reject
     with pytest.raises(ValueError, match="'b' holds text in one sample"):
-        two_sample_test(X, Y.assign(b=values[1]))
+        two_sample_test(X.assign(b="none"), Y.assign(b=values[1]))
 
 
 def test_time_zones_and_units_are_not_drift(rng):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .device import refuse_if_too_large
 from .pool import Chunk
 
 
@@ -24,7 +25,13 @@ class Encoder:
 
     def jacobians(self, points: Chunk, verbose: int) -> Tensor:
         """Return J(r) for each point, or one J for all: (R or 1, latent, d)."""
-        return torch.eye(points.rows.shape[1], dtype=torch.float64)[None]
+        width = points.rows.shape[1]
+        refuse_if_too_large(
+            3 * 8 * width**2,
+            f"The identity's Jacobian for {width:,} columns",
+            "With no encoder the kernel is that of EncoderKernelMMDTest, which needs none.",
+        )
+        return torch.eye(width, dtype=torch.float64)[None]
 
     def _encode(self, chunk: Chunk) -> Tensor:
         return torch.from_numpy(chunk.rows).to(chunk.device)

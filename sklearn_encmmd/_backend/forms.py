@@ -25,8 +25,8 @@ class FeatureForm:
     readout: Callable[[Tensor], Tensor]  # squared gaps (B, features) to (B, columns)
 
     def evaluate(self, weights: Tensor) -> Tensor:
-        gaps = (weights @ self.sums).double()
-        return self.readout(gaps.square_().sum(1))
+        gaps = (weights @ self.sums).split(max(1, 2**19 // self.sums.shape[1]))
+        return torch.cat([self.readout(own.double().square_().sum(1)) for own in gaps])
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,9 @@ from .base import BaseMMDTest
 from .defaults import Members, default_members
 from .view import ViewMMDTest, fit_view_encoder
 
+# With fewer rows, a member that learns from labels does not repay its share of alpha.
+MIN_ROWS_TO_LEARN = 2000
+
 
 class AggregatedMMDTest(BaseMMDTest):
     """Combine several tests into one exact p-value.
@@ -95,7 +98,7 @@ class AggregatedMMDTest(BaseMMDTest):
     >>> members = [*default.tests_, ("narrow", GaussianMMDTest(bandwidth=1))]
     >>> test = AggregatedMMDTest(members, weights=default.weights_).fit(reference)
     >>> list(test.weights_)
-    ['encoder', 'anisotropic', 'ranks', ..., 'correlations', 'narrow']
+    ['encoder', 'anisotropic', 'ranks', ..., 'trees', 'narrow']
     """
 
     def __init__(
@@ -242,7 +245,11 @@ class AggregatedMMDTest(BaseMMDTest):
 
     def _plan(self, pool: Pool) -> Plan:
         plans = {name: test._plan(pool) for name, test in self.tests_}
-        return Plan(members=plans, weights=list(self.weights_.values()))
+        if len(pool) < MIN_ROWS_TO_LEARN and any(
+            plan.leaves() for plan in plans.values()
+        ):
+            plans = {name: plan for name, plan in plans.items() if plan.learner is None}
+        return Plan(members=plans, weights=[self.weights_[name] for name in plans])
 
     def _members(self) -> list[Test]:
         return [m for _, test in self.tests_ for m in (test, *test._members())]

@@ -15,6 +15,7 @@ from .._run.diagnostics import warn_if_flat
 from .single_kernel import Bandwidth, ReferenceKernelTest
 
 _LOCAL_PCA_ROWS = 2048
+_LOCAL_PCA_VALUES = 2**23
 
 
 class AnisotropicMMDTest(ReferenceKernelTest):
@@ -136,7 +137,8 @@ class AnisotropicMMDTest(ReferenceKernelTest):
             unset = self.encoder is None and reference.shared is None
             given = "passthrough" if unset else self.encoder
             self.encoder_, encoder = fit_encoder(given, reference)
-            neighbours = encoder.codes(reference.head(_LOCAL_PCA_ROWS))
+            affordable = max(256, _LOCAL_PCA_VALUES // encoder.codes(points).shape[1])
+            neighbours = encoder.codes(reference.head(min(_LOCAL_PCA_ROWS, affordable)))
             maps = local_whitening(encoder.codes(points), neighbours)
         else:
             self.encoder_, encoder = fit_encoder(self.encoder, reference)

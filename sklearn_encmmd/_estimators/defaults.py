@@ -1,6 +1,7 @@
 """The members of `AggregatedMMDTest` when none are given."""
 
 from .._representations.reference import FittedEncoder, Reference
+from .._representations.views.plans import MAX_SCANNED_COLUMNS
 from .anisotropic import AnisotropicMMDTest
 from .base import BaseMMDTest
 from .encoder_kernel import EncoderKernelMMDTest
@@ -8,29 +9,33 @@ from .view import ViewMMDTest
 
 Members = dict[str, tuple[BaseMMDTest, float]]  # each test with its weight, by name
 
-_TABLE_VIEWS = {
-    "ranks": 6.0,
-    "gaussian": 2.5,
-    "means": 1.5,
-    "columns": 1.5,
-    "rows": 1.5,
-    "neighbourhoods": 1.0,
-    "shapes": 0.5,
-    "correlations": 1.25,
-    "values": 3.0,
-    "relations": 2.0,
-    "waves": 2.0,
-    "trees": 1.0,
-    "codes": 6.0,
+# Each member costs the others power, so it gets a weight that suits the kind of data. The
+# columns are for: one or two numbers, more numbers, a table with categories, and images.
+_WEIGHTS = {
+    "encoder": (2.5, 1.5, 0.5, 1.5),
+    "anisotropic": (1.25, 0.5, 0.25, 0.5),
+    "ranks": (1.0, 5.0, 2.5, 0.0),
+    "gaussian": (0.5, 2.5, 0.5, 1.5),
+    "means": (0.1, 1.5, 0.75, 0.0),
+    "columns": (0.3, 1.5, 2.0, 0.0),
+    "rows": (0.3, 1.5, 0.5, 0.0),
+    "codes": (6.0, 6.0, 6.0, 1.5),
+    "edges": (0.0, 0.0, 0.0, 1.5),
+    "neighbourhoods": (0.1, 1.0, 0.5, 3.0),
+    "summaries": (0.0, 0.0, 0.0, 2.0),
+    "pixels": (0.0, 0.0, 0.0, 0.5),
+    "shapes": (0.1, 0.5, 0.25, 0.0),
+    "correlations": (0.1, 1.25, 1.5, 0.0),
+    "waves": (5.0, 1.0, 0.0, 0.0),
+    "missing": (1.5, 2.0, 2.0, 0.0),
+    "levels": (0.0, 0.0, 5.0, 0.0),
+    "repeats": (1.0, 1.25, 2.0, 0.0),
+    "tails": (0.25, 0.4, 1.5, 0.0),
+    "relations": (0.1, 0.5, 2.0, 0.0),
+    "trees": (0.5, 1.0, 1.5, 0.0),
 }
-_IMAGE_VIEWS = {
-    "gaussian": 1.5,
-    "codes": 1.5,
-    "edges": 1.5,
-    "neighbourhoods": 3.0,
-    "summaries": 2.0,
-    "pixels": 0.5,
-}
+_MAX_WAVE_COLUMNS = 10
+_MAX_RELATED_COLUMNS = 128
 _MAX_JACOBIAN_VALUES = 2**16
 
 
@@ -40,7 +45,10 @@ def default_members(
     """List the thesis's two kernels, whitened and at several scales, and the views."""
     width, encoder = reference.rows.shape[1], None if shared else "standardize"
     first = EncoderKernelMMDTest(
-        encoder, bandwidth="multiscale", n_references=160, spectral_filter="ridge"
+        encoder,
+        bandwidth="multiscale",
+        n_references=160 if shared else min(160, max(32, 2**20 // width)),
+        spectral_filter="ridge",
     )
     if shared is not None:
         latent = shared.engine.codes(reference.head(2)).shape[1]
@@ -49,13 +57,34 @@ def default_members(
     second = AnisotropicMMDTest(
         encoder,
         bandwidth="multiscale",
-        n_references=64 if jacobians else 128,
+        # Local PCA keeps 16 directions in every column for each point.
+        n_references=64
+        if jacobians
+        else min(128, max(8, 2**18 // (latent if shared else width))),
         spectral_filter="ridge",
         covariance="jacobian" if jacobians else "local_pca",
     )
-    members: Members = {"encoder": (first, 1.5), "anisotropic": (second, 0.5)}
-    possible = {"correlations": width > 1, "codes": shared is not None, "waves": width <= 10}
-    for view, weight in (_IMAGE_VIEWS if reference.layout else _TABLE_VIEWS).items():
-        if possible.get(view, True):
-            members[view] = ViewMMDTest(view), weight
-    return members
+    n_columns = len(reference.categorical)
+    possible = {
+        "codes": shared is not None,
+        "correlations": width > 1,
+        "waves": width <= _MAX_WAVE_COLUMNS,
+        "missing": reference.chunk.table is not None,
+        "relations": 1 < n_columns <= _MAX_RELATED_COLUMNS,
+        **dict.fromkeys(
+            ("repeats", "tails", "trees"), n_columns <= MAX_SCANNED_COLUMNS
+        ),
+    }
+    kind = (
+        3
+        if reference.layout
+        else 2
+        if reference.categorical.any()
+        else int(n_columns > 2)
+    )
+    kernels = {"encoder": first, "anisotropic": second}
+    return {
+        name: (kernels.get(name) or ViewMMDTest(name), weights[kind])
+        for name, weights in _WEIGHTS.items()
+        if weights[kind] and possible.get(name, True)
+    }

@@ -22,14 +22,15 @@ class ViewMMDTest(BaseMMDTest):
 
     A view is a set of features, such as the columns' ranks or an image's edges, with a
     statistic that suits them. It is learned from the pooled samples, without their labels,
-    when `test` is called. Views are made to be members of an :class:`AggregatedMMDTest`.
+    when `test` is called; only "trees" trains on half of them with their labels. Views are made to be members of an :class:`AggregatedMMDTest`.
 
     Parameters
     ----------
     view : str, default="ranks"
         What to compare; :ref:`default-members` describes each. "ranks", "gaussian",
-        "codes", "means", "columns", "rows", "neighbourhoods", "shapes" and "correlations"
-        take any rows. "edges", "summaries" and "pixels" need images.
+        "codes", "means", "columns", "rows", "neighbourhoods", "shapes", "correlations",
+        "waves", "repeats", "tails", "relations" and "trees" take any rows. "missing" and
+        "levels" need a data frame, and "edges", "summaries" and "pixels" need images.
     encoder : torch.nn.Module, transformer, str or None, default=None
         As for :class:`EncoderKernelMMDTest`. It is used by "codes", "rows",
         "neighbourhoods" and "summaries". None trains an :class:`Autoencoder` briefly for

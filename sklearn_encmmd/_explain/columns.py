@@ -12,7 +12,14 @@ from .._backend.pool import Chunk
 from .._designs.permutation import evaluate_splits
 from .._representations.views.columns import NormalScores
 from .._representations.views.events import MISSING, Conditions, Multiples, Ordered
-from .._representations.views.plans import MAX_SCANNED_COLUMNS, value_statistics
+from .._representations.views.plans import (
+    MAX_SCANNED_COLUMNS,
+    Sources,
+    levels,
+    missing,
+    repeats,
+    tails,
+)
 from .._run.request import Run
 from .._statistics.aggregation import Draws
 from .._statistics.base import build_forms
@@ -47,8 +54,17 @@ def compare_columns(
     pool = run.pool
     statistics: list[FeatureStatistic] = []
     if len(headings) <= MAX_SCANNED_COLUMNS:
-        statistics += value_statistics(pool)
-    moments = _Moments.learn(Ordered.learn(pool), pool.pilot)
+        plans = [
+            view(pool, Sources(None, None, None))
+            for view in (missing, levels, repeats, tails)
+        ]
+        statistics += [
+            s
+            for plan in plans
+            for s in plan.statistics
+            if isinstance(s, FeatureStatistic)
+        ]
+    moments = _Moments.learn(cells := Ordered.learn(pool), pool.pilot)
     statistics.append(FeatureStatistic.learn("", moments, pool.pilot, standardised_max))
     comparison = run.comparing("columns", Plan(statistics))
     design = comparison.permuted
@@ -59,7 +75,7 @@ def compare_columns(
     largest = Draws.of_form(np.concatenate(blocks, axis=1).max(1))
 
     observed = design.contrasts(design.labels[None], pool.resources.device)
-    best = [(0.0, Clue("location"))] * len(headings)
+    best = [(-np.inf, Clue("location"))] * len(headings)
 
     def offer(columns: np.ndarray, scores: Tensor, clues: list[Clue]) -> None:
         for column, score, clue in zip(
@@ -74,8 +90,8 @@ def compare_columns(
             each, together = form.scores(observed)
             offer(events.columns, each, _clues(events, pool.categorical))
             if together is not None:
-                levels = np.flatnonzero(pool.categorical)
-                offer(levels, together, [Clue("levels")] * len(levels))
+                places = np.flatnonzero(pool.categorical)
+                offer(places, together, [Clue("levels")] * len(places))
         elif isinstance(form, FeatureForm):
             squares = (
                 observed[:, 0] @ form.sums
@@ -88,7 +104,7 @@ def compare_columns(
     index = pool.choose_from_each(
         max(64, _SUMMARY_VALUES // len(headings)), "summaries"
     )
-    x, y = (pool.cells(own).T for own in index)
+    x, y = (cells.rounded(pool.cells(own)).T for own in index)
     scores = np.array([score for score, _ in best])
     pvalues = np.maximum(
         largest.share_at_least(np.minimum(scores, largest.values[0])), gate

@@ -83,12 +83,14 @@ def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> tuple[float, str]
         1
     ]
 
-    # Rare levels turn up in one sample only by chance, and as often in the other.
     new = np.flatnonzero(counts[0] == 0)
     new = new[np.argsort(-counts[1, new], kind="stable")]
-    chance = (len(y) / (len(x) + len(y))) ** totals[new]
-    excess = counts[1, new].sum() - 2 * len(y) * shares[0, counts[1] == 0].sum()
-    if not (strongest in new or excess > 10 or (chance * len(keys) < 0.5).any()):
+    # Some rare levels fall wholly in Y by chance, and those are not worth naming.
+    chances = (len(y) / (len(x) + len(y))) ** totals
+    expected = chances[totals > 1].sum()
+    many = np.sum(totals[new] > 1) > expected + 4 * np.sqrt(expected + 1)
+    many |= len(new) > chances.sum() + 4 * np.sqrt(chances.sum() + 1)
+    if not (strongest in new or many or (chances[new] * len(keys) < 0.05).any()):
         return float(gaps.max()), summary
     names = ", ".join(repr(heading.level(own)) for own in keys[new[:3]])
     names += f" and {len(new) - 3:,} more" * (len(new) > 3)

@@ -38,6 +38,7 @@ class Reference:
     seed: Seed
     resources: Resources
     is_raw: bool  # whether the floats are the user's own numbers
+    categorical: np.ndarray  # flags each of the user's columns that holds levels
     shared: FittedEncoder | None = None  # is used in place of the test's own encoder
 
     @property
@@ -52,14 +53,15 @@ class Reference:
     def select(self, places: np.ndarray) -> Chunk:
         """Return a chunk of some of the rows."""
 
-        def locate(rows: np.ndarray) -> str:
-            return self.chunk.locate(places[rows])
-
-        return Chunk(self.rows[places], self.chunk.device, locate)
+        locate = self.chunk.locate  # a link to the chunk itself would keep it in memory
+        return Chunk(
+            self.rows[places], self.chunk.device, lambda rows: locate(places[rows])
+        )
 
     def head(self, count: int) -> Chunk:
         """Return a random subset, the same for all that ask."""
-        count = min(count, len(self.rows))
+        if count >= len(self.rows):
+            return self.chunk
         return self.chunk.once(count, lambda: self.select(np.arange(count)))
 
     def first(self, count: int) -> "Reference":

@@ -73,7 +73,7 @@ def describe_table(
         note(
             "merged_levels",
             f"{count:,} levels that are rare, or new since fit, count as one in the kernels. "
-            f"They hold {share:.1%} of the values. Only the view 'values', which the default "
+            f"They hold {share:.1%} of the values. Only the view 'levels', which the default "
             "test has, tells them apart.",
             [label],
         )

@@ -68,6 +68,11 @@ class Run:
             (self._learn(name, learner), share)
             for name, (learner, share) in self.plan.learners().items()
         ]
+        if not (learned or self.plan.leaves()):
+            raise ValueError(
+                f"{self.chain.test!r} finds nothing to compare, as the samples have no cells "
+                "of the kind that it looks at. Choose another view."
+            )
         comparison = self.comparing(type(self.chain.test).__name__, self.plan)
         if len(learned) == 1 and not self.plan.leaves():
             return replace(learned[0][0], method=comparison.method)

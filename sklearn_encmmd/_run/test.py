@@ -142,6 +142,7 @@ class Test(BaseEstimator, metaclass=ABCMeta):
             seed,
             resources,
             is_raw,
+            pool.categorical,
             shared,
         )
         with recording() as notes, full_precision(resources.device):

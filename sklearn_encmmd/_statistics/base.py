@@ -42,6 +42,8 @@ def build_forms(
     statistics: Sequence[Statistic], pool: Pool, design: Design
 ) -> list[Form]:
     """Return a form for each statistic, over the design's units."""
+    if pool.whole and len(statistics) > 1:  # one summary at a time is then enough
+        return [form for own in statistics for form in build_forms([own], pool, design)]
     summaries = summarise_pool(statistics, pool, design)
     return [
         statistic.form(summary, design, pool.resources)

@@ -11,30 +11,36 @@ from .._designs.design import Design
 from .features import FeatureMap, FeatureStatistic, UnitSums
 from .readouts import Readout
 
-_IMBALANCE = 1.5
-
 
 def pearson(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
-    """Return each event's χ², from its gaps (B, contrasts, events) and its count in the pool.
-
-    A few rows of a small sample would give a χ² far beyond their evidence. So between two
-    samples of unlike sizes, it is capped by the likelihood ratio, which they would not.
-    """
+    """Return each event's χ², from its gaps (B, contrasts, events) and its count in the pool."""
     n_rows = float(sizes.sum())
     variances = totals * (n_rows - totals) / n_rows**2
-    squares = gaps.square().sum(1) * torch.where(variances > 0, 1 / variances, 0.0)
-    if len(sizes) > 2 or sizes.max() < _IMBALANCE * sizes.min():
-        return squares
+    return gaps.square().sum(1) * torch.where(variances > 0, 1 / variances, 0.0)
+
+
+def likelihood_ratio(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
+    """Return the same for two samples as a likelihood ratio, or else Pearson's χ².
+
+    The two agree on common events. Of rare ones, the ratio makes more of an event that one
+    sample lacks, as faults cause, and less of a few rows in a small sample, as chance does.
+    """
+    if len(sizes) > 2:
+        return pearson(gaps, totals, sizes)
+    n_rows = float(sizes.sum())
     excess = gaps[:, 0] * float(np.sqrt(sizes.prod() / n_rows))
-    ratio = torch.zeros_like(squares)
+    # An event and its opposite are one test, and the rarer is the one to count.
+    excess = excess * torch.where(2 * totals > n_rows, -1.0, 1.0)
+    totals = totals.minimum(n_rows - totals)
+    ratio = torch.zeros_like(excess)
     for size, sign in zip(sizes.tolist(), (1, -1), strict=True):
         expected = (totals * size / n_rows).clamp_min(1e-9)
-        # Each term is about excess² / expected, so none cancels another.
-        relative = (sign * excess / expected).clamp_min_(-1)
-        ratio += (
-            2 * expected * (torch.special.xlog1py(1 + relative, relative) - relative)
-        )
-    return squares.minimum(ratio * n_rows / (n_rows - totals).clamp_min(1))
+        shares = (excess * (sign / expected)).add_(1).clamp_min_(1e-9)
+        ratio += shares.log().sub_(1).mul_(shares).add_(1).mul_(2 * expected)
+    # Where the samples nearly agree, the terms above are lost to rounding.
+    near = excess.abs() < 0.1 * totals * float(sizes.min()) / n_rows
+    exact = ratio.mul_((totals > 0) * n_rows / (n_rows - totals))
+    return torch.where(near, pearson(gaps, totals, sizes), exact)
 
 
 @dataclass(frozen=True)
@@ -44,19 +50,22 @@ class CountForm:
     sums: Tensor  # (units, events), less the pool's rates
     totals: Tensor
     sizes: np.ndarray
+    penalties: Tensor | float
     partition: Tensor | None  # (events, columns): flags events that exclude each other
 
     def scores(self, weights: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the χ² of each event and, on the same scale, of each column."""
-        squares = pearson(weights @ self.sums, self.totals, self.sizes)
+        gaps = weights @ self.sums
+        each = likelihood_ratio(gaps, self.totals, self.sizes) - self.penalties
         if self.partition is None:
-            return squares, None
+            return each, None
+        squares = pearson(gaps, self.totals, self.sizes)
         rates = self.totals / float(self.sizes.sum())
         freedom = weights.shape[1] * ((1 - rates) @ self.partition).clamp_min(0.5)
         # Wilson and Hilferty: the cube root of a mean χ² is nearly normal.
         means = (squares * (1 - rates)) @ self.partition / freedom
         variances = 2 / (9 * freedom)
-        return squares, (means ** (1 / 3) - 1 + variances).clamp_min(
+        return each, (means ** (1 / 3) - 1 + variances).clamp_min(
             0
         ).square() / variances
 
@@ -69,6 +78,7 @@ class CountForm:
 class CountStatistic(FeatureStatistic):
     """A scan over features that are 0 or 1. Their rates come from the whole pool."""
 
+    penalties: Tensor | float = 0.0  # taken from each event's χ², to favour the others
     partition: Tensor | None = None
 
     @classmethod
@@ -77,6 +87,7 @@ class CountStatistic(FeatureStatistic):
         name: str,
         events: FeatureMap,
         rates: Tensor,
+        penalties: Tensor,
         partition: Tensor | None = None,
     ) -> "CountStatistic":
         """Take rough `rates`, by which a witness weighs the events."""
@@ -84,7 +95,13 @@ class CountStatistic(FeatureStatistic):
         filters = (1 / (rates * (1 - rates)).double())[:, None].expand(-1, len(names))
         readout = Readout(names, filters, largest=True)
         return cls(
-            names, events, torch.zeros_like(rates).float(), readout, 1.0, partition
+            names,
+            events,
+            torch.zeros_like(rates).float(),
+            readout,
+            1.0,
+            penalties,
+            partition,
         )
 
     def form(
@@ -93,4 +110,6 @@ class CountStatistic(FeatureStatistic):
         totals = summary.sums.sum(0, dtype=torch.float64).float()
         shares = torch.from_numpy(design.sizes / design.sizes.sum()).to(totals)
         centred = torch.addr(summary.sums, shares, totals, alpha=-1)
-        return CountForm(centred, totals, design.sample_sizes, self.partition)
+        return CountForm(
+            centred, totals, design.sample_sizes, self.penalties, self.partition
+        )

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._backend.blocks import by_columns
 from .._backend.device import Resources, refuse_if_too_large
 from .._backend.forms import FeatureForm, Form
 from .._backend.pool import Chunk
 from .._designs.design import Design
-from .readouts import Readout
+from .readouts import Readout, largest_of
 
 FeatureMap = Callable[[Chunk], Tensor]
 
@@ -65,16 +66,34 @@ class FeatureStatistic:
         """
         features = pilot.once(feature_map, lambda: feature_map(pilot))
         # Measured from the first row, the mean of a constant feature is exact.
-        centre = features[0] + (features - features[0]).mean(0)
+        centre = features[0] + by_columns(
+            lambda block: (features[:, block] - features[0, block]).mean(0),
+            features.shape,
+        )
         readout = make_readout(features - centre)
         names = [", ".join(filter(None, [name, own])) for own in readout.names]
         return cls(names, feature_map, centre, readout, scale**readout.degree)
+
+    @classmethod
+    def uncentred(cls, name: str, feature_map: FeatureMap, pilot: Chunk) -> Self:
+        """Scan features that are of order one already, without keeping a copy of them."""
+        features = feature_map(pilot)
+        variances = by_columns(
+            lambda block: features[:, block].double().var(0), features.shape
+        )
+        return cls(
+            [f"{name}, max"],
+            feature_map,
+            features.new_zeros(len(variances)),
+            largest_of(variances),
+        )
 
     def features(self, chunk: Chunk) -> Tensor:
         """Return the centred features of a chunk."""
         # Only the pilot remembers: other chunks would hold every statistic's features.
         known = chunk.recall(self.feature_map)
-        return (self.feature_map(chunk) if known is None else known) - self.centre
+        features = self.feature_map(chunk) if known is None else known
+        return features - self.centre if self.centre.any() else features
 
     def reserve(self, design: Design) -> None:
         refuse_if_too_large(

@@ -76,8 +76,11 @@ def nystroem(features: Tensor, spectral_filter: str | None = None) -> Readout:
 
 def standardised_max(features: Tensor) -> Readout:
     """maxⱼ δⱼ² / Cⱼⱼ: one feature differs clearly."""
-    precisions = _reciprocal(features.double().square().mean(0))
-    return Readout(["max"], precisions[:, None], largest=True)
+    return largest_of(features.double().square().mean(0))
+
+
+def largest_of(variances: Tensor) -> Readout:
+    return Readout(["max"], _reciprocal(variances)[:, None], largest=True)
 
 
 def principal_axes(features: Tensor) -> tuple[Tensor, Tensor]:

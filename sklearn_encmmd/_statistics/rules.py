@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._designs.design import Design
-from .counts import pearson
+from .counts import likelihood_ratio, pearson
 
 # Longer rules are far more numerous, so each added condition must earn this much χ².
 PENALTIES = 0.0, 6.0, 14.0
@@ -45,7 +45,7 @@ class RuleSearch:
 
     def scores(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the penalised χ² of all pairs, the beam, and that of its extensions."""
-        squares = pearson(weights @ self.sums, self.totals, self.sizes)
+        squares = self._squares(weights @ self.sums, self.totals)
         alone = self.pairs[0] == self.pairs[1]
         singles = squares[:, alone]
         parents = singles[:, self.pairs[0]].maximum(singles[:, self.pairs[1]])
@@ -65,7 +65,12 @@ class RuleSearch:
         inside = self.holds.T[first] * self.holds.T[second]  # (splits, beam, rows)
         totals = (inside @ self.holds).flatten(1)
         gaps = inside.mul_(weights[:, :, self.unit_of_row]) @ self.holds
-        return pearson(gaps.flatten(1)[:, None], totals, self.sizes)
+        return self._squares(gaps.flatten(1)[:, None], totals)
+
+    def _squares(self, gaps: Tensor, totals: Tensor) -> Tensor:
+        # Pearson's χ² is far cheaper, but overrates a few rows of a small sample.
+        alike = self.sizes.max() < 1.5 * self.sizes.min()
+        return (pearson if alike else likelihood_ratio)(gaps, totals, self.sizes)
 
     def evaluate(self, weights: Tensor) -> Tensor:
         short, _, long = self.scores(weights)

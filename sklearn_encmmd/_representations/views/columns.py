@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ..._backend.blocks import by_columns
 from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk
 from ..._kernels.local_pca import leading_axes
 
+_MAX_ORDERED = 2**22  # of very wide rows, fewer make the ranks
+_MAX_DECOMPOSED = 2**24
 _SAME = 1e-15  # 3 * 0.1 and 3 / 10 are one value
 
 
@@ -21,18 +24,28 @@ class Standardised(Encoder):
 
     @classmethod
     def learn(cls, chunk: Chunk) -> "Standardised":
-        rows = torch.from_numpy(chunk.rows).double()
-        moved = rows - rows[0]
-        reach = moved.abs().amax(0)
-        reach *= reach > _SAME * rows[0].abs()
+        def moments(block: slice) -> Tensor:
+            rows = torch.from_numpy(chunk.rows[:, block]).double()
+            moved = rows - rows[0]
+            reach = moved.abs().amax(0)
+            reach *= reach > _SAME * rows[0].abs()
+            deviation = torch.where(reach > 0, (moved / reach).std(0) * reach, 0.0)
+            return torch.stack([rows[0] + moved.mean(0), deviation])
+
+        mean, deviation = by_columns(moments, chunk.rows.shape)
         # A constant column takes the largest column's unit, in case it varies later.
-        deviation = torch.where(reach > 0, (moved / reach).std(0) * reach, 0.0)
-        deviation = torch.where(reach > 0, deviation, float(deviation.max()) or 1.0)
-        return cls(rows[0] + moved.mean(0), deviation)
+        unit = float(deviation.max()) or 1.0
+        return cls(mean.clone(), torch.where(deviation > 0, deviation, unit))
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        rows = super()._encode(chunk) - self.mean.to(chunk.device)
-        return rows.div_(self.deviation.to(chunk.device)).clamp_(-1e15, 1e15).float()
+        rows = super()._encode(chunk)
+        mean, deviation = self.mean.to(chunk.device), self.deviation.to(chunk.device)
+
+        def scale(block: slice) -> Tensor:
+            centred = rows[:, block] - mean[block]
+            return centred.div_(deviation[block]).clamp_(-1e15, 1e15).float()
+
+        return by_columns(scale, rows.shape)
 
 
 @dataclass(eq=False)
@@ -48,7 +61,11 @@ class NormalScores(Encoder):
     def learn(
         cls, source: Encoder, pilot: Chunk, tolerance: float = 0.0
     ) -> "NormalScores":
-        ordered = source.codes(pilot).T.sort().values.contiguous()
+        codes = source.codes(pilot)
+        codes = codes[: max(128, _MAX_ORDERED // codes.shape[1])]
+        values = codes.T.cpu().numpy().copy()
+        values.sort()  # NumPy is far quicker, and needs no room for the order
+        ordered = torch.from_numpy(values).to(codes.device)
         count = ordered.shape[1]
         shares = (torch.arange(2 * count + 1, device=ordered.device) + 1) / (
             2 * count + 2
@@ -56,11 +73,18 @@ class NormalScores(Encoder):
         return cls(source, ordered, torch.special.ndtri(shares).float(), tolerance)
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        values = self.source.codes(chunk).T.to(self.ordered.dtype).contiguous()
-        tolerance = values.abs().mul_(_SAME + self.tolerance).add_(self.tolerance)
-        ranks = torch.searchsorted(self.ordered, values - tolerance)
-        ranks += torch.searchsorted(self.ordered, values + tolerance, right=True)
-        return self.scores[ranks.T.contiguous()]
+        codes = self.source.codes(chunk)
+
+        def rank(block: slice) -> Tensor:
+            ordered = self.ordered[block]
+            values = codes[:, block].T.to(ordered.dtype).contiguous()
+            tolerance = values.abs().mul_(_SAME + self.tolerance).add_(self.tolerance)
+            tolerance.nan_to_num_(posinf=0)
+            ranks = torch.searchsorted(ordered, values - tolerance)
+            ranks += torch.searchsorted(ordered, values + tolerance, right=True)
+            return self.scores[ranks.T.contiguous()]
+
+        return by_columns(rank, codes.shape)
 
 
 @dataclass(eq=False)
@@ -74,6 +98,7 @@ class Components(Encoder):
     @classmethod
     def learn(cls, source: Encoder, pilot: Chunk, count: int) -> "Components":
         codes = source.codes(pilot)
+        codes = codes[: max(256, _MAX_DECOMPOSED // codes.shape[1])]
         mean = codes.mean(0)
         return cls(source, mean.cpu(), leading_axes(codes - mean, count).cpu())
 
@@ -84,8 +109,10 @@ class Components(Encoder):
         return replace(self, axes=self.axes * gains)
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        centred = self.source.codes(chunk) - self.mean.to(chunk.device)
-        return centred @ self.axes.to(chunk.device)
+        codes = self.source.codes(chunk)
+        mean, axes = self.mean.to(chunk.device), self.axes.to(chunk.device)
+        parts = codes.split(max(1, _MAX_ORDERED // len(mean)))
+        return torch.cat([(part - mean) @ axes for part in parts])
 
 
 @dataclass(eq=False)

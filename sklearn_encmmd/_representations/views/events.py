@@ -32,6 +32,7 @@ class Ordered(Encoder):
     """
 
     keys: dict[int, np.ndarray]  # for each column of levels, the commonest first
+    gains: np.ndarray  # the power of ten that brings each column's numbers to 13 digits
 
     @classmethod
     def learn(cls, pool: Pool) -> "Ordered":
@@ -42,10 +43,21 @@ class Ordered(Encoder):
             keys[column] = levels[
                 np.argsort(-counts, kind="stable")[: np.sum(counts > 1)]
             ]
-        return cls(keys)
+        sizes = np.nan_to_num(np.abs(pool.pilot.cells[:256].astype(float)))
+        typical = np.sort(sizes, axis=0)[-1 - len(sizes) // 20]
+        digits = np.floor(np.log10(np.where(typical > 0, typical, 1.0)))
+        return cls(keys, 10.0 ** (12 - digits).clip(-280, 280))
+
+    def rounded(self, cells: np.ndarray) -> np.ndarray:
+        """Drop the last digits of each number, so that 3 * 0.1 and 3 / 10 are one value."""
+        with np.errstate(over="ignore"):
+            values = np.rint(cells * self.gains) / self.gains
+        np.copyto(values, cells, where=np.isinf(values))
+        values[:, list(self.keys)] = cells[:, list(self.keys)]
+        return values
 
     def apply(self, cells: np.ndarray) -> np.ndarray:
-        values = cells.astype(float)
+        values = self.rounded(cells)
         for column, keys in self.keys.items():
             order = np.append(keys.argsort(), len(keys))
             known = np.append(np.sort(keys), np.nan)
@@ -120,16 +132,27 @@ def above(value: float) -> Interval:
     return float(np.nextafter(value, np.inf)), np.inf
 
 
-def repeated_values(values: np.ndarray, categorical: bool) -> list[Interval]:
-    """List the commonest values, a missing one among them."""
-    distinct, counts = np.unique(values, return_counts=True)
-    most, fewest = (_MAX_LEVELS, 2) if categorical else (_MAX_REPEATED_NUMBERS, _FEWEST)
-    order = np.argsort(-counts, kind="stable")[:most]
-    kept = distinct[order[(counts[order] >= fewest) & (counts[order] < len(values))]]
+def missing_cells(values: np.ndarray) -> list[Interval]:
+    return [(MISSING, MISSING)] * bool(values[0] == MISSING)
+
+
+def each_level(n_levels: int) -> list[Interval]:
+    """List the commonest levels by their ranks, and then all the others together."""
+    count = min(n_levels, _MAX_LEVELS)
+    return [*((rank, rank) for rank in range(count)), (count, np.inf)]
+
+
+def repeated_values(values: np.ndarray) -> list[Interval]:
+    """List the commonest numbers."""
+    distinct, counts = np.unique(
+        values[values.searchsorted(LOWEST) :], return_counts=True
+    )
+    order = np.argsort(-counts, kind="stable")[:_MAX_REPEATED_NUMBERS]
+    kept = distinct[order[(counts[order] >= _FEWEST) & (counts[order] < len(values))]]
     return [(value, value) for value in kept.tolist()]
 
 
-def tails(values: np.ndarray, lower: bool = True, most: float = 0.5) -> list[Interval]:
+def ends(values: np.ndarray, lower: bool = True, most: float = 0.5) -> list[Interval]:
     """List tails that halve from the share `most`, and those beyond all the values."""
     values = values[values.searchsorted(LOWEST) :]
     if not len(values):

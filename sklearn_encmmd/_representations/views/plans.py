@@ -23,10 +23,18 @@ from ..._statistics.learned import AlignedStatistic
 from ..._statistics.readouts import Readout, mean_square, ridge, standardised_max
 from ..._statistics.references import Distances
 from .columns import Components, Joined, Level, NormalScores, Standardised
-from .events import Conditions, Multiples, Ordered, repeated_values, tails
+from .events import (
+    Conditions,
+    Multiples,
+    Ordered,
+    each_level,
+    ends,
+    missing_cells,
+    repeated_values,
+)
 from .neighbours import Diffusion, Isolation, n_nodes, to_landmarks
 from .pictures import ImageView, Summaries, edge_components
-from .polynomials import Shapes, curves, products, spreads
+from .polynomials import Shapes, curves, products, sizes, spreads
 from .relations import Predictors, Residuals
 from .trees import Trees
 from .waves import COUNTS, Waves, ladder
@@ -36,6 +44,7 @@ Arguments = TypeVarTuple("Arguments")
 
 _LANDMARKS = 128
 MAX_SCANNED_COLUMNS = 512
+WIDE = 2048  # columns, beyond which views save memory
 _MAX_AXES = 64
 _MAX_PAIRED_COLUMNS = 32
 
@@ -84,6 +93,9 @@ def _axes(pool: Pool) -> Components:
 def _graph(pool: Pool, view: Encoder | None) -> Distances:
     if not pool.whole:
         _note_landmarks()
+    if view is None and _is_wide(pool):
+        _note_components(pool, "neighbourhoods", _MAX_AXES)
+        view = _axes(pool)
     return to_landmarks(view or _standard(pool), pool.pilot, n_nodes(pool))
 
 
@@ -117,7 +129,15 @@ def means(pool: Pool, sources: Sources) -> Plan:
 
 
 def columns(pool: Pool, sources: Sources) -> Plan:
-    return _scan(pool, location=_scores(pool).codes, shape=_shapes(pool).codes)
+    if not _is_wide(pool):
+        return _scan(pool, location=_scores(pool).codes, shape=_shapes(pool).codes)
+    maps: dict[str, FeatureMap] = {
+        "location": _scores(pool).codes,
+        "shape": partial(sizes, _scores(pool)),
+    }
+    return Plan(
+        [FeatureStatistic.uncentred(*pair, pool.pilot) for pair in maps.items()]
+    )
 
 
 def rows(pool: Pool, sources: Sources) -> Plan:
@@ -155,46 +175,77 @@ def correlations(pool: Pool, sources: Sources) -> Plan:
     )
 
 
-def values(pool: Pool, sources: Sources) -> Plan:
-    return Plan(value_statistics(pool))
-
-
-def value_statistics(pool: Pool) -> list[CountStatistic]:
-    """Scan each column's repeated values, tails and round numbers."""
+def missing(pool: Pool, sources: Sources) -> Plan:
     cells, census = _census(pool)
-    levels = pool.categorical
-    repeats = Conditions.choose(
-        cells, census, lambda i, own: repeated_values(own, levels[i])
+    gaps = Conditions.choose(cells, census, lambda _, own: missing_cells(own))
+    return Plan(_counts("missing", gaps, pool))
+
+
+def levels(pool: Pool, sources: Sources) -> Plan:
+    (cells, census), chosen = _census(pool), pool.categorical
+    events = Conditions.choose(
+        cells, census, lambda i, _: each_level(len(cells.keys[i])) if chosen[i] else []
     )
-    ends = Conditions.choose(
-        cells, census, lambda i, own: tails(own, lower=not levels[i])
+    return Plan(
+        _counts(
+            "levels", events, pool, events.columns[:, None] == np.flatnonzero(chosen)
+        )
     )
-    partition = repeats.columns[:, None] == np.flatnonzero(levels)
-    return [
-        *_counts("repeats", repeats, pool, partition if partition.any() else None),
-        *_counts("tails", ends, pool),
-        *_counts("rounding", Multiples.choose(census, ~levels), pool),
-    ]
+
+
+def repeats(pool: Pool, sources: Sources) -> Plan:
+    (cells, census), chosen = _census(pool), ~pool.categorical
+    events = Conditions.choose(
+        cells, census, lambda i, own: repeated_values(own) if chosen[i] else []
+    )
+    rounding = Multiples.choose(census, chosen)
+    return Plan(
+        [*_counts("values", events, pool), *_counts("rounding", rounding, pool)]
+    )
+
+
+def tails(pool: Pool, sources: Sources) -> Plan:
+    (cells, census), chosen = _census(pool), ~pool.categorical
+    events = Conditions.choose(
+        cells, census, lambda i, own: ends(own) if chosen[i] else []
+    )
+    return Plan(_counts("tails", events, pool))
 
 
 def relations(pool: Pool, sources: Sources) -> Plan:
+    if len(pool.categorical) > MAX_SCANNED_COLUMNS:
+        raise ValueError(
+            f"view='relations' takes up to {MAX_SCANNED_COLUMNS} columns; got "
+            f"{len(pool.categorical):,}. Use view='correlations'."
+        )
     statistics = []
     for name, ranked in ("numbers", False), ("ranks", True):
         predictors = Predictors.learn(_census(pool)[0], pool.pilot, ranked)
         if len(predictors.columns):
             residuals = Residuals.learn(predictors, pool.pilot)
             ordered = np.sort(residuals.codes(pool.pilot).T.cpu().numpy())
-            ends = Conditions.choose(
-                residuals, ordered, lambda _, own: tails(own, False, 0.4)
+            events = Conditions.choose(
+                residuals, ordered, lambda _, own: ends(own, False, 0.4)
             )
-            statistics += _counts(name, ends, pool)
+            statistics += _counts(name, events, pool)
     return Plan(statistics)
 
 
 def waves(pool: Pool, sources: Sources) -> Plan:
     width = pool.pilot.rows.shape[1]
+    if width > _MAX_AXES:
+        _note_components(pool, "waves", _MAX_AXES)
+    scores = (
+        NormalScores.learn(_axes(pool), pool.pilot, pool.tolerance)
+        if width > _MAX_AXES
+        else _scores(pool)
+    )
     count = min(16 if width == 1 else COUNTS[-1], max(COUNTS[0], len(pool) // 4))
-    return _features(ladder, pool, waves=Waves.slowest(_scores(pool), width, count))
+    return _features(
+        ladder,
+        pool,
+        waves=Waves.slowest(scores, scores.codes(pool.pilot).shape[1], count),
+    )
 
 
 def trees(pool: Pool, sources: Sources) -> Plan:
@@ -223,7 +274,11 @@ def _counts(
         return []
     rates = torch.from_numpy(events.rates).to(pool.resources.device)
     flags = None if partition is None else torch.from_numpy(partition).to(rates).float()
-    return [CountStatistic.of(name, events, rates, flags)]
+    # A column with many events would otherwise crowd out those with few.
+    penalties = torch.from_numpy(
+        np.log(np.bincount(events.columns)[events.columns])
+    ).to(rates)
+    return [CountStatistic.of(name, events, rates, penalties.float(), flags)]
 
 
 def edges(pool: Pool, sources: Sources) -> Plan:
@@ -251,13 +306,15 @@ VIEWS: dict[str, Callable[[Pool, Sources], Plan]] = {
     view.__name__: view
     for view in (
         *(ranks, gaussian, codes, means, columns, rows, neighbourhoods, shapes),
-        *(correlations, values, relations, waves, trees, edges, summaries, pixels),
+        *(correlations, missing, levels, repeats, tails, relations),
+        *(waves, trees, edges, summaries, pixels),
     )
 }
 
 
 def _gaussian(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
     codes = view.codes(pool.pilot)[:256]
+    codes = codes[: max(64, 2**21 // codes.shape[1])]
     kernel = EuclideanKernel.at(codes[:128])
     squares = kernel(codes, 0.0)
     sigmas = (
@@ -268,6 +325,10 @@ def _gaussian(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
         return Plan(gaussian_statistics(view, bandwidths, pool))
     _note_landmarks()
     return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=_LANDMARKS))
+
+
+def _is_wide(pool: Pool) -> bool:
+    return pool.pilot.rows.shape[1] > WIDE
 
 
 def _note_landmarks() -> None:

@@ -17,15 +17,25 @@ class Shapes(Encoder):
 
     def shared(self, chunk: Chunk) -> Tensor:
         """Average each of the three over the columns, for a change common to them."""
-        return self.codes(chunk).unflatten(1, (3, -1)).mean(2)
+        parts = self.scores.codes(chunk).split(1024, 1)
+        sums = sum(_polynomials(part).sum(2) for part in parts)
+        return sums / parts[0].new_tensor(sum(part.shape[1] for part in parts))
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        normal = self.scores.codes(chunk)
-        uniform = torch.erf(normal * 0.5**0.5)
-        square = uniform.square()
-        # Legendre polynomials, as in Neyman's smooth test.
-        legendre = [uniform * (5 * square - 3), square * (35 * square - 30)]
-        return torch.cat([normal.square(), *legendre], 1)
+        return _polynomials(self.scores.codes(chunk)).flatten(1)
+
+
+def _polynomials(normal: Tensor) -> Tensor:
+    uniform = torch.erf(normal * 0.5**0.5)
+    square = uniform.square()
+    # Legendre polynomials, as in Neyman's smooth test.
+    legendre = [uniform * (5 * square - 3), square * (35 * square - 30)]
+    return torch.stack([normal.square(), *legendre], 1)
+
+
+def sizes(scores: Encoder, chunk: Chunk) -> Tensor:
+    """Each column's square, which responds to its spread."""
+    return scores.codes(chunk).square()
 
 
 def products(scores: Encoder, chunk: Chunk) -> Tensor:

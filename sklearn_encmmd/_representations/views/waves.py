@@ -10,7 +10,7 @@ from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk
 from ..._statistics.readouts import Readout
 
-COUNTS = 4, 8, 16, 32, 64, 128
+COUNTS = 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128
 
 
 @dataclass(frozen=True, eq=False)
