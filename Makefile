@@ -22,10 +22,10 @@ test: $(VENV)/test.installed
 test-slow: $(VENV)/test.installed
 	$(BIN)/python $(PYTEST) -m slow
 
-# That scikit-learn does not recognise the frames of polars 2.
+# That scikit-learn does not recognise the frames of polars 2, and later pyarrows need NumPy 2.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/pip install -q $(filter-out torch==%,$(LOWEST)) '$(LOWEST_TORCH)' 'polars<2' -e '.[test]'
+	.venv-lowest/bin/pip install -q $(filter-out torch==%,$(LOWEST)) '$(LOWEST_TORCH)' 'polars<2' 'pyarrow<20' -e '.[test]'
 	.venv-lowest/bin/python $(PYTEST)
 
 test-install: $(VENV)/dev.installed

@@ -93,7 +93,7 @@ def each_column(X, Y):
 
 
 def boosted_trees(X, Y):
-    """Train scikit-learn's default trees on half of two frames, and rank their scores on the rest."""
+    """Train scikit-learn's trees on half of two frames, and rank their scores on the rest."""
     rows = np.column_stack([_as_numbers(X[name], Y[name]) for name in X])
     levels = np.array([X[name].dtype.kind != "f" for name in X])
     rows[:, levels] = rows[:, levels].clip(max=250)

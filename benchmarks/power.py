@@ -19,6 +19,7 @@ from sklearn_encmmd import (
     EncoderKernelMMDTest,
     GaussianMMDTest,
     power_curve,
+    two_sample_test,
 )
 
 from . import baselines, datasets
@@ -33,7 +34,6 @@ BLOCKS = {
     "suite": (10, 10, 3),
     "held out": (10, 5, 3),
     "tuning": (5, 2, 1),
-    "published": (10, 0, 0),
     "few columns": (5, 0, 0),
     "level": (3, 5, 3),
 }
@@ -145,15 +145,26 @@ def power_table(name, problems, args):
     publish(name, ["problem", *header, "trials", "largest s.e."], rows)
 
 
+def fresh_block(problem, block):
+    """Draw each trial's samples afresh, as the papers do."""
+
+    def trial(seed):
+        rng = np.random.default_rng([zlib.crc32(problem.name.encode()), seed])
+        return two_sample_test(*problem.draw(rng, problem.n), random_state=seed).pvalue
+
+    seeds = range(BLOCK * block, BLOCK * (block + 1))
+    return cached(f"published/{problem.name}/{block}", lambda: list(map(trial, seeds)))
+
+
 def published_table(args):
-    problems = [p for p in TABLES if p.name in PUBLISHED]
-    pvalues = measure([(p, "default") for p in problems], False, args)
+    problems = {p.name: p for p in TABLES}
     rows = []
     for name, best in PUBLISHED.items():
-        power, trials = (
-            np.mean(pvalues[name, "default"] <= 0.05),
-            len(pvalues[name, "default"]),
+        blocks = range(max(1, round(10 * args.scale)))
+        found = joblib.Parallel(args.n_jobs)(
+            joblib.delayed(fresh_block)(problems[name], b) for b in blocks
         )
+        power, trials = np.mean(np.less_equal(found, 0.05)), np.size(found)
         error = np.sqrt(power * (1 - power) / trials)
         rows.append([name, f"{power:.3f}", f"{best:.3f}", trials, f"{error:.2f}"])
     publish(

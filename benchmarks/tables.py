@@ -51,7 +51,7 @@ def baseline_trial(name, X, Y, problem, seed):
 
 
 def our_trial(_, X, Y, problem, seed):
-    """Return the p-value, whether the fault is named first, and whether a clean column is flagged."""
+    """Return the p-value, whether the fault is named first, and whether others are flagged."""
     found = explain_difference(X, Y, random_state=seed)
     first = [found.columns[0].name, *(segment.rule for segment in found.segments[:1])]
     named = any(name in text.split() for name in problem.columns for text in first)
@@ -117,9 +117,7 @@ def power(args):
         )
     # Faults that drop rows change every column that is related to theirs.
     alone = [p.kind != "mix" and "lost tail" not in p.name for p in FAULTS]
-    print(
-        f"A clean column is flagged in {flagged[alone].mean():.3f} of {flagged[alone].size} trials."
-    )
+    print(f"A clean column is flagged in {flagged[alone].mean():.3f} of the trials.")
 
 
 def level(args):

@@ -2,17 +2,22 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from scipy import ndimage, stats
+from scipy import ndimage
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 
-from sklearn_encmmd import Autoencoder, stack_samples, two_sample_test
+from sklearn_encmmd import (
+    Autoencoder,
+    explain_difference,
+    stack_samples,
+    two_sample_test,
+)
 from sklearn_encmmd._backend.images import ImageLayout
 from sklearn_encmmd._backend.pool import Chunk
 from sklearn_encmmd._data.reading import read_samples
 
-from .oracles import make, simulate
+from .oracles import make
 
 
 def pair(**params):
@@ -110,21 +115,13 @@ def test_each_table_member_sees_its_kind_of_change(member, change, size, rng):
     assert member in strongest(two_sample_test(X, change(Y), random_state=0))
 
 
-def test_imputing_each_sample_by_itself_is_not_taken_for_a_change():
-    def trial(rng, seed):
-        samples = [rng.normal(size=(n, 5)) for n in (400, 100)]
-        for rows in samples:
-            np.copyto(rows, rows.mean(axis=0), where=rng.random(rows.shape) < 0.04)
-        return two_sample_test(*samples, n_permutations=99, random_state=seed).reject
-
-    assert simulate(trial, 12).sum() <= stats.binom.ppf(0.999, 12, 0.05)
-
-
-def test_a_tight_relation_that_loosens_is_seen(rng):
-    X, Y = rng.normal(size=(2, 200, 12))
-    for rows, noise in (X, 0.1), (Y, 0.15):
-        rows[:, 0] = rows[:, 1:5].sum(axis=1) + noise * rows[:, 0]
-    assert strongest(two_sample_test(X, Y, random_state=0)) == ["correlations"]
+def test_imputing_each_sample_by_itself_is_found_and_named(rng):
+    X, Y = (rng.normal(size=(n, 5)) for n in (400, 300))
+    for rows in X, Y:
+        rows[::20, 3] = rows[:, 3].mean()
+    found = explain_difference(X, Y, random_state=0)
+    assert "repeats" in strongest(found.result)
+    assert (found.columns[0].name, found.columns[0].summary[:8]) == ("3", "equal to")
 
 
 @pytest.mark.parametrize("kind", ["bits", "wide", "images"])

@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 import sklearn_encmmd as mmd
 
 from .oracles import ALL, make
-from .test_tables import customers, libraries
+from .test_tables import customers, indexable, libraries
 
 
 def samples(library):
@@ -55,7 +55,7 @@ def test_explanations_name_the_column(library):
         assert_allclose(found.witness(Y), found.witness_y, atol=1e-4)
 
 
-@libraries
+@indexable
 def test_searches(library):
     reference, X, Y = samples(library)
     search = GridSearchCV(
@@ -84,7 +84,7 @@ def test_the_monitor_names_the_column(library, rng):
     assert state.alarm_score == "column score"
 
 
-@libraries
+@indexable
 def test_an_encoder_for_tables_gets_the_table(library):
     reference, X, Y = samples(library)
     for column, differs in ("region", True), ("member", False):

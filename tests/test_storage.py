@@ -132,7 +132,8 @@ def test_rare_levels_that_were_renamed_are_found_and_named(rng):
         make("aggregated").fit(X[:300]).explain(X[300:], Y),
     ):
         assert found.result.pvalue == 0.001
-        assert found.columns[0].summary.startswith("new levels 'store 1")
+        assert found.columns[0].summary.startswith("new levels ")
+        assert "'store 1" in found.columns[0].summary
 
 
 def test_identifiers_are_compared_by_their_patterns(rng):

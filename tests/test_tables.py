@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
@@ -19,6 +20,10 @@ from .oracles import assert_level, make, simulate
 
 arrow = SimpleNamespace(DataFrame=pa.table)
 libraries = pytest.mark.parametrize("library", [pd, pl, arrow], ids=["pd", "pl", "pa"])
+# scikit-learn itself can index a pyarrow table only from 1.7 on.
+indexable = pytest.mark.parametrize(
+    "library", [pd, pl, *[arrow] * (not sklearn.__version__.startswith("1.6"))]
+)
 
 
 def customers(rng, library, n=200, shift=0.0, north=0.5, missing=0.05, days=0):
@@ -97,7 +102,7 @@ def test_infinite_cells_and_lists_are_errors(library):
         two_sample_test(nested, nested)
 
 
-@libraries
+@indexable
 def test_series_and_pipelines_get_the_frames_themselves(library, rng):
     X, Y = customers(rng, library), customers(rng, library, north=0.8)
     assert two_sample_test(X["region"], Y["region"], random_state=0).reject

@@ -16,7 +16,6 @@ cancer = load_breast_cancer(as_frame=True)
 table = cancer.data.assign(diagnosis=cancer.target_names[cancer.target])
 table = table.sample(frac=1, random_state=0)
 before, after = table[:300], table[300:].copy()
-print(mmd.two_sample_test(before, after, random_state=0))
 
 # %%
 # Categories, missing cells and mixed scales need no preparation.
@@ -26,11 +25,17 @@ explanation = mmd.explain_difference(before, after, random_state=0)
 print(explanation)
 
 # %%
+# A bad join changes no column by itself, but segments show it. The running number would tell
+# the halves apart whatever else they held, so it is left out.
+numbered = table.assign(number=range(len(table)))
+joined = numbered[300:].assign(diagnosis=np.roll(table["diagnosis"][300:], 1))
+print(mmd.explain_difference(numbered[:300], joined, ignore="number", random_state=0))
+
+# %%
 # A monitor sees the same rows arrive ten at a time, with the instrument failing at row 100.
-numbers = table.drop(columns="diagnosis")
-stream = numbers[300:].copy()
+stream = table[300:].copy()
 stream.loc[stream.index[100:], "mean symmetry"] *= 1.15
-monitor = mmd.DriftMonitor(random_state=0).fit(numbers[:300])
+monitor = mmd.DriftMonitor(random_state=0).fit(before)
 for start in range(0, len(stream), 10):
     state = monitor.update(stream[start : start + 10])
 print(state)

@@ -22,7 +22,8 @@ class ViewMMDTest(BaseMMDTest):
 
     A view is a set of features, such as the columns' ranks or an image's edges, with a
     statistic that suits them. It is learned from the pooled samples, without their labels,
-    when `test` is called; only "trees" trains on half of them with their labels. Views are made to be members of an :class:`AggregatedMMDTest`.
+    when `test` is called; only "trees" trains on half of them with their labels. Views are
+    made to be members of an :class:`AggregatedMMDTest`.
 
     Parameters
     ----------

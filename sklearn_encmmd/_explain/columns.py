@@ -96,8 +96,12 @@ def compare_columns(
             squares = (
                 observed[:, 0] @ form.sums
             ).square() * statistic.readout.filters.T
-            for part, name in zip(
-                squares.chunk(2, 1), ("location", "spread"), strict=True
+            # A change of unit also changes the digits, but the shift is what to report.
+            shifted = squares[0, : len(headings)] > largest.threshold(run.chain.test.alpha)
+            for i in shifted.nonzero().flatten().tolist():
+                if best[i][1].aspect == "rounding":
+                    best[i] = best[i][0], Clue("location")
+            for part, name in zip(squares.chunk(2, 1), ("location", "spread"), strict=True
             ):
                 offer(np.arange(len(headings)), part, [Clue(name)] * len(headings))
 

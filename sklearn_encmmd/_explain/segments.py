@@ -206,7 +206,8 @@ def _words(
     if column in cells.keys:
         level = heading.level(cells.keys[column][int(low)])
         plain = level and level == level.strip() and level.isprintable()
-        return f"{name} {'starts like' if heading.type.prefix else '='} {level if plain else repr(level)}"
+        relation = "starts like" if heading.type.prefix else "="
+        return f"{name} {relation} {level if plain else repr(level)}"
     if low == LOWEST:
         return f"{name} <= {heading.show(high, 15)}"
     return f"{name} > {heading.show(np.nextafter(low, -np.inf), 15)}"

@@ -19,7 +19,7 @@ class Clue(NamedTuple):
 def summarise(
     heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
 ) -> tuple[float, str]:
-    """Return the largest gap in a share of the rows, and a summary, from each sample's cells."""
+    """Take each sample's cells; return the largest gap in a share of rows, and a summary."""
     missing = np.isnan(x), np.isnan(y)
     size, gaps = _compare("missing", *missing)
     if missing[0].all() or missing[1].all():

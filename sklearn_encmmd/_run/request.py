@@ -131,9 +131,10 @@ class Run:
         training, testing = halves[0].pool, halves[1]
         index = training.choose(_LEARNER_ROWS[0], "training")
         statistic = learner(training.take(index), training.labels[index])
+        subject = f"The member {name!r}" if name else "The test"
         note(
             "trained",
-            f"{name and f'The member {name!r}' or 'The test'} was trained on {len(index):,} "
+            f"{subject} was trained on {len(index):,} "
             f"rows with their labels, and tested on {len(testing.pool):,} others.",
         )
         return testing.comparing(name, Plan([statistic]))

@@ -117,7 +117,7 @@ def _start(
         inputs = chain.transform(request.datasets, request.seed)
         if chain.memory.representation.covers(inputs):
             return request.attach(chain, inputs)
-        reason = "on columns that lacked the missing cells of the samples, or were of other kinds"
+        reason = "on columns that had no missing cells, or were of other kinds"
     note(
         "refitted",
         f"A copy was fitted on the samples, as the estimator was fitted {reason}.",

@@ -13,7 +13,7 @@ from .readouts import Readout
 
 
 def pearson(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
-    """Return each event's χ², from its gaps (B, contrasts, events) and its count in the pool."""
+    """Return each event's χ², from its gaps (B, contrasts, events) and its pooled count."""
     n_rows = float(sizes.sum())
     variances = totals * (n_rows - totals) / n_rows**2
     return gaps.square().sum(1) * torch.where(variances > 0, 1 / variances, 0.0)

@@ -90,7 +90,7 @@ class Conditions:
         ordered: np.ndarray,
         rule: Callable[[int, np.ndarray], Sequence[Interval]],
     ) -> "Conditions":
-        """Apply a rule to each column's number and sorted values, which are a row of `ordered`."""
+        """Apply a rule to each column's number, and to its sorted values in `ordered`."""
         found = []
         for column, values in enumerate(ordered):
             low, high = np.reshape(rule(column, values), (-1, 2)).T
