@@ -109,7 +109,7 @@ APPROXIMATE = {
     },
     **{
         f"slower series, block_size={size}": Recipe(
-            series(size, 0.6), trials=3000, tests=SINGLE
+            series(size, 0.6), trials=2000, tests=SINGLE[:1]
         )
         for size in (20, 54)
     },
@@ -226,9 +226,11 @@ def table(label, recipes, n_jobs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--n-jobs", type=int, default=-1)
-    n_jobs = parser.parse_args().n_jobs
-    table("calibration", RECIPES, n_jobs)
-    table("calibration-approximate", APPROXIMATE, n_jobs)
+    parts = {"calibration": RECIPES, "calibration-approximate": APPROXIMATE}
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
+    args = parser.parse_args()
+    for part in args.parts:
+        table(part, parts[part], args.n_jobs)
 
 
 if __name__ == "__main__":

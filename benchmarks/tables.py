@@ -52,6 +52,8 @@ def baseline_trial(name, X, Y, problem, seed):
 
 def our_trial(_, X, Y, problem, seed):
     """Return the p-value, whether the fault is named first, and whether others are flagged."""
+    if seed >= BLOCK:  # explaining doubles the time, so only the first block does it
+        return [two_sample_test(X, Y, random_state=seed).pvalue, 0, 0]
     found = explain_difference(X, Y, random_state=seed)
     first = [found.columns[0].name, *(segment.rule for segment in found.segments[:1])]
     named = any(name in text.split() for name in problem.columns for text in first)
@@ -93,7 +95,8 @@ def power(args):
         measure(FAULTS, m, args.blocks, args.n_jobs) for m in ("default", *BASELINES)
     ]
     rejected = np.array([outcomes[:, :, 0] <= 0.05 for outcomes in found])
-    named, flagged = found[0][:, :, 1], found[0][:, :, 2]
+    named, flagged = found[0][:, :BLOCK, 1], found[0][:, :BLOCK, 2]
+    explained = rejected[0, :, :BLOCK]
     kinds = np.array([problem.kind for problem in FAULTS])
     rows = []
     for kind in *KINDS, "**all**":
@@ -102,18 +105,18 @@ def power(args):
         cells = [
             *rates.mean(1),
             rates[1:].max(0).mean(),
-            named[own][rejected[0, own]].mean(),
+            named[own][explained[own]].mean(),
         ]
         rows.append([kind, *(f"{value:.2f}" for value in cells), rejected[0, own].size])
     header = ["fault", "default", *BASELINES, "the better", "named first", "trials"]
     publish("tables-power", header, rows)
     for problem, rates, own, hits in zip(
-        FAULTS, rejected.mean(2).T, named, rejected[0], strict=True
+        FAULTS, rejected.mean(2).T, named, explained, strict=True
     ):
         print(
             f"{problem.name:36}{strength(problem):6.3f}",
             rates.round(2),
-            own[hits].mean().round(2),
+            f"named in {own[hits].sum():.0f} of {hits.sum()}",
         )
     # Faults that drop rows change every column that is related to theirs.
     alone = [p.kind != "mix" and "lost tail" not in p.name for p in FAULTS]
@@ -145,9 +148,9 @@ def learning(args):
             ]
 
     rows = []
-    for n in 250, 500, 1000, 2000:
+    for n in 250, 500, 1000:
         found = joblib.Parallel(args.n_jobs)(
-            joblib.delayed(trial)(n, i) for i in range(20)
+            joblib.delayed(trial)(n, i) for i in range(12)
         )
         rows.append([n, *(f"{power:.2f}" for power in np.mean(found, axis=0))])
     publish("tables-learning", ["rows a side", "with trees", "without"], rows)
@@ -158,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     parser.add_argument(
-        "--blocks", type=int, default=5, help=f"of {BLOCK} trials a problem"
+        "--blocks", type=int, default=4, help=f"of {BLOCK} trials a problem"
     )
     parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()

@@ -131,3 +131,12 @@ def test_trees_tell_three_samples_apart(rng):
     X, Y, Z = rng.normal(size=(3, 200, 3))
     test = ViewMMDTest("trees", random_state=0).fit(rng.normal(size=(9, 3)))
     assert [test.test(X, Y, own).reject for own in (Z, Z + 1)] == [False, True]
+
+
+def test_too_few_rows_to_learn_from_leave_the_other_members_to_test(rng):
+    X, Y = rng.normal(size=(2100, 1)), rng.normal(9, 1, (3, 1))
+    result = two_sample_test(X, Y, n_permutations=99, random_state=0)
+    assert result.reject
+    assert "trees" not in [member.name for member in result.members]
+    with pytest.raises(ValueError, match="too few for that"):
+        two_sample_test(X, Y, ViewMMDTest("trees"))

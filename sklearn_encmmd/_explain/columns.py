@@ -20,7 +20,7 @@ from .._representations.views.plans import (
     repeats,
     tails,
 )
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.aggregation import Draws
 from .._statistics.base import build_forms
 from .._statistics.comparison import Plan
@@ -97,11 +97,14 @@ def compare_columns(
                 observed[:, 0] @ form.sums
             ).square() * statistic.readout.filters.T
             # A change of unit also changes the digits, but the shift is what to report.
-            shifted = squares[0, : len(headings)] > largest.threshold(run.chain.test.alpha)
+            shifted = squares[0, : len(headings)] > largest.threshold(
+                run.chain.test.alpha
+            )
             for i in shifted.nonzero().flatten().tolist():
                 if best[i][1].aspect == "rounding":
                     best[i] = best[i][0], Clue("location")
-            for part, name in zip(squares.chunk(2, 1), ("location", "spread"), strict=True
+            for part, name in zip(
+                squares.chunk(2, 1), ("location", "spread"), strict=True
             ):
                 offer(np.arange(len(headings)), part, [Clue(name)] * len(headings))
 

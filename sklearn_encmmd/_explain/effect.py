@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.embedding import embed
 from .._statistics.fitted import FittedKernel
 from .._statistics.moments import Moments

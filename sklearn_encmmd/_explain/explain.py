@@ -20,7 +20,7 @@ from .._kernels.local_pca import leading_axes
 from .._representations.tables import TableEncoding
 from .._representations.views.columns import Standardised
 from .._run.chain import Chain
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.fitted import FittedKernel
 from .attribution import attribute
 from .columns import compare_columns

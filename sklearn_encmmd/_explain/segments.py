@@ -19,7 +19,7 @@ from .._representations.views.events import (
     Ordered,
     above,
 )
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.aggregation import Draws
 from .._statistics.rules import PENALTIES, RuleSearch
 from .table import Heading

@@ -13,7 +13,7 @@ from .._data.datasets import Text, by_column
 from .._data.kinds import ColumnType, key
 from .._representations.raw import AsNumbers
 from .._representations.tables import TableEncoding, read_cells
-from .._run.request import Run
+from .._run.run import Run
 
 _MAX_LOADED_VALUES = 2**26
 

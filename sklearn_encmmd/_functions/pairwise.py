@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from .._backend.parameters import RandomStateLike
 from .._designs.design import Design
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.base import build_forms
 from .kernels import ask_kernel
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend.notes import note, recorded, warn
 from .._run import diagnostics
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics import asymptotic
 from .._statistics.comparison import Comparison, Member
 from .result import MMDTestResult

@@ -13,7 +13,7 @@ from .._backend.parameters import RandomStateLike, check_between
 from .._backend.pool import Chunk
 from .._estimators.anisotropic import AnisotropicMMDTest
 from .._run.chain import Chain
-from .._run.request import Run
+from .._run.run import Run
 from .._run.runner import answer
 
 _ROWS_A_SIDE = 500

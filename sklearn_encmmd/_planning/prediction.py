@@ -11,7 +11,7 @@ from .._backend.notes import warn
 from .._backend.parameters import RandomStateLike, check_between, check_sizes
 from .._functions.kernels import ask_kernel
 from .._hypotheses.equality import check_assumptions
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.embedding import embed
 from .._statistics.moments import Moments
 

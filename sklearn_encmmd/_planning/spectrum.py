@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 
 from .._backend.parameters import RandomStateLike
 from .._functions.kernels import ask_kernel
-from .._run.request import Run
+from .._run.run import Run
 from .._statistics.embedding import embed, spectrum
 
 

@@ -16,7 +16,7 @@ from .._monitor.monitor import DriftMonitor
 from .._planning.power import PowerCurve
 from .._planning.prediction import PowerPrediction
 from .._run.chain import Chain
-from .._run.request import Run
+from .._run.run import Run
 from .._run.runner import answer
 from .base import NEUTRAL, X_COLOUR, Y_COLOUR, Display
 

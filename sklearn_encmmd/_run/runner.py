@@ -32,7 +32,8 @@ from .._representations.declarations import may_disguise_rows
 from . import diagnostics
 from .chain import Chain
 from .exposure import Exposure, unfreeze
-from .request import Request, Run
+from .request import Request
+from .run import Run
 
 Answer = TypeVar("Answer", covariant=True)
 
