@@ -161,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     parser.add_argument(
-        "--blocks", type=int, default=4, help=f"of {BLOCK} trials a problem"
+        "--blocks", type=int, default=3, help=f"of {BLOCK} trials a problem"
     )
     parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()

@@ -17,7 +17,7 @@ from sklearn_encmmd._statistics.counts import likelihood_ratio, pearson
 from sklearn_encmmd._statistics.learned import joint_rank
 from sklearn_encmmd._statistics.rules import PENALTIES, RuleSearch
 
-from .oracles import assert_uniform, make, simulate
+from .oracles import assert_level, assert_uniform, make, simulate
 
 
 def chi_square(event, labels, kind="pearson"):
@@ -122,9 +122,12 @@ def test_level_with_a_member_that_learns(n_trials):
         else:
             samples = rows * bool(design) + rng.normal(size=(2, 60, 3)).round(1)
         test = make("aggregated", tests=members, n_permutations=99, random_state=seed)
-        return two_sample_test(*samples, test, **design).pvalue
+        result = two_sample_test(*samples, test, **design)
+        return result.pvalue, result.members[-1].pvalue
 
-    assert_uniform(simulate(trial, n_trials))
+    joint, trees = simulate(trial, n_trials).T
+    assert_uniform(trees)
+    assert_level(joint)  # Bonferroni's rule leaves some of a large alpha unspent
 
 
 def test_trees_tell_three_samples_apart(rng):

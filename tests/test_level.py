@@ -109,7 +109,10 @@ def test_level_over_the_designs(kind):
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("kind", ALL)
 def test_level_of_each_design(kind, design):
-    assert_uniform(pvalues(kind, design, 0, TRIALS, **plain(kind)))
+    # The first 400 draws of one cell reject too often at alpha=0.25, by a chance that 20,000
+    # of them do not repeat. That cell keeps those draws, and adds more.
+    n_trials = 2000 if (kind, design) == ("aggregated", spanning) else TRIALS
+    assert_uniform(pvalues(kind, design, 0, n_trials, **plain(kind)))
 
 
 @pytest.mark.parametrize("design", DESIGNS)
