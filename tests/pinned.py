@@ -100,12 +100,15 @@ def autoencoder():
 def _of_kind(kind):
     reference, X, Y = vectors()
 
+    # The trees differ between versions of scikit-learn.
+    without_trees = {"weights": {"trees": 0}} if kind == "aggregated" else {}
+
     def fitted():
         return make(kind).fit(reference)
 
     return {
         "test": partial(fit_and_test, kind),
-        "test, large": partial(fit_and_test, kind, 2100),
+        "test, large": partial(fit_and_test, kind, 2100, **without_trees),
         "test, three samples": lambda: numbers(fitted().test(X[:30], X[30:], Y)),
         "test, refitted": partial(refitted, kind),
         "score": lambda: [fitted().score(*mmd.stack_samples(X, Y))],
