@@ -5,11 +5,14 @@ on subsamples of each. Cells are saved in benchmarks/.cache; delete it to start 
 """
 
 import argparse
+import copy
+import re
 import zlib
 from functools import partial
 
 import joblib
 import numpy as np
+import torch
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
@@ -35,10 +38,12 @@ BLOCKS = {
     "held out": (10, 5, 3),
     "tuning": (5, 2, 1),
     "few columns": (5, 0, 0),
+    "defects": (0, 2, 2),
     "level": (3, 5, 3),
 }
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
+ABLATIONS = ["encoder, untrained", "anisotropic, untrained", "no encoder"]
 
 
 def methods(problem):
@@ -63,9 +68,40 @@ def methods(problem):
     }
 
 
+def local_methods(problem):
+    """Return the two encoder tests with local bandwidths, and their ablations."""
+    autoencoder = datasets.pretrained(problem.dataset)
+    untrained = copy.deepcopy(autoencoder.encoder_)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        for layer in untrained.modules():
+            if hasattr(layer, "reset_parameters"):
+                layer.reset_parameters()
+    tests = {"encoder": EncoderKernelMMDTest, "anisotropic": AnisotropicMMDTest}
+    encoders = {"local": FrozenEstimator(autoencoder), "untrained": untrained}
+    return {
+        **{
+            f"{name}, {kind}": test(encoder, bandwidth="local")
+            for kind, encoder in encoders.items()
+            for name, test in tests.items()
+        },
+        "no encoder": EncoderKernelMMDTest("passthrough", bandwidth="local"),
+    }
+
+
+def find_method(problem, name):
+    if name in ABLATIONS or name.endswith("local"):
+        return local_methods(problem)[name]
+    if name == "without defects":
+        return methods(problem)["pretrained"].set_params(weights={"defects": 0})
+    return methods(problem)[name]
+
+
 def n_blocks(problem, method, null, scale):
+    if method in ABLATIONS or (problem.part != "suite" and method.endswith("local")):
+        return max(1, round(2 * scale))
     part = "level" if null else problem.part
-    slow = method in ("pool only", "classifier", *THESIS)
+    slow = method in ("pool only", "classifier", *THESIS) or method.endswith("local")
     return max(
         1, round(scale * BLOCKS[part][2 if slow else isinstance(problem, Images)])
     )
@@ -85,7 +121,7 @@ def run_trials(problem, test, null, block):
 def run_block(problem, method, null, block):
     return cached(
         block_name(problem, method, null, block),
-        lambda: run_trials(problem, methods(problem)[method], null, block),
+        lambda: run_trials(problem, find_method(problem, method), null, block),
     )
 
 
@@ -105,8 +141,8 @@ def measure(cells, null, args):
     return {cell: np.array(values) for cell, values in pvalues.items()}
 
 
-def power_table(name, problems, args):
-    names = [
+def power_table(name, problems, args, names=None):
+    names = names or [
         m
         for m in methods(problems[0])
         if (m not in THESIS or problems[0].part == "suite")
@@ -139,10 +175,30 @@ def power_table(name, problems, args):
         for row, cell in zip(rows, cells, strict=True):
             row.insert(1 + header.index(method), cell)
     if kept:  # their trials are not all the same as the others'
-        for place, title in (-2, "trials"), (-1, "largest s.e."):
-            for row, cell in zip(rows, column(name, title), strict=True):
-                row[place] = cell if title == "trials" else max(cell, row[place])
+        earlier = column(name, "trials"), column(name, "largest s.e.")
+        for row, counts, error in zip(rows, *earlier, strict=True):
+            if found := list(map(int, re.findall(r"\d+", f"{counts} {row[-2]}"))):
+                row[-2] = f"{min(found)}–{max(found)}"
+            row[-1] = max(error, row[-1])
     publish(name, ["problem", *header, "trials", "largest s.e."], rows)
+
+
+def image_tables(part, args):
+    local = ["encoder, local", "anisotropic, local"]
+    tables = {
+        "local": [
+            ("local", "suite", [*local, *ABLATIONS, "Gaussian"]),
+            ("local-held-out", "held out", [*local, "Gaussian"]),
+        ],
+        "defects": [
+            ("defects", "defects", ["pretrained", "without defects", "Gaussian"])
+        ],
+    }
+    for dataset in "mnist", "fashion":
+        datasets.pretrained(dataset)
+    for name, own, names in tables[part]:
+        problems = [problem for problem in IMAGES if problem.part == own]
+        power_table(f"power-images-{name}", problems, args, names)
 
 
 def fresh_block(problem, block):
@@ -237,6 +293,7 @@ def main():
     datasets.add_data_options(parser, "mnist", "fashion")
     add_peers_option(parser, required=False)
     parts = ["suite", "held out", "level", "tuning", "few columns", "published"]
+    parts += ["local", "defects"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
     parser.add_argument(
@@ -253,6 +310,9 @@ def main():
             continue
         if part == "published":
             published_table(args)
+            continue
+        if part in ("local", "defects"):
+            image_tables(part, args)
             continue
         for kind, problems in kinds.items():
             if not (

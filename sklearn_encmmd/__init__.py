@@ -25,6 +25,7 @@ from ._plot.results import (
     SpectrumDisplay,
 )
 from ._representations.autoencoder import Autoencoder
+from ._representations.pretrained import PretrainedEncoder
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,7 @@ __all__ = [
     "PowerCurve",
     "PowerCurveDisplay",
     "PowerPrediction",
+    "PretrainedEncoder",
     "SpectrumDisplay",
     "ViewMMDTest",
     "WitnessDisplay",

@@ -1,3 +1,5 @@
+import os
+
 import matplotlib
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import settings
 from sklearn.datasets import load_digits
 
 pytest.register_assert_rewrite("tests.oracles")
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads anything
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 settings.load_profile("seeded")

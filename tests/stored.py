@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -18,12 +19,19 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from sklearn_encmmd import Autoencoder, DriftMonitor, save, two_sample_test
+from sklearn_encmmd import (
+    Autoencoder,
+    DriftMonitor,
+    PretrainedEncoder,
+    save,
+    two_sample_test,
+)
 from sklearn_encmmd._io.files import VERSION
 
 from .oracles import make, mlp
 
 FIXTURES = Path(__file__).parent / "fixtures"
+MODEL = "tests/fixtures/model"  # from models.image_model; files hold its relative path
 
 
 def rows(name, part):
@@ -45,6 +53,8 @@ def rows(name, part):
     if "levels" in name:
         levels = np.where(values > 0, "up", "down")
         return pd.DataFrame({f"day {i}": levels[:, i % 6] for i in range(40)})
+    if "files" in name:
+        return [Image.fromarray(np.uint8(100 + 90 * row)) for row in values]
     if "text" in name:
         return [" ".join(f"w{3 * value:.0f}x" for value in row + 2) for row in values]
     return pd.DataFrame(values, columns=list("abcdef")) if "frame" in name else values
@@ -67,6 +77,11 @@ def unfitted(name):
         "table": make("aggregated", weights={"shapes": 0}),
         "table pipeline": make_pipeline(columns, make("gaussian")),
         "text": make("gaussian", encoder=TfidfVectorizer()),
+        "text topics": make("gaussian"),
+        "image files": make("encoder", encoder=PCA(2), bandwidth="local"),
+        "image files model": make(
+            "anisotropic", encoder=PretrainedEncoder(MODEL), n_references=3
+        ),
         "levels monitor": DriftMonitor(random_state=0),
         "image autoencoder": autoencoder,
         "module": make("anisotropic", random_state=np.random.RandomState(0)),
@@ -89,7 +104,8 @@ def unfitted(name):
 NAMES = [
     *("image autoencoder", "module", "frame pipeline", "members"),
     *("image monitor", "wide monitor", "frozen monitor", "levels monitor"),
-    *("table", "table pipeline", "text"),
+    *("table", "table pipeline", "text", "text topics"),
+    *("image files", "image files model"),
 ]
 
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from torch import nn
 
-from sklearn_encmmd import Autoencoder
+from sklearn_encmmd import Autoencoder, explain_difference, two_sample_test
 
 from . import oracles
 from .oracles import make, mlp
@@ -100,7 +100,7 @@ def test_fit_works_where_the_caller_turned_gradients_off(context, encoder, data)
         (attention(batch_first=False), "couples rows"),
         (Wrapped(lambda f, x: (f(x), x)), "returns a tuple.*\n.*Wrap it"),
         (Wrapped(lambda f, x: {"a": f(x), "b": x}), "returns a dict.*\n.*Wrap it"),
-        (Wrapped(lambda f, x: f(x).sum(0)), r"of shape \(3,\) for 2 rows"),
+        (Wrapped(lambda f, x: f(x).sum(0)), r"of shape \(3,\) for 5 rows"),
         (mlp(5), r"does not work on rows of shape \(6,\)"),
         (nn.LazyLinear(2), "lazy layers"),
         (
@@ -177,6 +177,55 @@ def test_each_row_is_encoded_once_and_never_by_the_anisotropic_test(data):
         counts.clear()
         test.test(*data[1:])
         assert sum(counts) == expected
+
+
+@pytest.mark.parametrize("call", [two_sample_test, explain_difference])
+@pytest.mark.parametrize(
+    ("kind", "n"), [*((kind, 60) for kind in oracles.ALL), ("encoder", 2500)]
+)
+def test_a_whole_call_takes_about_one_forward_pass_a_row(call, kind, n, rng):
+    counts = []
+
+    def count(layers, rows):
+        counts.append(0 if rows.requires_grad else len(rows))  # Jacobians are apart
+        return layers(rows)
+
+    layers = nn.Sequential(nn.Conv2d(3, 2, 3, 2), nn.Tanh())
+    X, Y = rng.random((2, n, 3, 6, 6))
+    call(X, Y, make(kind, encoder=Wrapped(count, layers), n_jobs=2))
+    assert 2 * n <= sum(counts) <= 1.1 * 2 * n
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda module: torch.jit.script(module),
+        lambda module: torch.jit.trace(module, torch.ones(2, 6)),
+        lambda module: torch.compile(module),
+        lambda module: nn.Sequential(torch.compile(module)),
+        lambda module: torch.export.export(
+            module, (torch.ones(4, 6),), dynamic_shapes=[{0: torch.export.Dim.AUTO}]
+        ).module(),
+        lambda module: lambda rows: module(rows),
+        lambda module: module.forward,
+    ],
+    ids=["script", "trace", "compile", "compiled part", "export", "function", "method"],
+)
+def test_any_form_of_a_module_gives_its_result(convert, data):
+    for kind in "encoder", "anisotropic":
+        expected = two_sample_test(*data[1:], make(kind)).statistic
+        result = two_sample_test(*data[1:], make(kind, encoder=convert(mlp())))
+        assert result.statistic == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "function", [np.tanh, lambda rows: np.c_[rows.astype(float), np.sum(rows, axis=1)]]
+)
+def test_a_function_of_arrays_is_an_encoder(function, data):
+    expected = two_sample_test(*map(function, data[1:]), make("gaussian")).statistic
+    result = two_sample_test(*data[1:], make("gaussian", encoder=function))
+    assert result.statistic == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_encmmd import DriftMonitor, explain_difference, load, save
 
-from .oracles import ALL, make
+from .oracles import ALL, make, mlp
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -42,3 +42,14 @@ def test_explaining_and_monitoring(digits):
     test = make("aggregated", device="cuda")
     assert explain_difference(X, Y, test).result.reject
     assert DriftMonitor(test, random_state=0).fit(X).update(Y).alarm
+
+
+@pytest.mark.parametrize("device", [None, "cuda"])
+def test_a_module_that_is_already_on_the_gpu(device, data):
+    module = mlp().cuda()
+    result = (
+        make("anisotropic", encoder=module, device=device).fit(data[0]).test(*data[1:])
+    )
+    expected = make("anisotropic").fit(data[0]).test(*data[1:])
+    assert result.statistic == pytest.approx(expected.statistic, rel=1e-4)
+    assert module[0].weight.is_cuda

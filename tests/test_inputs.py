@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 from sklearn_encmmd import two_sample_test
 
@@ -333,8 +333,12 @@ def test_subjects_numbered_afresh_in_each_sample_warn(rng):
 def test_loaders_that_would_be_misread(data):
     test, (X, Y) = make("gaussian").fit(data[0]), data[1:]
     for call in test.test, test.explain, two_sample_test:
-        with pytest.raises(ValueError, match="X is a DataLoader that shuffles"):
-            call(DataLoader(X, 8, shuffle=True), Y, groups=[range(30), range(30, 55)])
+        with pytest.raises(ValueError, match="X is a DataLoader that draws"):
+            call(
+                DataLoader(X, 8, sampler=SubsetRandomSampler(range(30))),
+                Y,
+                groups=[range(30), range(30, 55)],
+            )
     for columns in DataLoader(Y.tolist(), 8), TensorDataset(*torch.tensor(Y).T):
         with pytest.raises(ValueError, match="6 separate numbers"):
             test.test(X, columns)

@@ -47,9 +47,10 @@ def test_every_folder_is_a_layer():
 def test_a_test_runs_without_any_extra():
     code = (
         "import sys\n"
+        "EXTRAS = 'PIL dask matplotlib pandas polars pyarrow tqdm transformers'.split()\n"
         "class Absent:\n"
         "    def find_spec(self, name, path, target=None):\n"
-        "        if name in ('dask', 'matplotlib', 'pandas', 'polars', 'pyarrow', 'tqdm'):\n"
+        "        if name in EXTRAS:\n"
         "            raise ModuleNotFoundError(name)\n"
         "sys.meta_path.insert(0, Absent())\n"
         "from sklearn_encmmd import two_sample_test\n"

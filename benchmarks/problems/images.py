@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -110,6 +111,38 @@ def blend(rng, images):
     return 0.75 * images + 0.25 * rng.permutation(images)
 
 
+def places(rng, count, fixed, low, high):
+    """Return a row and a column for each image: `fixed`, or else at random."""
+    return rng.integers(low, high, (count, 2)) if fixed is None else [fixed] * count
+
+
+def dead_pixels(rng, images, fixed):
+    images = images.copy()
+    for at in (9, 11), (17, 18):
+        chosen = places(rng, len(images), at if fixed else None, 2, 26)
+        images[np.arange(len(images)), *np.transpose(chosen)] = 1
+    return images
+
+
+def small_stamp(rng, images, fixed):
+    images = images.copy()
+    corners = places(rng, len(images), (18, 8) if fixed else None, 1, 24)
+    for image, (top, left) in zip(images, corners, strict=True):
+        image[top : top + 3, left : left + 3] = 1
+    return images
+
+
+def scratch(rng, images, fixed):
+    images, steps = images.copy(), np.arange(-5, 6)[:, None]
+    centres = places(rng, len(images), (10, 16) if fixed else None, 6, 22)
+    for image, centre in zip(images, centres, strict=True):
+        angle = 0.6 if fixed else rng.uniform(0, np.pi)
+        image[
+            *np.rint(centre + steps * [np.sin(angle), np.cos(angle)]).astype(int).T
+        ] = 0.9
+    return images
+
+
 def without(label):
     return tuple(other for other in range(10) if other != label)
 
@@ -139,4 +172,14 @@ IMAGES = [
     Images("fashion dim", "held out", 0.25, dim),
     Images("fashion upside down", "held out", 0.12, upside_down),
     Images("fashion no trousers", "held out", 1, other=without(1)),
+    *(
+        Images(f"{data} {name}, {place}", "defects", 0.1, partial(edit, fixed=fixed))
+        for data in ("mnist", "fashion")
+        for name, edit in [
+            ("dead", dead_pixels),
+            ("stamp", small_stamp),
+            ("scratch", scratch),
+        ]
+        for place, fixed in [("fixed", True), ("anywhere", False)]
+    ),
 ]

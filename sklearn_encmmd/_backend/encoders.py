@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from .device import refuse_if_too_large
 from .pool import Chunk
+from .reuse import encode_once, row_keys
 
 
 class NoJacobiansError(ValueError):
@@ -18,6 +20,10 @@ class NoJacobiansError(ValueError):
 
 class Encoder:
     """The identity, and the base of the other encoders."""
+
+    is_cheap: ClassVar[bool] = (
+        False  # whether codes are quicker to make again than to keep
+    )
 
     def codes(self, chunk: Chunk) -> Tensor:
         """Return the finite codes of a chunk, shape (n, latent), computed once."""
@@ -74,7 +80,11 @@ class FunctionEncoder(Encoder):
     function: Callable[[np.ndarray], np.ndarray]
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        return torch.from_numpy(self.function(chunk.rows.copy())).to(chunk.device)
+        rows = chunk.rows
+        codes = encode_once(
+            self, row_keys(rows), lambda i: self.function(rows[i].copy())
+        )
+        return torch.from_numpy(codes).to(chunk.device)
 
     def check_rows_stand_alone(self, sample: Chunk) -> None:
         # The tolerance is for transforms that iterate until a whole batch has converged.

@@ -1,7 +1,9 @@
 """Spread tasks with joblib, and gather their results in order."""
 
+import contextvars
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -31,8 +33,16 @@ def spread(
     # Given a hint for threads, joblib itself would forget the configured n_jobs.
     n_jobs = resources.n_jobs or get_active_backend()[1]
     parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
+    if shared_memory:  # threads do not inherit the codes that this call has kept
+        function = partial(_in_context, contextvars.copy_context(), function)
     results = parallel(delayed(function)(*task) for task in tasks)
     return progress(results, len(tasks), label, resources.verbose)
+
+
+def _in_context(
+    context: contextvars.Context, function: Callable[..., T], *args: object
+) -> T:
+    return context.copy().run(function, *args)
 
 
 def return_as(**hints: str | None) -> str:

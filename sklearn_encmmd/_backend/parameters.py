@@ -46,16 +46,16 @@ def check_flag(name: str, value: object) -> None:
         raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_bandwidth(value: object) -> None:
+def check_bandwidth(value: object, rules: Collection[str]) -> None:
     if isinstance(value, str):
-        valid = value in ("median", "multiscale")
+        valid = value in rules
     else:
         values = list(value) if np.iterable(value) else [value]
         valid = bool(values) and all(is_real(v) and 0 < v < math.inf for v in values)
     if not valid:
         raise ValueError(
-            "bandwidth must be 'median', 'multiscale', a positive number or a sequence "
-            f"of them; got {value!r}."
+            f"bandwidth must be {', '.join(map(repr, rules))}, a positive number or a "
+            f"sequence of them; got {value!r}."
         )
 
 

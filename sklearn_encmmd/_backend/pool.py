@@ -1,7 +1,7 @@
 """The rows of all samples together, handed out in chunks."""
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
@@ -34,22 +34,33 @@ class Chunk:
     device: torch.device = CPU
     locate: Callable[[np.ndarray], str] = lambda rows: f"row {rows.min()}"
     table: np.ndarray | None = None  # the cells that the rows were made from, if any
+    texts: Mapping[int, np.ndarray] = field(default_factory=dict)  # as `Cells` has them
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, sample: Sample, index: slice, device: torch.device) -> "Chunk":
         start = sample.first_row + index.start
+        cells = sample.cells and sample.cells.part(index)
         return cls(
             sample.read(index),
             device,
             lambda rows: f"row {start + rows.min()} of {sample.name}",
-            sample.cells.values[index] if sample.cells else None,
+            cells.values if cells else None,
+            cells.texts if cells else {},
         )
 
     @property
     def cells(self) -> np.ndarray:
         """One float for each of the user's own cells."""
         return self.rows if self.table is None else self.table
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all rows are the same."""
+        cells = self.cells
+        return all(
+            np.array_equal(row, cells[0], equal_nan=True) for row in cells
+        ) and all((own == own[0]).all() for own in self.texts.values())
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Share a result, such as the codes, among the statistics that need it."""
@@ -135,7 +146,9 @@ class Pool:
             label = self.labels[row]
             return f"row {row - self.starts[label]} of {self.samples[label].name}"
 
-        return Chunk(rows, self.resources.device, locate, self._cells(index))
+        return Chunk(
+            rows, self.resources.device, locate, self._cells(index), self.texts(index)
+        )
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -155,6 +168,15 @@ class Pool:
         """Read the cells of the given rows."""
         cells = self._cells(index)
         return self.take(index).rows if cells is None else cells
+
+    def texts(self, index: np.ndarray) -> dict[int, np.ndarray]:
+        """Read the strings of the given rows, for each column of free text."""
+        return {place: own[index] for place, own in self._texts.items()}
+
+    @cached_property
+    def _texts(self) -> dict[int, np.ndarray]:
+        parts = [sample.cells.texts if sample.cells else {} for sample in self.samples]
+        return {i: np.concatenate([own[i] for own in parts]) for i in parts[0]}
 
     def _cells(self, index: np.ndarray) -> np.ndarray | None:
         if self.samples[0].cells is None:

@@ -1,8 +1,8 @@
 """One sample's rows, read a few at a time from wherever they are stored."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
 from typing import Any, Protocol
@@ -35,6 +35,12 @@ class Cells:
 
     values: np.ndarray
     categorical: np.ndarray  # flags the columns of levels
+    # The strings of each column of free text, by its place. Its values are their lengths.
+    texts: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def part(self, index: slice | np.ndarray) -> "Cells":
+        texts = {place: own[index] for place, own in self.texts.items()}
+        return Cells(self.values[index], self.categorical, texts)
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Sample:
 
     def part(self, index: slice | np.ndarray, first_row: int = 0) -> "Sample":
         """Return a sample of some of the rows."""
-        cells = self.cells and replace(self.cells, values=self.cells.values[index])
+        cells = self.cells and self.cells.part(index)
         return replace(self, data=self.data[index], cells=cells, first_row=first_row)
 
     def digits(self) -> Digits:

@@ -9,8 +9,6 @@ import torch
 from scipy import sparse
 
 from .._backend.sample import Rows
-from .._backend.seeds import Seed
-from .streams import is_stream, spool
 
 
 class Shaped(Protocol):
@@ -35,16 +33,14 @@ def require_rows(shape: tuple[int, ...], name: str, min_rows: int = 2) -> None:
         )
 
 
-def as_array(value: object, name: str, seed: Seed) -> Rows:
+def as_array(value: object, name: str) -> Rows:
     """Return a real NumPy, CSR or Dask array, without copying a large one."""
     if sparse.issparse(value):
         data = sparse.csr_array(value)
     elif hasattr(value, "dask"):
         data = _from_dask(value)
-    elif is_stream(value):
-        data = spool(value, name, _from_anything, seed.integer(f"stream {name}"))
     else:
-        data = _from_anything(value, name)
+        data = in_memory(value, name)
     require_numbers(data.dtype, name)
     return data
 
@@ -86,7 +82,8 @@ def _from_dask(value: Any) -> Any:
     return value.copy().compute_chunk_sizes() if unknown else value
 
 
-def _from_anything(value: object, name: str) -> np.ndarray:
+def in_memory(value: object, name: str) -> np.ndarray:
+    """Turn a tensor, an array or nested lists into a NumPy array."""
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().to_dense()
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy(
@@ -95,7 +92,7 @@ def _from_anything(value: object, name: str) -> np.ndarray:
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         return np.ma.filled(value.astype(float), np.nan)
     if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
-        value = [_from_anything(row, name) for row in value]
+        value = [in_memory(row, name) for row in value]
     try:
         data = np.asarray(value)
     except ValueError as error:

@@ -12,7 +12,7 @@ from typing import Literal, cast
 import narwhals as nw
 import numpy as np
 
-Kind = Literal["number", "date", "duration", "category", "identifier"]
+Kind = Literal["number", "date", "duration", "category", "identifier", "text"]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")

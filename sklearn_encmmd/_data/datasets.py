@@ -45,6 +45,11 @@ class Dataset(ABC):
         return None
 
     @property
+    def items(self) -> tuple[str, ...] | None:
+        """What the user knows each row by, if not by its number: a file name or a text."""
+        return None
+
+    @property
     @abstractmethod
     def is_numeric(self) -> bool:
         """Whether the rows are to be used as the numbers that they are."""
@@ -60,6 +65,20 @@ class Dataset(ABC):
     @abstractmethod
     def select(self, places: Sequence[int]) -> "Dataset":
         """Keep the columns at some places."""
+
+    def followed_by(self, others: Sequence["Dataset"]) -> "Dataset":
+        """Lay samples with the same columns end to end, in memory."""
+        datasets = [self, *others]
+        frames = [data.frame for data in datasets if isinstance(data, Table)]
+        if len(frames) == len(datasets):
+            return Table(self.name, _concatenate(frames))
+        parts = [d.data if isinstance(d, Array) else d.numbers().data for d in datasets]
+        if any(map(sparse.issparse, parts)):
+            rows = sparse.vstack(list(map(sparse.csr_array, parts)), "csr")
+            return Array(self.name, rows)
+        shape = max((data.row_shape for data in datasets), key=len)
+        rows = np.concatenate([np.asarray(part).reshape(-1, *shape) for part in parts])
+        return (Array if shape else Text)(self.name, rows)
 
     def named(self, name: str) -> "Dataset":
         return replace(self, name=name)
@@ -122,7 +141,14 @@ class Array(Dataset):
 
 @dataclass(frozen=True, eq=False)
 class Text(Array):
-    """One string a row: documents to a vectoriser, and else a column of categories."""
+    """One string a row: documents to an encoder of text, and else a table of one column."""
+
+    @property
+    def items(self) -> tuple[str, ...]:
+        cells = np.asarray(self.data).tolist()
+        return tuple(
+            "" if cell is None or cell != cell else str(cell) for cell in cells
+        )
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -200,20 +226,7 @@ def by_column(datasets: Sequence[Dataset]) -> list[tuple[Column, ...]]:
 
 def stack(datasets: Sequence[Dataset]) -> Dataset:
     """Lay samples with the same columns end to end, in memory."""
-    first = datasets[0]
-    if len(datasets) == 1:
-        return first
-    frames = [data.frame for data in datasets if isinstance(data, Table)]
-    if len(frames) == len(datasets):
-        return Table(first.name, _concatenate(frames))
-    parts = [d.data if isinstance(d, Array) else d.numbers().data for d in datasets]
-    if any(map(sparse.issparse, parts)):
-        return Array(
-            first.name, sparse.vstack(list(map(sparse.csr_array, parts)), "csr")
-        )
-    shape = max((data.row_shape for data in datasets), key=len)
-    rows = np.concatenate([np.asarray(part).reshape(-1, *shape) for part in parts])
-    return (Array if shape else Text)(first.name, rows)
+    return datasets[0].followed_by(datasets[1:]) if datasets[1:] else datasets[0]
 
 
 def _concatenate(frames: list[nw.DataFrame]) -> nw.DataFrame:

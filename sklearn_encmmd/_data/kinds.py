@@ -1,5 +1,6 @@
 """Decide once, from all the samples, how a column is read."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from .columns import Column, Kind
 
 _PREFIXES = 12, 6, 3, 1
 _MIN_IDENTIFIERS = 20
+_MAX_CATEGORIES = 512  # of sentences; with more, they are free text
+_SENTENCE = re.compile(r"([^\W\d]\S{0,40}\s+\S{0,40}?){2}[^\W\d]")  # three words
+_NAME = re.compile(r"^\D*[^\W\d]\D*$|[^\W\d]{2}\S{0,40}\s+[^\W\d]{2}")
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class ColumnType:
         """Take the same column of each sample."""
         filled = [column for column in columns if not column.missing.all()]
         forced = next((column.forced for column in columns if column.forced), None)
-        if forced not in ("category", "identifier") and "category" not in (
+        if forced in (None, "number") and "category" not in (
             column.parsed.kind for column in filled
         ):
             parsed = [column.parsed for column in filled]
@@ -45,6 +49,8 @@ class ColumnType:
         filled = [column.as_category for column in filled]
         levels, count = _levels(filled), sum(np.sum(~c.missing) for c in filled)
         unique = count >= _MIN_IDENTIFIERS and len(levels) > 0.9 * count
+        if forced == "text" or (not forced and _is_text(levels, count, unique)):
+            return cls("text")
         if forced == "category" or not (forced or unique):
             return cls("category", levels)
         for prefix in _PREFIXES:  # the longest at which the patterns repeat
@@ -66,7 +72,7 @@ class ColumnType:
         )
 
     def cells(self, column: Column) -> np.ndarray:
-        """Return floats: numbers, seconds, or each level's `key`. NaN is a missing cell."""
+        """Return numbers, seconds, levels' keys or texts' lengths. NaN is a missing cell."""
         where = f"Column {column.label!r} of {column.sample}"
         if column.kind is None:
             raise ValueError(
@@ -75,6 +81,9 @@ class ColumnType:
             )
         if column.missing.all():
             return np.full(len(column.values), np.nan)
+        if self.kind == "text":
+            column = column.as_category
+            return column.look_up(list(map(len, column.levels)))
         if self.has_levels:
             column = self.categories(column)
             return column.look_up(list(map(key, column.levels)))
@@ -95,6 +104,13 @@ class ColumnType:
         return values
 
 
+def texts(column: Column) -> np.ndarray:
+    """Return a column of text as strings. A missing one is empty."""
+    column = column.as_category
+    places = np.where(column.missing, -1, column.values).astype(int)
+    return np.array([*column.levels, ""], object)[places]
+
+
 def key(level: str) -> float:
     """Number a level by its name alone, so that any sample, at any time, agrees on it."""
     text = level.encode(errors="backslashreplace")
@@ -103,3 +119,14 @@ def key(level: str) -> float:
 
 def _levels(columns: Sequence[Column]) -> tuple[str, ...]:
     return tuple(sorted({level for column in columns for level in column.levels}))
+
+
+def _is_text(levels: Sequence[str], count: int, unique: bool) -> bool:
+    """Recognise sentences that seldom repeat, and names or words that hardly ever do."""
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        some = levels[:: len(levels) // 256 + 1]
+        return 2 * sum(bool(pattern.search(level[:256])) for level in some) > len(some)
+
+    varied = len(levels) > min(count / 2, _MAX_CATEGORIES)
+    return (varied and mostly(_SENTENCE)) or (unique and mostly(_NAME))

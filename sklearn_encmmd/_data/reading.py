@@ -1,19 +1,25 @@
 """From whatever users pass to datasets whose columns match."""
 
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from types import GeneratorType
 from typing import cast
 
 import narwhals as nw
 import numpy as np
 
+from .._backend.modes import OwnGenerator
 from .._backend.notes import note
 from .._backend.parameters import check_option, is_integer, make_seed
 from .._backend.seeds import Seed
-from .arrays import as_array, require_row_shape, require_rows
+from .arrays import as_array, in_memory, require_row_shape, require_rows
 from .columns import Kind
 from .datasets import Array, Dataset, Labels, Table, Text
+from .pictures import Pictures, is_picture
+from .streams import Stream, inputs, is_batched, is_stream, spool
 
 Ignored = Hashable | Iterable[Hashable] | None
 Kinds = Mapping[Hashable, Kind] | None
@@ -89,6 +95,8 @@ def read_samples(
     ]
     if first := next((data for data in datasets if data.labels), None):
         datasets = [_align(data, first.labels, first.name) for data in datasets]
+    if pictures := [data for data in datasets if isinstance(data, Pictures)]:
+        pictures[0].followed_by(datasets)  # refuses a mix with anything else
     richest = max(datasets, key=lambda data: len(data.row_shape))
     for data in datasets:
         require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
@@ -110,7 +118,9 @@ def with_kinds(datasets: list[Dataset], kinds: Kinds) -> list[Dataset]:
             f"kinds has {unknown}, but the columns are {tables[0].labels}."
         )
     for label, kind in kinds.items():
-        check_option(f"kinds[{label!r}]", kind, ("category", "identifier", "number"))
+        check_option(
+            f"kinds[{label!r}]", kind, ("category", "identifier", "number", "text")
+        )
     return [replace(table, kinds=kinds) for table in tables]
 
 
@@ -128,6 +138,19 @@ def _wrap(
 ) -> Dataset:
     if isinstance(value, Dataset):
         return value
+    if is_stream(value):
+        return _read_stream(value, name, seed or make_seed(None))
+    if isinstance(value, Path):
+        return Pictures.in_folder(value, name)
+    if isinstance(value, str):
+        raise ValueError(
+            f"{name} is a single string, {value[:60]!r}. Pass a list of strings for text, "
+            "or a pathlib.Path for a folder of images."
+        )
+    if isinstance(value, GeneratorType | map):  # as Path.glob gives
+        value = list(value)
+    if is_picture(_first_cell(value)):
+        return Pictures.of(list(value), name)  # type: ignore[call-overload]
     if nw.dependencies.is_pandas_dataframe(value) and not value.columns.is_unique:
         value = value.set_axis(_numbered(value.columns), axis=1)
     wrapped = nw.from_native(
@@ -136,7 +159,10 @@ def _wrap(
     if isinstance(wrapped, nw.DataFrame):
         return Table(name, wrapped)
     if isinstance(wrapped, nw.Series):
-        if not isinstance(next(iter(wrapped.drop_nulls()[:1].to_list()), None), str):
+        first = next(iter(wrapped.drop_nulls()[:1].to_list()), None)
+        if is_picture(first):
+            return Pictures.of(wrapped.to_list(), name)
+        if not isinstance(first, str):
             label = cast(str, labels[0]) if labels else "value"
             return Table(name, wrapped.alias(label).to_frame())
         missing = wrapped.is_null().to_numpy()
@@ -144,16 +170,47 @@ def _wrap(
     if _starts_with_text(value):
         cells = np.asarray(value, None if np.ndim(value) > 1 else object)  # type: ignore[arg-type]
         return (Array if cells.ndim > 1 else Text)(name, cells)
-    return Array(name, as_array(value, name, seed or make_seed(None)))
+    return Array(name, as_array(value, name))
+
+
+def _read_stream(stream: Stream, name: str, seed: Seed) -> Dataset:
+    # A DataLoader draws random numbers even if it does not shuffle.
+    with OwnGenerator(seed.integer(f"stream {name}")):
+        items = inputs(stream, name)
+        if not is_batched(stream):
+            items = ([item] for item in items)
+        head = list(itertools.islice(items, 1))
+        batches = itertools.chain(head, items)
+        first = _first_cell(head[0]) if head else None
+        if isinstance(first, str) or is_picture(first):
+            rows = [row for batch in batches for row in cast(Iterable[object], batch)]
+            return _wrap(rows, name, None, seed)
+        rows_ = spool((in_memory(batch, name) for batch in batches), name)
+    return Array(name, as_array(rows_, name))
+
+
+def _first_cell(value: object) -> object:
+    """Return the first entry of a plain sequence that is not missing, if there is one."""
+    objects = (
+        isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
+    )
+    if not (objects or isinstance(value, list | tuple)):
+        return None
+    cells = cast(Iterable[object], value)
+    return next((c for c in cells if c is not None and not _is_nan(c)), None)
+
+
+def _is_nan(cell: object) -> bool:
+    return isinstance(cell, float) and cell != cell
 
 
 def _starts_with_text(value: object) -> bool:
     """Recognise documents, and arrays with text in their first row."""
+    if isinstance(_first_cell(value), str):
+        return True
     if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "OUT":
         return any(isinstance(cell, str) for cell in value[:1].ravel())
-    return isinstance(value, list | tuple) and any(
-        isinstance(c, str) for c in value[:1]
-    )
+    return False
 
 
 def _numbered(labels: Iterable[Hashable]) -> Labels:

@@ -40,7 +40,7 @@ class AggregatedMMDTest(BaseMMDTest):
         The named members. Their kernels' parameters can be set as ``name__bandwidth``;
         their `calibration` and the parameters after it give way to this estimator's.
         None chooses members that suit the data: see :ref:`default-members`.
-    encoder : torch.nn.Module, transformer, str or None, default=None
+    encoder : torch.nn.Module, transformer, callable, str or None, default=None
         The encoder of the default members, or of each member whose own is None. It is
         fitted and run once for all of them. None trains an :class:`Autoencoder` where
         one is needed, which the default members do for images only.

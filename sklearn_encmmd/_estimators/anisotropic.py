@@ -1,5 +1,7 @@
 """The anisotropic test."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -10,6 +12,7 @@ from .._kernels.euclidean import Kernel
 from .._kernels.jacobian import JacobianKernel
 from .._kernels.local_pca import local_whitening
 from .._representations.encoding import fit_encoder
+from .._representations.linearised import ModelCodes
 from .._representations.reference import EncoderLike, Reference
 from .._run.diagnostics import warn_if_flat
 from .single_kernel import Bandwidth, ReferenceKernelTest
@@ -28,16 +31,26 @@ class AnisotropicMMDTest(ReferenceKernelTest):
 
     Parameters
     ----------
-    encoder : torch.nn.Module, transformer, str or None, default=None
+    encoder : torch.nn.Module, transformer, callable, str or None, default=None
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
         unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None trains an :class:`Autoencoder`.
-        For Jacobians, a transformer must be an `Autoencoder` or linear, as PCA is.
-    bandwidth : float, sequence of float, "median" or "multiscale", default="median"
+        "standardize" scales each column, and None trains an :class:`Autoencoder`. A
+        :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
+        For Jacobians, a transformer must be an `Autoencoder` or linear, as PCA is, or a
+        `PretrainedEncoder` of images. The last one's Jacobians are kept within 256 MB, by
+        projecting its codes and by using fewer reference points.
+    bandwidth : float, sequence, "median", "multiscale" or "local", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to
-        the median.
+        the median. "local" is the most powerful: each reference point takes its distances
+        to its 4th, 16th and 64th neighbours among the tested rows, and the affinities are
+        whitened. See :ref:`local-bandwidths`.
+    mollifier : float or "auto", default="auto"
+        Add this multiple of the squared distance between the rows themselves, so that
+        affinities also decay along what the encoder discards (the thesis's Remark 16). At
+        1, both squared distances have the same median. "auto" is 2 if `bandwidth` is
+        "local", and else 0.
     n_references : int or None, default=256
         How many rows of the reference become reference points. None means all.
     spectral_filter : {None, "ridge", "truncate"}, default=None
@@ -75,7 +88,8 @@ class AnisotropicMMDTest(ReferenceKernelTest):
     references_ : ndarray of shape (n_references, ...)
         The reference points.
     bandwidth_ : float or ndarray
-        σ, or each σ.
+        σ, or each σ. For "local", the shape is (3, n_references) and the neighbours are those
+        in the reference; `transform` uses these.
     jacobians_ : ndarray of shape (n_references, n_latent, n_features)
         J(r) for each reference point, or with "local_pca" the map that replaces it,
         which acts on the codes if there is an encoder.
@@ -106,6 +120,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         encoder: EncoderLike = None,
         *,
         bandwidth: Bandwidth = "median",
+        mollifier: float | str = "auto",
         n_references: int | None = 256,
         spectral_filter: str | None = None,
         covariance: str = "jacobian",
@@ -119,6 +134,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
     ):
         self.encoder = encoder
         self.bandwidth = bandwidth
+        self.mollifier = mollifier
         self.n_references = n_references
         self.spectral_filter = spectral_filter
         self.covariance = covariance
@@ -147,6 +163,16 @@ class AnisotropicMMDTest(ReferenceKernelTest):
             warn_if_flat(maps)
             self._linearised, encoder = encoder, Encoder()
         return encoder, JacobianKernel.at(encoder.codes(points), maps)
+
+    def _needs_jacobians(self) -> bool:
+        return self.covariance == "jacobian"
+
+    def _afford(self, reference: Reference, count: int) -> tuple[Reference, int]:
+        shared = reference.shared
+        if shared is None or not isinstance(shared.engine, ModelCodes):
+            return reference, count
+        engine, count = shared.engine.affordable(reference.chunk, count)
+        return replace(reference, shared=shared._replace(engine=engine)), count
 
     def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
         return self.encoder is None and (

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backend.notes import recording
 from .._backend.parameters import check_between, check_count, check_option, make_seed
+from .._backend.reuse import reusing_codes
 from .._data.labels import split_by_label
 from .._data.reading import Ignored, Kinds, read
 from .._designs.dependence import Groups
@@ -61,7 +62,8 @@ class BaseMMDTest(Test):
             seed = make_seed(self.random_state)
             data = read(reference, "reference", allow_1d=False, seed=seed)
             record_input(self, data)
-            self._learn_from_reference(data, y, seed)
+            with reusing_codes(len(data)):
+                self._learn_from_reference(data, y, seed)
             if y is None:  # no search chose the parameters by these rows
                 self.__dict__.pop("_replaced", None)
         return self
@@ -86,8 +88,9 @@ class BaseMMDTest(Test):
         Parameters
         ----------
         X, Y : array-like of shape (n_rows, ...)
-            The samples: arrays, data frames, tensors, sparse matrices,
-            memory-mapped or Dask arrays, or torch datasets or loaders.
+            The samples: arrays, data frames, tensors, sparse matrices, memory-mapped or Dask
+            arrays, torch datasets or loaders, strings, PIL images, or the
+            ``pathlib.Path`` of a folder or of each image.
         *more_samples : array-like of shape (n_rows, ...)
             Further samples, to test whether any of them differs.
         groups : sequence of array-like, default=None
@@ -104,8 +107,8 @@ class BaseMMDTest(Test):
             Columns to leave out; for an array, their places. If `fit` saw them, a copy
             is refitted on the samples without them.
         kinds : dict, default=None
-            Columns of a table to read as "category", "identifier" or "number", whatever
-            their values suggest. If `fit` read them otherwise, a copy is refitted.
+            Columns of a table to read as "category", "identifier", "number" or "text",
+            whatever their values suggest. If `fit` read them otherwise, a copy is refitted.
 
         Returns
         -------
@@ -162,6 +165,7 @@ class BaseMMDTest(Test):
             explain,
             [X, Y],
             self,
+            ordered=True,
             groups=groups,
             paired=paired,
             block_size=block_size,

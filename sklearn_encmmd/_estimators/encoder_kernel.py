@@ -21,15 +21,23 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
 
     Parameters
     ----------
-    encoder : torch.nn.Module, transformer, str or None, default=None
+    encoder : torch.nn.Module, transformer, callable, str or None, default=None
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
         unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None trains an :class:`Autoencoder`.
-    bandwidth : float, sequence of float, "median" or "multiscale", default="median"
+        "standardize" scales each column, and None trains an :class:`Autoencoder`. A
+        :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
+    bandwidth : float, sequence, "median", "multiscale" or "local", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to
-        the median.
+        the median. "local" is the most powerful: each reference point takes its distances
+        to its 4th, 16th and 64th neighbours among the tested rows, and the affinities are
+        whitened. See :ref:`local-bandwidths`.
+    mollifier : float or "auto", default="auto"
+        Add this multiple of the squared distance between the rows themselves, so that
+        affinities also decay along what the encoder discards (the thesis's Remark 16). At
+        1, both squared distances have the same median. "auto" is 2 if `bandwidth` is
+        "local", and else 0.
     n_references : int or None, default=256
         How many rows of the reference become reference points. None means all.
     spectral_filter : {None, "ridge", "truncate"}, default=None
@@ -62,7 +70,8 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
     references_ : ndarray of shape (n_references, ...)
         The reference points.
     bandwidth_ : float or ndarray
-        σ, or each σ.
+        σ, or each σ. For "local", the shape is (3, n_references) and the neighbours are those
+        in the reference; `transform` uses these.
     n_features_in_ : int
         The number of values in a row.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -90,6 +99,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
         encoder: EncoderLike = None,
         *,
         bandwidth: Bandwidth = "median",
+        mollifier: float | str = "auto",
         n_references: int | None = 256,
         spectral_filter: str | None = None,
         calibration: str = "auto",
@@ -102,6 +112,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
     ):
         self.encoder = encoder
         self.bandwidth = bandwidth
+        self.mollifier = mollifier
         self.n_references = n_references
         self.spectral_filter = spectral_filter
         self.calibration = calibration

@@ -24,11 +24,12 @@ class GaussianMMDTest(SingleKernelTest):
 
     Parameters
     ----------
-    encoder : torch.nn.Module, transformer, str or None, default="passthrough"
+    encoder : torch.nn.Module, transformer, callable, str or None, default="passthrough"
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
         unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None trains an :class:`Autoencoder`.
+        "standardize" scales each column, and None trains an :class:`Autoencoder`. A
+        :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
     bandwidth : float, sequence of float, "median" or "multiscale", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,24 +13,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backend.encoders import Encoder
 from .._backend.modes import full_precision
-from .._backend.parameters import check_bandwidth, check_count, check_option
+from .._backend.parameters import check_bandwidth, check_count, check_option, is_real
 from .._backend.pool import Chunk, Pool
 from .._backend.seeds import Seed
 from .._kernels.bandwidth import median_bandwidth, multiscale_bandwidths
 from .._kernels.euclidean import Kernel
 from .._representations.fitting import read_like_fit
 from .._representations.reference import Reference
+from .._representations.views.local import LocalScales, local_statistics
 from .._run import diagnostics
 from .._run.test import Test
 from .._statistics.comparison import Plan
 from .._statistics.fitted import FittedKernel
 from .._statistics.readouts import SPECTRAL_FILTERS
-from .._statistics.references import Distances, reference_statistics
+from .._statistics.references import Distances, Mollified, reference_statistics
 from .base import BaseMMDTest
 
 Bandwidth = float | str | Sequence[float]
 
 _BANDWIDTH_ROWS = 512
+_LOCAL_MOLLIFIER = 2.0
 
 
 class SingleKernelTest(BaseMMDTest):
@@ -37,6 +40,7 @@ class SingleKernelTest(BaseMMDTest):
 
     bandwidth: Bandwidth
     spectral_filter: str | None
+    _RULES: ClassVar[tuple[str, ...]] = ("median", "multiscale")
 
     @abstractmethod
     def _fit_kernel(
@@ -46,27 +50,42 @@ class SingleKernelTest(BaseMMDTest):
 
     def _fit(self, reference: Reference) -> None:
         count = min(self._rows_wanted(len(reference.rows)), len(reference.rows))
+        reference, count = self._afford(reference, count)
         points = reference.select(np.argsort(reference.index[:count]))
         self.references_ = points.rows.reshape(-1, *reference.row_shape)
         encoder, kernel = self._fit_kernel(reference, points)
 
         rows = reference.head(_BANDWIDTH_ROWS)
-        codes = encoder.codes(rows)
         diagnostics.warn_if_collapsed(encoder, rows, "the reference")
-        if isinstance(self.bandwidth, str):
-            rule = (
-                median_bandwidth
-                if self.bandwidth == "median"
-                else multiscale_bandwidths
-            )
-            bandwidths = kernel.unit * np.asarray(rule(kernel(codes, 0.0)))
-        else:
+        exact = self._mollify(Distances(encoder, kernel, 0.0), points, rows)
+        if not isinstance(self.bandwidth, str):
             bandwidths = np.array(self.bandwidth, dtype=float)
+        elif self.bandwidth == "local":
+            scales = LocalScales.learn(exact, rows).scales
+            bandwidths = kernel.unit * scales.sqrt().cpu().numpy()
+        else:
+            is_median = self.bandwidth == "median"
+            rule = median_bandwidth if is_median else multiscale_bandwidths
+            bandwidths = kernel.unit * np.asarray(rule(exact(rows)))
         self.bandwidth_ = bandwidths if bandwidths.ndim else float(bandwidths)
-        self._distances = Distances(encoder, kernel, bandwidths.min() / kernel.unit)
+        self._distances = exact.resolving(bandwidths.min() / kernel.unit)
+
+    def _afford(self, reference: Reference, count: int) -> tuple[Reference, int]:
+        """Return what to learn from, and how many reference points fit in memory."""
+        return reference, count
+
+    def _mollify(self, distances: Distances, points: Chunk, rows: Chunk) -> Distances:
+        return distances
+
+    @property
+    def _is_local(self) -> bool:
+        return np.ndim(self.bandwidth_) == 2
 
     @property
     def _bandwidths(self) -> list[float]:
+        """Each σ; of local ones, the median over the points."""
+        if self._is_local:
+            return np.median(self.bandwidth_, axis=1).tolist()
         return np.atleast_1d(self.bandwidth_).tolist()
 
     def _kernels(self) -> dict[str, FittedKernel]:
@@ -78,9 +97,9 @@ class SingleKernelTest(BaseMMDTest):
         }
 
     def _diagnose(self, pool: Pool) -> None:
-        if not diagnostics.warn_if_collapsed(
-            self._distances.encoder, pool.pilot, "the rows"
-        ):
+        encoder = self._distances.encoder
+        collapsed = diagnostics.warn_if_collapsed(encoder, pool.pilot, "the rows")
+        if not (collapsed or self._is_local):
             unit, widest = self._distances.kernel.unit, max(self._bandwidths)
             diagnostics.warn_if_too_narrow(self._nearby(pool), unit, widest)
 
@@ -90,7 +109,7 @@ class SingleKernelTest(BaseMMDTest):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_bandwidth(self.bandwidth)
+        check_bandwidth(self.bandwidth, self._RULES)
         check_option("spectral_filter", self.spectral_filter, SPECTRAL_FILTERS)
         if self.calibration == "asymptotic" and not self._is_single():
             raise ValueError(
@@ -111,6 +130,8 @@ class ReferenceKernelTest(
     """A test whose kernel is the dot product of affinities to reference points."""
 
     n_references: int | None
+    mollifier: float | str
+    _RULES = ("median", "multiscale", "local")
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map rows to features whose dot products are the kernel.
@@ -134,7 +155,8 @@ class ReferenceKernelTest(
         )
         (sample,) = self._encode([data], Seed(0))
         features = np.empty((len(sample), self._n_features_out), np.float32)
-        sigmas = np.array(self._bandwidths) / self._distances.kernel.unit
+        sigmas = torch.tensor(np.atleast_1d(self.bandwidth_), device=device)
+        sigmas /= self._distances.kernel.unit
         with full_precision(device):
             for index in sample.slices():
                 squares = self._distances(Chunk.read(sample, index, device)).double()
@@ -149,10 +171,23 @@ class ReferenceKernelTest(
     def _plan(self, pool: Pool) -> Plan:
         readout = SPECTRAL_FILTERS[self.spectral_filter]
         whitened = self.spectral_filter is not None
+        if self._is_local:
+            return Plan(
+                local_statistics(self._distances, readout if whitened else None, pool)
+            )
         return Plan(
             reference_statistics(
                 self._distances, self._bandwidths, readout, pool, whitened
             )
+        )
+
+    def _mollify(self, distances: Distances, points: Chunk, rows: Chunk) -> Distances:
+        is_local = isinstance(self.bandwidth, str) and self.bandwidth == "local"
+        strength = self.mollifier
+        if isinstance(strength, str):
+            strength = _LOCAL_MOLLIFIER * is_local
+        return (
+            Mollified.of(distances, points, rows, strength) if strength else distances
         )
 
     def _rows_wanted(self, available: int) -> int:
@@ -161,6 +196,11 @@ class ReferenceKernelTest(
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_count("n_references", self.n_references, or_none=True)
+        strength = self.mollifier
+        if not (0 <= strength < 1e12 if is_real(strength) else str(strength) == "auto"):
+            raise ValueError(
+                f"mollifier must be 'auto' or a number from 0 to 1e12; got {strength!r}."
+            )
 
     @property
     def _n_features_out(self) -> int:

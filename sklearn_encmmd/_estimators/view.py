@@ -14,7 +14,7 @@ from .base import BaseMMDTest
 
 _TRAINING_ROWS = 5000
 _EPOCHS = 8
-_IMAGES_ONLY = ("edges", "summaries", "pixels")
+_IMAGES_ONLY = ("edges", "summaries", "pixels", "defects")
 
 
 class ViewMMDTest(BaseMMDTest):
@@ -31,8 +31,9 @@ class ViewMMDTest(BaseMMDTest):
         What to compare; :ref:`default-members` describes each. "ranks", "gaussian",
         "codes", "means", "columns", "rows", "neighbourhoods", "shapes", "correlations",
         "waves", "repeats", "tails", "relations" and "trees" take any rows. "missing" and
-        "levels" need a data frame, and "edges", "summaries" and "pixels" need images.
-    encoder : torch.nn.Module, transformer, str or None, default=None
+        "levels" need a data frame, "terms" needs text, and "edges", "summaries", "pixels"
+        and "defects" need images.
+    encoder : torch.nn.Module, transformer, callable, str or None, default=None
         As for :class:`EncoderKernelMMDTest`. It is used by "codes", "rows",
         "neighbourhoods" and "summaries". None trains an :class:`Autoencoder` briefly for
         "codes", and on images for the last two.

@@ -10,16 +10,20 @@ from torch import Tensor
 from .._backend.forms import FeatureForm
 from .._backend.pool import Chunk
 from .._designs.permutation import evaluate_splits
+from .._representations.text import MAX_TERMS
 from .._representations.views.columns import NormalScores
 from .._representations.views.events import MISSING, Conditions, Multiples, Ordered
 from .._representations.views.plans import (
     MAX_SCANNED_COLUMNS,
     Sources,
+    chosen_terms,
+    counts,
     levels,
     missing,
     repeats,
     tails,
 )
+from .._representations.views.terms import Terms
 from .._run.run import Run
 from .._statistics.aggregation import Draws
 from .._statistics.base import build_forms
@@ -48,8 +52,8 @@ def compare_columns(
 ) -> tuple[ColumnChange, ...]:
     """Test every column, and adjust for all of them. No p-value is below `gate`.
 
-    A column's score is the largest χ² among its location, spread, values, tails and rounding.
-    It is compared with the largest score of any column, on each split.
+    A column's score is the largest χ² among its location, spread, values, tails, rounding
+    and terms. It is compared with the largest score of any column, on each split.
     """
     pool = run.pool
     statistics: list[FeatureStatistic] = []
@@ -64,6 +68,8 @@ def compare_columns(
             for s in plan.statistics
             if isinstance(s, FeatureStatistic)
         ]
+    for unit in MAX_TERMS:
+        statistics += counts(unit, chosen_terms(pool, unit), pool)
     moments = _Moments.learn(cells := Ordered.learn(pool), pool.pilot)
     statistics.append(FeatureStatistic.learn("", moments, pool.pilot, standardised_max))
     comparison = run.comparing("columns", Plan(statistics))
@@ -92,6 +98,12 @@ def compare_columns(
             if together is not None:
                 places = np.flatnonzero(pool.categorical)
                 offer(places, together, [Clue("levels")] * len(places))
+        elif isinstance(form, CountForm) and isinstance(events, Terms):
+            in_x = form.sums[torch.from_numpy(design.labels == 0)].sum(0)
+            shares = in_x / pool.sizes[0], (form.totals - in_x) / pool.sizes[1]
+            found = zip(events.names, *(own.tolist() for own in shares), strict=True)
+            clues = [Clue("term", term=term) for term in found]
+            offer(events.columns, form.scores(observed)[0], clues)
         elif isinstance(form, FeatureForm):
             squares = (
                 observed[:, 0] @ form.sums

@@ -14,6 +14,7 @@ from .columns import ColumnChange
 from .effect import Effect
 from .segments import Segment
 from .summaries import percent
+from .terms import Term
 
 _MAX_SHOWN = 10
 
@@ -40,6 +41,14 @@ class Explanation:
         picks out rows where the samples differ, with its ``share_x``, ``share_y`` and
         ``adjusted_pvalue``, which allows for the whole search. The first is listed even if
         it is not significant.
+    terms : tuple of named tuples
+        For text, the 50 words or pairs of words that differ most clearly. Each has the
+        ``term``, the ``share_x`` and ``share_y`` of the texts that hold it, and an
+        ``adjusted_pvalue``, which allows for the whole vocabulary. In a table with several
+        columns of text, a term starts with its column's name.
+    items_x, items_y : tuple of str or None
+        Each row's file name or text, if it has one. ``items_y[typical_of_y[0]]`` is the
+        most typical of Y.
     witness_x, witness_y : ndarray of shape (n_rows,)
         The witness at each row: positive where X is denser, negative where Y is. For a
         combined test, the mean of its strongest members' witnesses, each standardised.
@@ -49,8 +58,8 @@ class Explanation:
         The share of the gap in the witness that each pixel or column predicts by itself.
         A change only in how columns relate to each other leaves all shares near 0.
     feature_names : tuple of str or None
-        The names of the columns, if the samples were data frames; for documents, those
-        of the vectoriser's features.
+        The names of the columns, if the samples were data frames; for text, those of a
+        vectoriser's features, or else words.
     references : ndarray of shape (n_references, ...)
         Reference points, as the test sees them after any pipeline steps.
     reference_scores : ndarray of shape (n_references,)
@@ -96,6 +105,9 @@ class Explanation:
     embedding_y: np.ndarray
     columns: tuple[ColumnChange, ...] = ()
     segments: tuple[Segment, ...] = ()
+    terms: tuple[Term, ...] = ()
+    items_x: tuple[str, ...] | None = None
+    items_y: tuple[str, ...] | None = None
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
 
     def witness(self, rows: ArrayLike) -> np.ndarray:
@@ -141,7 +153,7 @@ class Explanation:
         return f"<div><p><b>{title}</b></p>{body}</div>"
 
     def _tables(self) -> list[list[tuple[str, ...]]]:
-        """Lay out the columns and the segments that differ, each under a header."""
+        """Lay out the columns, segments and terms that differ, each under a header."""
         changed = [c for c in self.columns if c.adjusted_pvalue <= self.result.alpha]
         columns: list[tuple[str, ...]] = [
             (c.name, f"{c.adjusted_pvalue:.3g}", c.summary)
@@ -158,9 +170,15 @@ class Explanation:
             )
             for s in self.segments
         ]
+        terms: list[tuple[str, ...]] = [
+            (term, f"{p:.3g}", f"{percent(share_x)} -> {percent(share_y)}")
+            for term, share_x, share_y, p in self.terms[:_MAX_SHOWN]
+            if p <= self.result.alpha
+        ]
         tables = {
             ("column", "p-value", "from X to Y"): columns,
             ("segment", "p-value", "share of rows"): segments,
+            ("term", "p-value", "share of texts"): terms,
         }
         return [[header, *rows] for header, rows in tables.items() if rows]
 
@@ -189,8 +207,8 @@ class Explanation:
         return [
             *facts,
             ("regions", f"{flagged} of {len(self.references)} reference points differ"),
-            ("typical of X", f"rows {self.typical_of_x[:5].tolist()}"),
-            ("typical of Y", f"rows {self.typical_of_y[:5].tolist()}"),
+            *_typical("typical of X", self.typical_of_x, self.items_x),
+            *_typical("typical of Y", self.typical_of_y, self.items_y),
         ]
 
     def _name(self, index: int) -> str:
@@ -199,10 +217,21 @@ class Explanation:
         return str([int(i) for i in np.unravel_index(index, self.attributions.shape)])
 
 
+def _typical(
+    title: str, order: np.ndarray, items: tuple[str, ...] | None
+) -> list[tuple[str, ...]]:
+    if items is None:
+        return [(title, f"rows {order[:5].tolist()}")]
+    shown = [items[row] for row in order[:3]]
+    # A path is known by its end, and a sentence by its start.
+    shown = [s if len(s) <= 72 else f"{s[:44]}...{s[-25:]}" for s in shown]
+    return [(title * (place == 0), repr(item)) for place, item in enumerate(shown)]
+
+
 def _plain(value: object) -> object:
     if isinstance(value, MMDTestResult):
         return value.to_dict()
-    if isinstance(value, Effect | ColumnChange | Segment):
+    if isinstance(value, Effect | ColumnChange | Segment | Term):
         return {name: _plain(part) for name, part in value._asdict().items()}
     if isinstance(value, tuple):
         return [_plain(part) for part in value]

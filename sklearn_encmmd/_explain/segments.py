@@ -203,6 +203,7 @@ def _words(
     name = f"column {heading.name}" if heading.name.isdigit() else heading.name
     if high == MISSING or (low, high) == (LOWEST, np.inf):
         return f"{name} is {'missing' if high == MISSING else 'present'}"
+    name = "length of " * (heading.type.kind == "text") + name
     if column in cells.keys:
         level = heading.level(cells.keys[column][int(low)])
         plain = level and level == level.strip() and level.isprintable()

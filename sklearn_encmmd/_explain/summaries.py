@@ -14,6 +14,9 @@ class Clue(NamedTuple):
 
     aspect: str
     value: float = np.nan
+    term: tuple[str, float, float] | None = (
+        None  # with the shares of texts that hold it
+    )
 
 
 def summarise(
@@ -24,11 +27,15 @@ def summarise(
     size, gaps = _compare("missing", *missing)
     if missing[0].all() or missing[1].all():
         return size, gaps
+    if clue.term:
+        term, a, b = clue.term
+        return max(size, abs(a - b)), f"contains {term!r}: {percent(a)} -> {percent(b)}"
     own, summary = (
         _levels(heading, x, y)
         if heading.type.has_levels
         else _numbers(heading, x, y, clue)
     )
+    summary = "length in characters, " * (heading.type.kind == "text") + summary
     return max(size, own), gaps if clue.aspect == "missing" else summary
 
 
@@ -43,7 +50,7 @@ def _numbers(
     quartiles = np.array(
         [own[np.array([1, 2, 3]) * (len(own) - 1) // 4] for own in known]
     )
-    aspect, value = clue
+    aspect, value = clue.aspect, clue.value
     moved = quartiles[0, 1] != quartiles[1, 1]
     if aspect in ("above", "below") and moved and 0.2 < np.mean(both < value) < 0.8:
         aspect = "location"

@@ -12,7 +12,7 @@ from .._data.columns import Column, show_date
 from .._data.datasets import Text, by_column
 from .._data.kinds import ColumnType, key
 from .._representations.raw import AsNumbers
-from .._representations.tables import TableEncoding, read_cells
+from .._representations.tables import TableEncoding, read_table
 from .._run.run import Run
 
 _MAX_LOADED_VALUES = 2**26
@@ -43,7 +43,9 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
     first, chain = run.datasets[0], run.chain
     representation = chain.memory.representation
     if isinstance(first, Text) and (
-        chain.steps or not isinstance(representation, TableEncoding)
+        chain.steps
+        or not isinstance(representation, TableEncoding)
+        or representation.topics
     ):
         return None
     if all(data.columns is not None for data in run.datasets):
@@ -53,11 +55,7 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
             Heading(str(own[0].label), t)
             for own, t in zip(readable, types, strict=True)
         ]
-        return (
-            (_over(run, read_cells(readable, types), headings), headings)
-            if types
-            else None
-        )
+        return (_over(run, read_table(readable, types)), headings) if types else None
     is_flat = all(len(data.row_shape) == 1 and data.is_numeric for data in run.datasets)
     if not is_flat or any(sources.layout for sources in chain.view_sources):
         return None
@@ -71,7 +69,18 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
         return None
     # Not `read`: a pipeline may have imputed missing values for the test.
     parts = [data.numbers().load().astype(float) for data in run.datasets]
-    return _over(run, parts, headings), headings
+    numeric = np.zeros(first.width, bool)
+    return _over(run, [Cells(part, numeric) for part in parts]), headings
+
+
+def as_text(run: Run) -> tuple[Run, list[Heading]] | None:
+    """Return a run over the caller's strings, if each row is one."""
+    if not all(isinstance(data, Text) for data in run.datasets):
+        return None
+    columns, type_ = by_column(run.datasets), ColumnType("text")
+    if any(column.kind is None for column in columns[0]):
+        return None
+    return _over(run, read_table(columns, [type_])), [Heading("text", type_)]
 
 
 def _is_readable(columns: Sequence[Column]) -> bool:
@@ -83,10 +92,9 @@ def _is_readable(columns: Sequence[Column]) -> bool:
     return True
 
 
-def _over(run: Run, parts: list[np.ndarray], headings: list[Heading]) -> Run:
-    categorical = np.array([heading.type.has_levels for heading in headings])
+def _over(run: Run, parts: list[Cells]) -> Run:
     samples = [
-        Sample(data.name, np.zeros((len(data), 1)), cells=Cells(cells, categorical))
+        Sample(data.name, np.zeros((len(data), 1)), cells=cells)
         for data, cells in zip(run.datasets, parts, strict=True)
     ]
     return replace(run, everything=Pool(samples, run.pool.seed, run.pool.resources))

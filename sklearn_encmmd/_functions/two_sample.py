@@ -38,7 +38,7 @@ def two_sample_test(
     ----------
     X, Y : array-like of shape (n_rows, ...)
         The samples: anything that a test's ``test`` method takes, and 1-D arrays. Tables
-        from pandas, polars or pyarrow may hold categories, dates and missing cells.
+        from pandas, polars or pyarrow may hold categories, dates, text and missing cells.
     estimator : test, Pipeline, search or None, default=None
         None is an :class:`AggregatedMMDTest`, which needs no tuning. A fitted estimator
         is used as it is, unless it has learned from these rows in a way that would bias
@@ -54,8 +54,8 @@ def two_sample_test(
     ignore : column label or list of them, default=None
         Columns to leave out, such as ids; for an array, their places.
     kinds : dict, default=None
-        Columns of a table to read as "category", "identifier" or "number", whatever their
-        values suggest, as in ``{"zip": "category"}``.
+        Columns of a table to read as "category", "identifier", "number" or "text",
+        whatever their values suggest, as in ``{"zip": "category"}``.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -129,7 +129,7 @@ def explain_difference(
 
     This is to a test's ``explain`` what :func:`two_sample_test` is to its ``test``.
     Attributions are to the columns of `X` and `Y` as given, before any pipeline steps;
-    for text or arrays of objects, they are to the steps' output.
+    for text, they are to a vectoriser's features, or else to words.
 
     Parameters
     ----------
@@ -147,8 +147,8 @@ def explain_difference(
     ignore : column label or list of them, default=None
         Columns to leave out, such as ids; for an array, their places.
     kinds : dict, default=None
-        Columns of a table to read as "category", "identifier" or "number", whatever their
-        values suggest, as in ``{"zip": "category"}``.
+        Columns of a table to read as "category", "identifier", "number" or "text",
+        whatever their values suggest, as in ``{"zip": "category"}``.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -180,6 +180,7 @@ def explain_difference(
         explain,
         [X, Y],
         AggregatedMMDTest() if estimator is None else estimator,
+        ordered=True,
         groups=groups,
         paired=paired,
         block_size=block_size,

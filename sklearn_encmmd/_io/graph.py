@@ -9,6 +9,7 @@ import inspect
 import math
 from collections import UserList
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,8 @@ class Writer:
             return tagged("tuple", list(value))
         if kind in (set, frozenset):
             return tagged("set", sorted(value, key=repr))
+        if isinstance(value, PurePath):  # the folder of a model
+            return str(value)
         if kind is slice:
             return tagged("slice", [value.start, value.stop, value.step])
         if kind in (dict, Bunch) and all(isinstance(key, str) for key in value):

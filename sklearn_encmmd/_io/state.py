@@ -28,9 +28,13 @@ from .._monitor.scores import KernelScores
 from .._representations.autoencoder import Autoencoder
 from .._representations.encoding import Transform
 from .._representations.fingerprints import Fingerprints
+from .._representations.linearised import ModelCodes, ModelInputs
 from .._representations.modules import ModuleEncoder
+from .._representations.pictures import PictureEncoding
+from .._representations.pretrained import PretrainedEncoder
 from .._representations.raw import AsNumbers, ByTransformer
 from .._representations.tables import LevelCode, NumberCode, TableEncoding
+from .._representations.text import TextCode, Vocabulary
 from .._representations.views.columns import (
     Components,
     Joined,
@@ -42,7 +46,7 @@ from .._representations.views.pictures import Edges, ReconstructionError, Summar
 from .._representations.views.plans import Sources
 from .._run.diagnostics import Scale
 from .._run.test import Memory
-from .._statistics.references import Distances
+from .._statistics.references import Distances, Mollified
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ STATES = {
         f"{_INPUT} encoder_ decoder_ n_components_ n_iter_ loss_curve_ "
         "validation_loss_curve_ schema=_schema fingerprints=_fingerprints",
     ),
+    "PretrainedEncoder": State.of(PretrainedEncoder, "revision_ white_"),
     "DriftMonitor": State.of(
         DriftMonitor,
         f"{_INPUT} test_ schema=_schema views=_views names=_names cells=_cells "
@@ -121,7 +126,11 @@ STATES = {
     # From raw rows to floats.
     "AsNumbers": State.of(AsNumbers),
     "ByTransformer": State.of(ByTransformer, "transformer"),
-    "TableEncoding": State.of(TableEncoding, "names types codes rescaled"),
+    "TableEncoding": State.of(TableEncoding, "names types codes rescaled topics"),
+    "TextCode": State.of(TextCode, "vocabularies axes"),
+    "Vocabulary": State.of(Vocabulary, "unit terms rates"),
+    "PictureEncoding": State.of(PictureEncoding, "channels height width"),
+    "ModelInputs": State.of(ModelInputs, "encoder"),
     "ColumnType": State.of(ColumnType, "kind levels origin prefix"),
     "NumberCode": State.of(NumberCode, "median origin unit flag"),
     "LevelCode": State.of(LevelCode, "keys missing others"),
@@ -132,6 +141,7 @@ STATES = {
     "FunctionEncoder": State.of(FunctionEncoder, "function"),
     "Transform": State.of(Transform, "transformer shape"),
     "ModuleEncoder": State.of(ModuleEncoder, "module shape dtype examples"),
+    "ModelCodes": State.of(ModelCodes, "encoder shape axes"),
     "Sources": State.of(Sources, "layout encoder error"),
     "Standardised": State.of(Standardised, "mean deviation"),
     "Components": State.of(Components, "source mean axes"),
@@ -143,6 +153,7 @@ STATES = {
     "ReconstructionError": State.of(ReconstructionError, "codes_of encoder decoder"),
     # Kernels.
     "Distances": State.of(Distances, "encoder kernel resolution"),
+    "Mollified": State.of(Mollified, "encoder kernel resolution inputs weight"),
     "EuclideanKernel": State.of(EuclideanKernel, "frame points"),
     "JacobianKernel": State.of(JacobianKernel, "frame points jacobians gain"),
     "Frame": State.of(Frame, "origin unit"),

@@ -34,7 +34,7 @@ class Frame:
         exact = torch.promote_types(codes.dtype, dtype)
         if not 1e-30 < self.unit < 1e30:
             exact = torch.float64
-        moved = codes.to(exact) - self.origin.to(codes.device, exact)
+        moved = codes.to(exact, copy=True).sub_(self.origin.to(codes.device, exact))
         return moved.div_(self.unit).clamp_(-_FAR, _FAR).to(dtype)
 
 

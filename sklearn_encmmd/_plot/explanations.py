@@ -7,9 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from .._backend.device import Resources
 from .._backend.images import ImageLayout
+from .._backend.seeds import Seed
+from .._data.datasets import Dataset, Text
+from .._data.pictures import Pictures
 from .._data.reading import read_samples
 from .._explain.explanation import Explanation
+from .._representations.pictures import PictureEncoding
 from .base import NEUTRAL, X_COLOUR, Display
 
 if TYPE_CHECKING:
@@ -101,14 +106,14 @@ class AttributionDisplay(Display):
 
 @dataclass(eq=False)
 class ExamplesDisplay(Display):
-    """The images most typical of each sample.
+    """The images or texts most typical of each sample.
 
     Parameters
     ----------
     explanation : Explanation
         From ``explain`` or :func:`explain_difference`.
     X, Y : array-like of shape (n_rows, ...)
-        The images that were explained.
+        The images or texts that were explained.
     n_examples : int, default=8
         How many to show of each sample.
     image_shape : tuple of int, default=None
@@ -130,20 +135,31 @@ class ExamplesDisplay(Display):
     image_shape: tuple[int, ...] | None = None
 
     def _draw(self, ax: "Axes") -> None:
-        samples = [data.numbers() for data in read_samples([self.X, self.Y])]
+        datasets = read_samples([self.X, self.Y])
+        count = min(self.n_examples, *map(len, datasets))
+        orders = self.explanation.typical_of_x, self.explanation.typical_of_y
+        chosen = [d.take(own[:count]) for d, own in zip(datasets, orders, strict=True)]
+        if isinstance(chosen[0], Text):
+            _write(ax, chosen)
+            return
+        if isinstance(chosen[0], Pictures):
+            samples = PictureEncoding.learn(chosen, 160).encode(
+                chosen, Seed(0), Resources()
+            )
+        else:
+            samples = [data.numbers() for data in chosen]
         layout = ImageLayout.from_shape(self.image_shape or samples[0].row_shape)
         if layout is None:
             raise ValueError(
                 f"Rows of shape {samples[0].row_shape} are not images. Pass image_shape if "
                 "they are flat ones; for a table, look at X[explanation.typical_of_x]."
             )
-        count = min(self.n_examples, *map(len, samples))
-        orders = self.explanation.typical_of_x, self.explanation.typical_of_y
-        rows = [s.read(order[:count]) for s, order in zip(samples, orders, strict=True)]
-        pictures = _as_pictures(np.concatenate(rows), layout)
+        pictures = _as_pictures(np.concatenate([s.read() for s in samples]), layout)
         pictures = (pictures - pictures.min()) / (np.ptp(pictures) or 1)
         if layout.channels != 3:
-            pictures = 1 - pictures.mean(axis=3, keepdims=True).repeat(3, axis=3)
+            pictures = pictures.mean(axis=3, keepdims=True).repeat(3, axis=3)
+            # Arrays of one channel are mostly of ink, and files of light.
+            pictures = pictures if isinstance(chosen[0], Pictures) else 1 - pictures
         for place, picture in enumerate(pictures):
             line, column = divmod(place, count)
             ax.imshow(
@@ -152,6 +168,21 @@ class ExamplesDisplay(Display):
         ax.set(xlim=(-0.5, count - 0.5), ylim=(1.5, -0.5), xticks=[])
         ax.set_aspect(layout.height / layout.width)
         ax.set_yticks([0, 1], ["typical of X", "typical of Y"])
+
+
+def _write(ax: "Axes", samples: list[Dataset]) -> None:
+    lines = []
+    for data in samples:
+        lines.append((f"typical of {data.name}", "bold"))
+        for text in data.items or ():
+            shown = "".join(c if c.isprintable() else " " for c in text[:90])
+            lines.append((shown + "..." * (len(text) > 90), "normal"))
+    for place, (line, weight) in enumerate(lines):
+        ax.text(
+            0, place, line, weight=weight, size="small", parse_math=False, usetex=False
+        )
+    ax.set(xlim=(0, 1), ylim=(len(lines), -1))
+    ax.set_axis_off()
 
 
 def _as_pictures(rows: np.ndarray, layout: ImageLayout) -> np.ndarray:

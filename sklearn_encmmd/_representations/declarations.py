@@ -1,7 +1,9 @@
 """What a scikit-learn transformer has declared about itself."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeGuard
 
+import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import VarianceThreshold
@@ -78,16 +80,28 @@ def may_disguise_rows(value: object) -> bool:
     return False
 
 
-def takes_tables(transformer: BaseEstimator) -> bool:
-    """Tell whether a transformer wants a table's own cells, rather than numbers."""
-    while isinstance(transformer, Pipeline):
-        transformer = transformer.steps[0][1]
-    if isinstance(transformer, ColumnTransformer | FrozenEstimator):
+def takes_tables(transformer: BaseEstimator, pictures: bool = False) -> bool:
+    """Tell whether a transformer wants the raw rows of a table or of files, not numbers."""
+    while isinstance(transformer, Pipeline | FrozenEstimator):
+        if isinstance(transformer, Pipeline):
+            transformer = transformer.steps[0][1]
+        elif pictures:
+            transformer = transformer.estimator
+        else:
+            return True
+    if isinstance(transformer, ColumnTransformer):
         return True
     if not hasattr(transformer, "__sklearn_tags__"):
         return False
     tags = get_tags(transformer).input_tags
     return tags.string or tags.categorical
+
+
+def is_function(value: object) -> TypeGuard[Callable[..., object]]:
+    """Tell whether an encoder is a plain function, rather than a module or an estimator."""
+    return callable(value) and not (
+        isinstance(value, type | torch.nn.Module) or is_transformer(value)
+    )
 
 
 def is_transformer(value: object) -> bool:

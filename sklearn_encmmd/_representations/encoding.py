@@ -1,5 +1,6 @@
 """From the `encoder` parameter to a fitted encoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from .._backend.encoders import Encoder, FunctionEncoder
@@ -15,9 +17,9 @@ from .._backend.sample import Sample
 from .._data.arrays import require_row_shape
 from .._data.datasets import Labels, as_frame
 from .autoencoder import Autoencoder
-from .declarations import is_transformer
+from .declarations import is_function, is_transformer
 from .fitting import fit_transformer
-from .modules import ModuleEncoder
+from .modules import Function, ModuleEncoder, UnusableModuleError
 from .reference import EncoderLike, FittedEncoder, Reference
 from .views.columns import Standardised
 
@@ -29,6 +31,8 @@ def fit_encoder(encoder: EncoderLike, reference: Reference) -> FittedEncoder:
     if isinstance(encoder, torch.nn.Module):
         adopted = ModuleEncoder.adopt(encoder, reference.head(7), reference.row_shape)
         return FittedEncoder(adopted.module, adopted)
+    if is_function(encoder):
+        return FittedEncoder(encoder, _adopt_function(encoder, reference))
     if encoder == "passthrough":
         return FittedEncoder(encoder, Encoder())
     if encoder == "standardize":
@@ -40,9 +44,9 @@ def fit_encoder(encoder: EncoderLike, reference: Reference) -> FittedEncoder:
         encoder = default_autoencoder(reference)
     if not is_transformer(encoder):
         raise ValueError(
-            "encoder must be a torch.nn.Module, a scikit-learn transformer, 'passthrough', "
-            f"'standardize' or None; got {encoder!r}. Wrap a plain function in "
-            "sklearn.preprocessing.FunctionTransformer."
+            "encoder must be a torch.nn.Module, a scikit-learn transformer, a function, "
+            f"'passthrough', 'standardize' or None; got {encoder!r}. For a model of the "
+            "hub, pass PretrainedEncoder(name)."
         )
     shape = shape_for(unfrozen(encoder), reference.row_shape)
     rows, labels = reference.rows.reshape(-1, *shape), reference.labels
@@ -60,6 +64,18 @@ def fit_encoder(encoder: EncoderLike, reference: Reference) -> FittedEncoder:
     function = FunctionEncoder(Transform(inner, shape))
     function.check_rows_stand_alone(reference.head(16))
     return FittedEncoder(fitted, function)
+
+
+def _adopt_function(function: Callable[..., object], reference: Reference) -> Encoder:
+    """Offer a function tensors, through which it may have Jacobians, and else arrays."""
+    try:
+        module = Function(function)
+        return ModuleEncoder.adopt(module, reference.head(7), reference.row_shape)
+    except UnusableModuleError:
+        on_arrays = Transform(FunctionTransformer(function), reference.row_shape)
+    engine = FunctionEncoder(on_arrays)
+    engine.check_rows_stand_alone(reference.head(16))
+    return engine
 
 
 def default_autoencoder(reference: Reference, **params: object) -> Autoencoder:

@@ -1,13 +1,15 @@
 """A torch module as an encoder: copied, probed, and run in batches."""
 
+import contextlib
 import copy
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +17,9 @@ from .._backend.device import CPU
 from .._backend.encoders import Encoder, NoJacobiansError, require_finite
 from .._backend.images import ImageLayout
 from .._backend.modes import OwnGenerator
+from .._backend.notes import note
 from .._backend.pool import Chunk
+from .._backend.reuse import encode_once, row_keys
 from .jacobians import batched_jacobians
 
 _COPIES: WeakKeyDictionary[nn.Module, dict[torch.device, nn.Module]] = (
@@ -27,6 +31,22 @@ _ADAPT = (
 )
 
 
+# What the models of transformers call their outputs, in the order in which they suit a test.
+_OUTPUTS = "image_embeds", "text_embeds", "pooler_output", "last_hidden_state", "logits"
+
+
+class Function(nn.Module):
+    """A plain function of a batch of rows, as a module."""
+
+    def __init__(self, function: Callable[[Tensor], object]):
+        super().__init__()
+        self.function = function
+
+    def forward(self, rows: Tensor) -> object:
+        codes = self.function(rows)
+        return torch.from_numpy(codes) if isinstance(codes, np.ndarray) else codes
+
+
 def copy_module(module: nn.Module) -> nn.Module:
     """Deep-copy a module, even one that caches results of a forward pass."""
     memo: dict[int, Any] = {
@@ -36,7 +56,8 @@ def copy_module(module: nn.Module) -> nn.Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     try:
-        with torch.inference_mode(False):
+        # With gradients on, TorchScript would tie the copy's weights to the original's.
+        with torch.inference_mode(False), torch.no_grad():
             return copy.deepcopy(module, memo)
     except (RuntimeError, TypeError) as error:
         raise ValueError(
@@ -52,7 +73,7 @@ def on_device(module: nn.Module, device: torch.device) -> Any:
     copies = _COPIES.setdefault(module, {})
     if device not in copies:
         with torch.inference_mode(False):  # Jacobians may be asked of it later
-            copies[device] = copy_module(module).to(device)
+            copies[device] = _moved(copy_module(module), device)
         for layer in copies[device].modules():
             # cuDNN has no backward pass for these in eval mode. Without dropout,
             # training mode computes the same.
@@ -80,7 +101,12 @@ class ModuleEncoder(Encoder):
                 "The encoder has lazy layers without weights. Train it, or load its "
                 "weights, before using it."
             )
-        module = copy_module(module).to(CPU).eval().requires_grad_(False)
+        module = _moved(_uncompiled(copy_module(module)), CPU)
+        # An exported program keeps the mode that it was exported in.
+        with contextlib.suppress(NotImplementedError):
+            module.eval()
+        for weight in module.parameters():  # TorchScript has no requires_grad_
+            weight.requires_grad_(False)
         rows = torch.from_numpy(sample.rows[:7])
         tensors = itertools.chain(module.parameters(), module.buffers())
         dtype = next((t.dtype for t in tensors if t.is_floating_point()), None)
@@ -94,20 +120,23 @@ class ModuleEncoder(Encoder):
         dtypes = [dtype] if dtype else [torch.float64, torch.float32]
         dtypes += [torch.int64] * bool((rows % 1 == 0).all())  # token ids
         errors = []
+        probes = [np.array(own) % len(rows) for own in ([0, 1, 2, 3, 4], [3, 1])]
         with OwnGenerator(0), torch.no_grad():
             for shape, dtype in itertools.product(shapes, dtypes):
                 encoder = cls(module, shape, dtype, rows.clone())
                 try:
                     # Two sizes, as a convolution can take one for its channel count.
-                    for count in 2, 5:
-                        encoder.forward(module, rows[torch.arange(count) % len(rows)])
+                    codes = [
+                        encoder._run(sample.rows[own], sample.device) for own in probes
+                    ]
                 except Exception as error:
                     errors.append(error)
                 else:
-                    encoder._check_rows_stand_alone(rows)
+                    first = Chunk(sample.rows[probes[0]], sample.device)
+                    encoder._check_rows_stand_alone(first, *codes)
                     return encoder
         error_ = next((e for e in errors if isinstance(e, _OutputError)), errors[0])
-        raise ValueError(
+        raise UnusableModuleError(
             f"The encoder does not work on rows of shape {row_shape}: {error_}\n{_ADAPT}"
         ) from error_
 
@@ -119,6 +148,11 @@ class ModuleEncoder(Encoder):
         else:
             batch = batch.reshape(len(batch), *self.shape)
         codes = module(batch)
+        if isinstance(codes, Mapping) and (
+            known := [n for n in _OUTPUTS if n in codes]
+        ):
+            note("module_output", f"The codes are the module's output {known[0]!r}.")
+            codes = codes[known[0]]
         if isinstance(codes, Mapping | tuple | list) and len(codes) == 1:
             (codes,) = codes.values() if isinstance(codes, Mapping) else codes
         if not isinstance(codes, Tensor):
@@ -144,38 +178,69 @@ class ModuleEncoder(Encoder):
         require_finite(stack, points, "Jacobian")
         return stack
 
-    @torch.no_grad()
     def _encode(self, chunk: Chunk) -> Tensor:
-        module = on_device(self.module, chunk.device)
-        size = min(1024, max(8, 2**18 // chunk.rows.shape[1]))
-        batches = torch.from_numpy(chunk.rows).split(size)
-        return torch.cat([self.forward(module, b.to(chunk.device)) for b in batches])
+        if (
+            self.examples is None
+        ):  # our own networks are too quick to be worth a look-up
+            return self._run(chunk.rows, chunk.device)
+        codes = encode_once(
+            self,
+            row_keys(chunk.rows),
+            lambda places: self._run(chunk.rows[places], chunk.device).cpu().numpy(),
+        )
+        return torch.from_numpy(codes).to(chunk.device)
 
-    def _check_rows_stand_alone(self, rows: Tensor) -> None:
-        codes = self.forward(self.module, rows)
+    @torch.no_grad()
+    def _run(self, rows: np.ndarray, device: torch.device) -> Tensor:
+        module = on_device(self.module, device)
+        batches = torch.from_numpy(rows).split(
+            min(1024, max(8, 2**18 // rows.shape[1]))
+        )
+        return torch.cat([self.forward(module, batch.to(device)) for batch in batches])
+
+    def _check_rows_stand_alone(self, five: Chunk, codes: Tensor, some: Tensor) -> None:
+        """Take the codes of five rows, and those of the fourth and second by themselves."""
         if not codes.isfinite().all():
             return  # reported with its row when the reference is encoded
-        spread = (codes - codes[0]).abs().max()
-        tolerance = 1e-3 * spread + 1e-5 * codes.abs().max()
+        tolerance = 1e-3 * (codes - codes[0]).abs().max() + 1e-5 * codes.abs().max()
 
-        def differs(index: Tensor) -> bool:
-            again = self.forward(self.module, rows[index])
-            if again.shape[1] != codes.shape[1]:
-                return True
-            return bool((again - codes[index]).abs().max() > tolerance)
+        def differ(a: Tensor, b: Tensor) -> bool:
+            return a.shape != b.shape or bool((a - b).abs().max() > tolerance)
 
-        everything = torch.arange(len(rows))
-        if differs(everything):
+        if not differ(some, codes[[3, 1]]):
+            return
+        if differ(self._run(five.rows, five.device), codes):
             raise ValueError(
                 "The encoder is random in eval mode: the same rows get different "
                 "codes. Turn off its sampling or dropout; for a VAE, return the mean."
             )
-        if differs(everything.flip(0)[:3]):
-            raise ValueError(
-                "The encoder couples rows in eval mode: a row's code depends on the "
-                "rest of its batch. Look for batch norm with track_running_stats=False, "
-                "batch statistics in forward, or a missing batch_first=True."
-            )
+        raise ValueError(
+            "The encoder couples rows in eval mode: a row's code depends on the "
+            "rest of its batch. Look for batch norm with track_running_stats=False, "
+            "batch statistics in forward, or a missing batch_first=True."
+        )
+
+
+def _moved(module: nn.Module, device: torch.device) -> nn.Module:
+    """Move a module with its plain tensor attributes, which `to` would leave behind."""
+    for layer in module.modules():
+        for name, value in vars(layer).items():
+            if isinstance(value, Tensor):
+                vars(layer)[name] = value.to(device)
+    return module.to(device)
+
+
+def _uncompiled(module: nn.Module) -> nn.Module:
+    """Take torch.compile's wrappers off a copy: each new batch size would compile again."""
+    module = dict(module.named_children()).get("_orig_mod", module)
+    for name, child in module.named_children():
+        if (plain := _uncompiled(child)) is not child:
+            setattr(module, name, plain)
+    return module
+
+
+class UnusableModuleError(ValueError):
+    """The module gave no codes, in whatever form it was offered the rows."""
 
 
 class _OutputError(ValueError):

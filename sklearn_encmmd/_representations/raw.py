@@ -1,25 +1,34 @@
 """The first step from raw rows to floats, and the choice of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.preprocessing import FunctionTransformer
 
+from .._backend.device import Resources
 from .._backend.sample import Sample
 from .._backend.seeds import Seed
 from .._data.datasets import Dataset, Text, stack
+from .._data.pictures import Pictures
 from .._data.reading import read
-from .declarations import is_transformer, takes_tables
+from .declarations import is_function, is_transformer, takes_tables
 from .fitting import fit_transformer
+from .linearised import ModelInputs
+from .pictures import NETWORK_SIDE, SIDE, PictureEncoding
+from .pretrained import PretrainedEncoder
 from .tables import TableEncoding
 
 
 class Representation(Protocol):
     """A map from raw rows to floats, which has not seen the samples' labels."""
 
-    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]: ...
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]: ...
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
         """Tell whether what was learned can express these rows."""
@@ -31,7 +40,9 @@ class Representation(Protocol):
 class AsNumbers:
     """The rows are floats already."""
 
-    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]:
         return [data.numbers() for data in datasets]
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
@@ -47,8 +58,13 @@ class ByTransformer:
 
     transformer: BaseEstimator
 
-    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
-        outputs = transform_together([self.transformer], datasets, seed)
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]:
+        transformer = self.transformer
+        if isinstance(transformer, PretrainedEncoder):
+            transformer = transformer._within(resources)
+        outputs = transform_together([transformer], datasets, seed)
         return [data.numbers() for data in outputs]
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
@@ -65,18 +81,33 @@ def learn_representation(
     *,
     pretrained: bool,
     open_ended: bool,
+    jacobians: bool,
 ) -> Representation:
     """Choose how raw rows become floats, and learn it from their unordered pool.
 
     A `pretrained` encoder needs the columns that it knows, so none can be added. If
-    `open_ended`, other rows than these will follow.
+    `open_ended`, other rows than these will follow. For `jacobians`, a model of images is
+    left to run after this step.
     """
-    if all(data.is_numeric for data in datasets):
-        return AsNumbers()
     text = all(isinstance(data, Text) for data in datasets)
-    if is_transformer(encoder) and (text or takes_tables(encoder)):
-        rows = shuffled(datasets, seed, "pool")[0].native
-        return ByTransformer(fit_transformer(encoder, rows, seed))
+    if text and is_function(encoder):
+        encoder = FunctionTransformer(_on_list, kw_args={"function": encoder})
+    is_model = isinstance(encoder, PretrainedEncoder)
+    if all(data.is_numeric for data in datasets) and not is_model:
+        return AsNumbers()
+    pictures = isinstance(datasets[0], Pictures)
+    if is_transformer(encoder) and (text or takes_tables(encoder, pictures)):
+        fitted = fit_transformer(
+            encoder, shuffled(datasets, seed, "pool")[0].native, seed
+        )
+        differentiable = is_model and (pictures or len(datasets[0].row_shape) > 1)
+        return (
+            ModelInputs(fitted)
+            if jacobians and differentiable
+            else ByTransformer(fitted)
+        )
+    if pictures:
+        return PictureEncoding.learn(datasets, NETWORK_SIDE if pretrained else SIDE)
     if _need_encoding(datasets) and not pretrained:
         return TableEncoding.learn(datasets, open_ended)
     return AsNumbers()  # which will say what is wrong with them
@@ -119,6 +150,12 @@ def transform_together(
         output.take(own).named(data.name)
         for data, own in zip(datasets, places, strict=True)
     ]
+
+
+def _on_list(
+    texts: np.ndarray, function: Callable[[list[str]], ArrayLike]
+) -> ArrayLike:
+    return function(texts.tolist())
 
 
 def _need_encoding(datasets: Sequence[Dataset]) -> bool:

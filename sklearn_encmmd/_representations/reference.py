@@ -1,5 +1,6 @@
 """The rows that a test learns its kernel from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +16,9 @@ from .._backend.pool import Chunk
 from .._backend.seeds import Seed
 from .._data.datasets import Labels
 
-EncoderLike: TypeAlias = torch.nn.Module | BaseEstimator | str | None
+EncoderLike: TypeAlias = (
+    torch.nn.Module | BaseEstimator | Callable[..., object] | str | None
+)
 
 _MIN_SIDE = 4
 
@@ -37,7 +40,7 @@ class Reference:
     labels: Labels | None
     seed: Seed
     resources: Resources
-    is_raw: bool  # whether the floats are the user's own numbers
+    is_raw: bool  # whether the floats are the user's own numbers or pixels
     categorical: np.ndarray  # flags each of the user's columns that holds levels
     shared: FittedEncoder | None = None  # is used in place of the test's own encoder
 

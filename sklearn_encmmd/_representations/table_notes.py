@@ -12,6 +12,7 @@ from .._data.datasets import Dataset, Text, by_column
 from .._data.kinds import ColumnType
 
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+_IMAGE_FILE = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)$", re.IGNORECASE)
 _SCALED = ", in units of their standard deviations"
 _MESSAGES = {
     "numbers": "Compared as numbers{}.",
@@ -21,17 +22,19 @@ _MESSAGES = {
     "missing": "Whether a cell is missing is compared too. A missing number counts as the "
     "column's median.",
     "empty": "These columns have no values in any sample.",
-    "unique_values": "Hardly any value repeats, as in identifiers or free text, so only how "
-    "the values begin was compared, with any digits masked. To compare words, pass a "
-    "vectoriser as the encoder, such as a ColumnTransformer with TfidfVectorizer.",
+    "text": "Compared as free text: by its length, and by the words and runs of characters "
+    "that are commonest in the pooled samples.",
+    "unique_values": "Hardly any value repeats, as in identifiers, so only how the values "
+    "begin was compared, with any digits masked. To compare all of each value, name the "
+    "column as 'text' in kinds=.",
 }
-_CODES = {"number": "numbers", "date": "dates", "duration": "durations"}
+_CODES = {"number": "numbers", "date": "dates", "duration": "durations", "text": "text"}
 
 
 def describe_table(
     datasets: Sequence[Dataset], types: Sequence[ColumnType], rescaled: bool
 ) -> None:
-    """Put every column in a note. Refuse text of which nothing can be compared."""
+    """Put every column in a note, which is a warning if hardly anything is compared."""
     found: dict[str, list[Hashable]] = defaultdict(list)
     merged, warned = [], False
     for columns, type_ in zip(by_column(datasets), types, strict=True):
@@ -53,18 +56,8 @@ def describe_table(
             levels = {level for column in columns for level in column.levels}
             warned |= _warn_if_numbers_as_text(label, sorted(levels))
 
+    warned |= _warn_if_file_names(datasets[0])
     blind = len(found["unique_values"]) + len(found["empty"]) == len(types)
-    first = datasets[0]
-    if (
-        blind
-        and isinstance(first, Text)
-        and any(" " in s for s in first.columns[0].levels)
-    ):
-        raise ValueError(
-            "The samples are text in which hardly any value repeats, so they cannot be "
-            "compared as categories. Give the test an encoder for text, as in "
-            "two_sample_test(X, Y, GaussianMMDTest(TfidfVectorizer()))."
-        )
     for code, message in _MESSAGES.items():
         if found[code]:
             report = warn if blind and not warned and code != "missing" else note
@@ -85,6 +78,17 @@ def _count_levels(columns: Sequence[Column]) -> Counter[str]:
         own = np.bincount(column.values[~column.missing].astype(int))
         counts.update(dict(zip(column.levels, own.tolist(), strict=True)))
     return counts
+
+
+def _warn_if_file_names(data: Dataset) -> bool:
+    levels = data.columns[0].levels[:16] if isinstance(data, Text) else ()
+    if are_names := bool(levels) and all(map(_IMAGE_FILE.search, levels)):
+        warn(
+            "file_names",
+            "The strings look like the names of image files, but were compared as strings. "
+            "To compare the images, pass each name as a pathlib.Path.",
+        )
+    return are_names
 
 
 def _warn_if_numbers_as_text(label: Hashable, levels: list[str]) -> bool:

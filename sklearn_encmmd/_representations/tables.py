@@ -6,15 +6,18 @@ from itertools import compress
 
 import numpy as np
 
+from .._backend.device import Resources
 from .._backend.precision import Digits, common_bits, round_to
 from .._backend.sample import Cells, Sample
 from .._backend.seeds import Seed
 from .._data.columns import Column
 from .._data.datasets import Dataset, by_column
-from .._data.kinds import ColumnType, key
+from .._data.kinds import ColumnType, key, texts
 from .table_notes import describe_table
+from .text import TextCode
 
 MAX_LEVELS = 64
+_TOPICS = 48, 12  # for text by itself, and for text among other columns
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class LevelCode:
 
 @dataclass(frozen=True, eq=False)
 class TableEncoding:
-    """The numbers of all columns, then their flags, then the categories' indicators.
+    """The numbers of all columns, their flags, indicators of levels, and topics of texts.
 
     Medians, variances and counts of the whole pool do not depend on the order of its
     rows, so nothing here can tell which sample a row came from.
@@ -88,9 +91,8 @@ class TableEncoding:
     names: list[str]
     types: list[ColumnType]
     codes: list[NumberCode | LevelCode]
-    rescaled: (
-        bool  # numbers alone keep their units, as they would without missing cells
-    )
+    rescaled: bool  # numbers alone keep their units, with or without missing cells
+    topics: dict[int, TextCode]  # by the column's place
 
     @classmethod
     def learn(cls, datasets: Sequence[Dataset], open_ended: bool) -> "TableEncoding":
@@ -99,39 +101,51 @@ class TableEncoding:
         types = [ColumnType.of(own) for own in columns]
         rescaled = any(type_.kind != "number" for type_ in types)
         codes: list[NumberCode | LevelCode] = []
-        for i, cells in enumerate(np.concatenate(read_cells(columns, types)).T):
+        for i, cells in enumerate(np.concatenate(_read_values(columns, types)).T):
             if types[i].has_levels:
                 code, types[i] = LevelCode.learn(cells, types[i], open_ended)
                 codes.append(code)
             else:
                 codes.append(NumberCode.learn(cells, rescaled, open_ended))
-        return cls([str(own[0].label) for own in columns], types, codes, rescaled)
+        topics = {
+            i: TextCode.learn(
+                np.concatenate(list(map(texts, own))), _TOPICS[len(types) > 1]
+            )
+            for i, own in enumerate(columns)
+            if types[i].kind == "text"
+        }
+        return cls(
+            [str(own[0].label) for own in columns], types, codes, rescaled, topics
+        )
 
     @property
     def feature_names(self) -> list[str]:
         numbers, flags, indicators = [], [], []
         for name, type_, code in zip(self.names, self.types, self.codes, strict=True):
             if isinstance(code, NumberCode):
-                numbers.append(name)
+                numbers.append(f"length of {name}" if type_.kind == "text" else name)
                 flags += [f"{name} is missing"] * bool(code.flag)
             else:
                 indicators += [f"{name} = {level}" for level in type_.levels]
                 indicators += [f"{name} is missing"] * code.missing
                 indicators += [f"{name} is rare or new"] * code.others
-        return numbers + flags + indicators
-
-    def encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
-        parts = read_cells(by_column(datasets), self.types)
-        width = len(self.feature_names)
-        categorical = np.array([type_.has_levels for type_ in self.types])
-        return [
-            Sample(
-                data.name,
-                _Encoded(self.codes, cells, (len(cells), width)),
-                cells=Cells(cells, categorical),
-            )
-            for data, cells in zip(datasets, parts, strict=True)
+        topics = [
+            f"topic {topic} of {self.names[place]}"
+            for place, code in self.topics.items()
+            for topic in range(code.axes.shape[1])
         ]
+        return numbers + flags + indicators + topics
+
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]:
+        parts = read_table(by_column(datasets), self.types)
+        width, samples = len(self.feature_names), []
+        for data, cells in zip(datasets, parts, strict=True):
+            topics = [code(cells.texts[place]) for place, code in self.topics.items()]
+            rows = _Encoded(self.codes, cells.values, topics, (len(data), width))
+            samples.append(Sample(data.name, rows, cells=cells))
+        return samples
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
         for type_, code, own in zip(
@@ -139,6 +153,10 @@ class TableEncoding:
         ):
             if own[0].forced not in (None, type_.kind):
                 return False
+            if type_.has_levels and ColumnType.of(own).kind == "text":
+                return (
+                    False  # the reference had too few rows to show that it is free text
+                )
             # A column that was empty has been taken for numbers, perhaps wrongly.
             unsure = isinstance(code, NumberCode) and not code.median
             if unsure and type_.kind == "number" != ColumnType.of(own).kind:
@@ -155,6 +173,7 @@ class _Encoded:
 
     codes: list[NumberCode | LevelCode]
     cells: np.ndarray
+    topics: list[np.ndarray]
     shape: tuple[int, ...]
 
     @property
@@ -169,10 +188,23 @@ class _Encoded:
             else:
                 numbers.append(code(cells))
                 flags += [code.flag * np.isnan(cells)] * bool(code.flag)
-        return np.column_stack(numbers + flags + indicators).astype(float, copy=False)
+        parts = numbers + flags + indicators + [own[index] for own in self.topics]
+        return np.column_stack(parts).astype(float, copy=False)
 
 
-def read_cells(
+def read_table(
+    columns: Sequence[Sequence[Column]], types: Sequence[ColumnType]
+) -> list[Cells]:
+    """Return each sample's cells, with the strings of its free text."""
+    categorical = np.array([type_.has_levels for type_ in types])
+    places = [i for i, type_ in enumerate(types) if type_.kind == "text"]
+    return [
+        Cells(values, categorical, {i: texts(columns[i][sample]) for i in places})
+        for sample, values in enumerate(_read_values(columns, types))
+    ]
+
+
+def _read_values(
     columns: Sequence[Sequence[Column]], types: Sequence[ColumnType]
 ) -> list[np.ndarray]:
     """Return each sample's cells, at a precision that all of them have."""

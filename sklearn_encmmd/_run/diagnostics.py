@@ -216,6 +216,7 @@ def note_telltale_columns(pool: Pool, labels: Sequence[Hashable]) -> None:
         )
     dense = np.fmax(*highs) - np.fmin(*lows) < 20 * len(pool)
     unique = dense & ~pool.categorical & (cells == cells.round()).all(0)
+    unique[list(pool.pilot.texts)] = False
     unique[unique] = (np.diff(np.sort(cells[:, unique], axis=0), axis=0) > 0).all(0)
     if unique.any() and len(cells) >= 100:
         note(

@@ -12,6 +12,7 @@ from .._backend.pool import Pool
 from .._data.datasets import Dataset
 from .._representations.declarations import parts
 from .._representations.fingerprints import Sighting
+from .._representations.pretrained import PretrainedEncoder
 from .._representations.raw import AsNumbers
 from .chain import Chain
 from .frozen import Owners, inspect_steps
@@ -52,6 +53,11 @@ class Exposure:
             module
             for module in parts(chain.test)
             if isinstance(module, torch.nn.Module) and module.state_dict()
+        ]
+        unknown += [
+            part
+            for part in parts([*chain.steps, chain.test])
+            if isinstance(part, PretrainedEncoder)
         ]
         return cls(
             fitted,

@@ -8,6 +8,7 @@ that leaves too few rows to permute, a copy of the estimator is fitted afresh.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
@@ -18,6 +19,7 @@ from sklearn.frozen import FrozenEstimator
 from .._backend.modes import full_precision
 from .._backend.notes import note, recording, warn
 from .._backend.parameters import RandomStateLike, make_seed
+from .._backend.reuse import reusing_codes
 from .._data.reading import (
     Ignored,
     Kinds,
@@ -60,11 +62,13 @@ def answer(
     options: Mapping[str, object] | None = None,
     min_rows: int = 2,
     verify: bool = True,
+    ordered: bool = False,
 ) -> Answer:
     """Read samples, get the estimator ready for them, and put a question to the two.
 
     Those `options` that are not None replace parameters of the test. Only a question
-    that has no p-value may choose not to `verify` what the estimator has seen.
+    that has no p-value may choose not to `verify` what the estimator has seen. One
+    whose answer refers to rows by their places needs them `ordered`.
     """
     chain, ignored = Chain.of(estimator), as_labels(ignore)
     if isinstance(estimator, FrozenEstimator):
@@ -78,7 +82,7 @@ def answer(
     else:
         seed = make_seed(random_state)
         options["random_state"] = seed.integer("test")
-    with recording():
+    with recording(), ExitStack() as stack:
         datasets = read_samples(
             samples, chain.labels, ignore=ignored, min_rows=min_rows, seed=seed
         )
@@ -90,7 +94,8 @@ def answer(
         dependence = Dependence.parse(
             list(map(len, datasets)), groups, paired, block_size
         )
-        if dependence.groups is not None:
+        stack.enter_context(reusing_codes(sum(map(len, datasets))))
+        if dependence.groups is not None or ordered:
             _require_order(samples)
         request = Request(datasets, dependence, seed, options)
         run = _start(request, estimator, chain, bool(ignored))
@@ -118,7 +123,7 @@ def _start(
         inputs = chain.transform(request.datasets, request.seed)
         if chain.memory.representation.covers(inputs):
             return request.attach(chain, inputs)
-        reason = "on columns that had no missing cells, or were of other kinds"
+        reason = "on data of another kind, or without missing cells"
     note(
         "refitted",
         f"A copy was fitted on the samples, as the estimator was fitted {reason}.",
@@ -221,6 +226,7 @@ def _require_order(samples: Sequence[object]) -> None:
     for value, name in zip(samples, sample_names(len(samples)), strict=True):
         if is_shuffled(value):
             raise ValueError(
-                f"{name} is a DataLoader that shuffles, so its rows would not match "
-                "their groups, pairs or blocks. Pass its dataset, or shuffle=False."
+                f"{name} is a DataLoader that draws its rows at random, so they would not "
+                "match their groups, pairs, blocks or row numbers. Pass its dataset, or a "
+                "torch.utils.data.Subset of that."
             )

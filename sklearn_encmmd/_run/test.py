@@ -22,9 +22,12 @@ from .._backend.seeds import Seed
 from .._data.arrays import require_row_shape
 from .._data.datasets import Dataset
 from .._data.labels import classes_or_none
+from .._data.pictures import Pictures
 from .._data.reading import Schema
 from .._representations.declarations import parts
 from .._representations.fingerprints import Fingerprints
+from .._representations.linearised import ModelCodes, ModelInputs
+from .._representations.pictures import PictureEncoding
 from .._representations.raw import (
     AsNumbers,
     ByTransformer,
@@ -96,6 +99,10 @@ class Test(BaseEstimator, metaclass=ABCMeta):
         """Return how many rows of the reference must be read, at the least."""
         return 0
 
+    def _needs_jacobians(self) -> bool:
+        """Tell whether the kernel is made from the encoder's Jacobians, and not its codes."""
+        return False
+
     def _learn_from_reference(
         self, data: Dataset, y: ArrayLike | None, seed: Seed
     ) -> None:
@@ -125,15 +132,23 @@ class Test(BaseEstimator, metaclass=ABCMeta):
             isinstance(p, torch.nn.Module | FrozenEstimator) for p in parts(self)
         )
         representation = learn_representation(
-            datasets, self.encoder, seed, pretrained=pretrained, open_ended=open_ended
+            datasets,
+            self.encoder,
+            seed,
+            pretrained=pretrained,
+            open_ended=open_ended,
+            jacobians=self._needs_jacobians(),
         )
-        pool = Pool(representation.encode(datasets, seed), seed, resources)
+        pool = Pool(representation.encode(datasets, seed, resources), seed, resources)
         most = _MAX_REFERENCE_ROWS if open_ended else MAX_POOLED_ROWS
         affordable = min(most, max(64, _MAX_REFERENCE_VALUES // pool.samples[0].width))
         index = pool.choose(max(affordable, self._rows_wanted(len(pool))), "reference")
         is_raw, shared = isinstance(representation, AsNumbers), None
         if isinstance(representation, ByTransformer):
             shared = FittedEncoder(representation.transformer, AlreadyEncoded())
+        elif isinstance(representation, ModelInputs):
+            codes = ModelCodes(representation.encoder, pool.samples[0].row_shape)
+            shared = FittedEncoder(representation.encoder, codes)
         reference = Reference(
             pool.take(index),
             index,
@@ -141,7 +156,7 @@ class Test(BaseEstimator, metaclass=ABCMeta):
             schema.labels if is_raw else None,
             seed,
             resources,
-            is_raw,
+            is_raw or isinstance(representation, PictureEncoding),
             pool.categorical,
             shared,
         )
@@ -169,8 +184,13 @@ class Test(BaseEstimator, metaclass=ABCMeta):
     def _encode(self, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
         """Turn rows like those that were learned from into floats."""
         for data in datasets:
-            require_row_shape(data, self._memory.schema.row_shape, type(self).__name__)
-        return self._memory.representation.encode(datasets, seed)
+            if not isinstance(
+                data, Pictures
+            ):  # they have no shape until they are decoded
+                require_row_shape(
+                    data, self._memory.schema.row_shape, type(self).__name__
+                )
+        return self._memory.representation.encode(datasets, seed, self._resources())
 
     def _pool(self, datasets: Sequence[Dataset]) -> Pool:
         self._check_parameters()

@@ -187,7 +187,7 @@ class Comparison:
         blocks = evaluate_splits(
             forms, design, self.n_permutations, pool.seed, pool.resources
         )
-        if pool.whole and _all_alike(pool.pilot.cells):
+        if pool.whole and pool.pilot.is_constant:
             # Identical rows may still get codes that differ in their last digit.
             blocks = [np.broadcast_to(values.min(0), values.shape) for values in blocks]
         outcomes = {}
@@ -203,7 +203,3 @@ class Comparison:
                 for i, name in enumerate(statistic.names)
             ]
         return outcomes
-
-
-def _all_alike(cells: np.ndarray) -> bool:
-    return all(np.array_equal(row, cells[0], equal_nan=True) for row in cells)

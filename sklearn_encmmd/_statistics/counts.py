@@ -47,7 +47,8 @@ def likelihood_ratio(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
 class CountForm:
     """The largest χ² of any event, and of the events of any one column together."""
 
-    sums: Tensor  # (units, events), less the pool's rates
+    sums: Tensor  # (units, events); of more than two samples, less the pool's rates
+    unit_sizes: Tensor
     totals: Tensor
     sizes: np.ndarray
     penalties: Tensor | float
@@ -55,7 +56,7 @@ class CountForm:
 
     def scores(self, weights: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the χ² of each event and, on the same scale, of each column."""
-        gaps = weights @ self.sums
+        gaps = self._gaps(weights)
         each = likelihood_ratio(gaps, self.totals, self.sizes) - self.penalties
         if self.partition is None:
             return each, None
@@ -68,6 +69,17 @@ class CountForm:
         return each, (means ** (1 / 3) - 1 + variances).clamp_min(
             0
         ).square() / variances
+
+    def _gaps(self, weights: Tensor) -> Tensor:
+        if len(self.sizes) > 2:
+            return weights @ self.sums
+        # Sums of whole numbers are exact, so splits with the same counts tie on any machine.
+        in_first = (weights > 0).float()
+        shares = in_first @ self.unit_sizes[:, None] / float(self.sizes.sum())
+        excess = (in_first @ self.sums).sub_(shares * self.totals)
+        return excess.mul_(
+            weights.amax(2, keepdim=True) - weights.amin(2, keepdim=True)
+        )
 
     def evaluate(self, weights: Tensor) -> Tensor:
         parts = [part.amax(1) for part in self.scores(weights) if part is not None]
@@ -108,8 +120,9 @@ class CountStatistic(FeatureStatistic):
         self, summary: UnitSums, design: Design, resources: Resources
     ) -> CountForm:
         totals = summary.sums.sum(0, dtype=torch.float64).float()
-        shares = torch.from_numpy(design.sizes / design.sizes.sum()).to(totals)
-        centred = torch.addr(summary.sums, shares, totals, alpha=-1)
+        sums, sizes = summary.sums, torch.tensor(design.sizes).to(totals)
+        if design.n_samples > 2:
+            sums = torch.addr(sums, sizes / sizes.sum(), totals, alpha=-1)
         return CountForm(
-            centred, totals, design.sample_sizes, self.penalties, self.partition
+            sums, sizes, totals, design.sample_sizes, self.penalties, self.partition
         )

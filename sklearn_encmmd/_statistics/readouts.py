@@ -39,11 +39,11 @@ def mean_square(features: Tensor) -> Readout:
     return Readout([""], filters, degree=2)
 
 
-def ridge(features: Tensor) -> Readout:
+def ridge(features: Tensor, ridges: Sequence[float] = RIDGES) -> Readout:
     """δᵀ(C + λ·λ_max·I)⁻¹δ, with C the features' covariance, for each λ."""
     variances, basis = principal_axes(features)
-    floors = variances.new_tensor(RIDGES) * (float(variances[0]) or 1.0)
-    names = [f"ridge={value:g}" for value in RIDGES]
+    floors = variances.new_tensor(ridges) * (float(variances[0]) or 1.0)
+    names = [f"ridge={value:g}" for value in ridges]
     return Readout(names, 1 / (variances[:, None] + floors), basis)
 
 

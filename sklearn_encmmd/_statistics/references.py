@@ -1,7 +1,7 @@
 """Statistics whose features are affinities to reference points."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,9 +10,12 @@ from torch import Tensor
 from .._backend.encoders import Encoder
 from .._backend.pool import Chunk, Pool
 from .._kernels.affinity import Affinity
-from .._kernels.euclidean import Kernel
+from .._kernels.bandwidth import median_bandwidth
+from .._kernels.euclidean import EuclideanKernel, Kernel
 from .features import FeatureStatistic
 from .readouts import Readout
+
+_BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,52 @@ class Distances:
     resolution: float  # the narrowest bandwidth in use, in the kernel's unit
 
     def __call__(self, chunk: Chunk) -> Tensor:
-        return chunk.once(
-            self, lambda: self.kernel(self.encoder.codes(chunk), self.resolution)
+        return chunk.once(self, lambda: self._compute(chunk))
+
+    def _compute(self, chunk: Chunk) -> Tensor:
+        if not (self.encoder.is_cheap and chunk.rows.size > _BLOCK_VALUES):
+            return self.kernel(self.encoder.codes(chunk), self.resolution)
+        # The codes of wide rows are as large as the rows, and not worth keeping.
+        blocks = np.array_split(
+            chunk.rows, min(len(chunk.rows), 1 + chunk.rows.size // _BLOCK_VALUES)
         )
+        codes = (self.encoder.codes(Chunk(rows, chunk.device)) for rows in blocks)
+        return torch.cat([self.kernel(own, self.resolution) for own in codes])
+
+    def resolving(self, resolution: float) -> "Distances":
+        return replace(self, resolution=resolution)
+
+
+@dataclass(frozen=True, eq=False)
+class Mollified(Distances):
+    """The same, plus a multiple of the squared distance between the rows themselves.
+
+    That multiplies each affinity by a Gaussian window around its point (the thesis's Remark
+    16), so that it decays even in directions that the encoder or its Jacobian discards.
+    """
+
+    inputs: Distances
+    weight: float
+
+    @classmethod
+    def of(
+        cls, plain: Distances, points: Chunk, rows: Chunk, strength: float
+    ) -> "Mollified":
+        """At a `strength` of 1, the two squared distances have the same median in `rows`."""
+        identity = Encoder()
+        inputs = Distances(identity, EuclideanKernel.at(identity.codes(points)), 0.0)
+        own, other = (median_bandwidth(part(rows)) ** 2 for part in (plain, inputs))
+        return cls(plain.encoder, plain.kernel, 0.0, inputs, strength * own / other)
+
+    def resolving(self, resolution: float) -> "Mollified":
+        inputs = self.inputs.resolving(resolution / max(1.0, self.weight) ** 0.5)
+        return replace(self, resolution=resolution, inputs=inputs)
+
+    def unmollified(self, chunk: Chunk) -> Tensor:
+        return super().__call__(chunk)
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        return self.unmollified(chunk) + self.weight * self.inputs(chunk)
 
 
 @dataclass(frozen=True, eq=False)

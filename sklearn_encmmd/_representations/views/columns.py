@@ -22,6 +22,8 @@ class Standardised(Encoder):
     mean: Tensor
     deviation: Tensor
 
+    is_cheap = True
+
     @classmethod
     def learn(cls, chunk: Chunk) -> "Standardised":
         def moments(block: slice) -> Tensor:

@@ -106,6 +106,15 @@ class Conditions:
         columns, low, high, rates = np.concatenate(found, axis=1)
         return cls(source, columns.astype(int), low, high, rates)
 
+    @classmethod
+    def of_flags(cls, source: Encoder, pool: Pool) -> "Conditions":
+        """Take each column of a view of zeros and ones, unless it is nearly constant."""
+        flags = source.codes(pool.pilot)
+        totals = flags.sum(0).double().cpu().numpy()
+        columns = np.flatnonzero(np.minimum(totals, len(flags) - totals) >= _FEWEST)
+        ones = np.ones(len(columns))
+        return cls(source, columns, ones, ones, totals[columns] / len(flags))
+
     def __call__(self, chunk: Chunk) -> Tensor:
         return self.hold(chunk).float()
 

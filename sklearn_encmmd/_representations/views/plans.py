@@ -22,7 +22,9 @@ from ..._statistics.gaussian import gaussian_statistics
 from ..._statistics.learned import AlignedStatistic
 from ..._statistics.readouts import Readout, mean_square, ridge, standardised_max
 from ..._statistics.references import Distances
+from ..text import MAX_TERMS, Unit
 from .columns import Components, Joined, Level, NormalScores, Standardised
+from .defects import Blemishes, Saturation
 from .events import (
     Conditions,
     Multiples,
@@ -36,6 +38,7 @@ from .neighbours import Diffusion, Isolation, n_nodes, to_landmarks
 from .pictures import ImageView, Summaries, edge_components
 from .polynomials import Shapes, curves, products, sizes, spreads
 from .relations import Predictors, Residuals
+from .terms import Terms
 from .trees import Trees
 from .waves import COUNTS, Waves, ladder
 
@@ -178,7 +181,7 @@ def correlations(pool: Pool, sources: Sources) -> Plan:
 def missing(pool: Pool, sources: Sources) -> Plan:
     cells, census = _census(pool)
     gaps = Conditions.choose(cells, census, lambda _, own: missing_cells(own))
-    return Plan(_counts("missing", gaps, pool))
+    return Plan(counts("missing", gaps, pool))
 
 
 def levels(pool: Pool, sources: Sources) -> Plan:
@@ -187,7 +190,7 @@ def levels(pool: Pool, sources: Sources) -> Plan:
         cells, census, lambda i, _: each_level(len(cells.keys[i])) if chosen[i] else []
     )
     return Plan(
-        _counts(
+        counts(
             "levels", events, pool, events.columns[:, None] == np.flatnonzero(chosen)
         )
     )
@@ -199,9 +202,7 @@ def repeats(pool: Pool, sources: Sources) -> Plan:
         cells, census, lambda i, own: repeated_values(own) if chosen[i] else []
     )
     rounding = Multiples.choose(census, chosen)
-    return Plan(
-        [*_counts("values", events, pool), *_counts("rounding", rounding, pool)]
-    )
+    return Plan([*counts("values", events, pool), *counts("rounding", rounding, pool)])
 
 
 def tails(pool: Pool, sources: Sources) -> Plan:
@@ -209,7 +210,21 @@ def tails(pool: Pool, sources: Sources) -> Plan:
     events = Conditions.choose(
         cells, census, lambda i, own: ends(own) if chosen[i] else []
     )
-    return Plan(_counts("tails", events, pool))
+    return Plan(counts("tails", events, pool))
+
+
+def terms(pool: Pool, sources: Sources) -> Plan:
+    statistics = []
+    for unit in MAX_TERMS:
+        events = chosen_terms(pool, unit)
+        partition = events.columns[:, None] == np.unique(events.columns)
+        statistics += counts(unit, events, pool, partition)
+    return Plan(statistics)
+
+
+@_shared
+def chosen_terms(pool: Pool, unit: Unit) -> Terms:
+    return Terms.choose(pool, unit)
 
 
 def relations(pool: Pool, sources: Sources) -> Plan:
@@ -227,7 +242,7 @@ def relations(pool: Pool, sources: Sources) -> Plan:
             events = Conditions.choose(
                 residuals, ordered, lambda _, own: ends(own, False, 0.4)
             )
-            statistics += _counts(name, events, pool)
+            statistics += counts(name, events, pool)
     return Plan(statistics)
 
 
@@ -263,9 +278,9 @@ def _census(pool: Pool) -> tuple[Ordered, np.ndarray]:
     return cells, np.sort(cells.apply(pool.census).T.copy())
 
 
-def _counts(
+def counts(
     name: str,
-    events: Conditions | Multiples,
+    events: Conditions | Multiples | Terms,
     pool: Pool,
     partition: np.ndarray | None = None,
 ) -> list[CountStatistic]:
@@ -297,6 +312,22 @@ def summaries(pool: Pool, sources: Sources) -> Plan:
     return Plan([*_whitened(pool, together=scores.codes).statistics, *scans.statistics])
 
 
+def defects(pool: Pool, sources: Sources) -> Plan:
+    assert sources.layout is not None
+    worst = Blemishes.learn(sources.layout, pool.pilot)
+    ordered = np.sort(worst.codes(pool.pilot).T.cpu().numpy().astype(float))
+    events = {
+        "anywhere": Conditions.choose(
+            worst, ordered, lambda _, own: ends(own, False, 0.2)
+        ),
+        "saturated": Conditions.of_flags(
+            Saturation.learn(sources.layout, pool.pilot), pool
+        ),
+    }
+    plans = {name: Plan(counts(name, own, pool)) for name, own in events.items()}
+    return Plan(members=plans, weights=[3, 1])
+
+
 def pixels(pool: Pool, sources: Sources) -> Plan:
     assert sources.layout is not None
     return _scan(pool, pixels=partial(_thumbnail, _pixels(pool, sources.layout)))
@@ -307,7 +338,7 @@ VIEWS: dict[str, Callable[[Pool, Sources], Plan]] = {
     for view in (
         *(ranks, gaussian, codes, means, columns, rows, neighbourhoods, shapes),
         *(correlations, missing, levels, repeats, tails, relations),
-        *(waves, trees, edges, summaries, pixels),
+        *(terms, waves, trees, edges, summaries, pixels, defects),
     )
 }
 
