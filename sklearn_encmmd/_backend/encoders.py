@@ -13,6 +13,8 @@ from .device import refuse_if_too_large
 from .pool import Chunk
 from .reuse import encode_once, row_keys
 
+_MAX_KEPT_VALUES = 2**24
+
 
 class NoJacobiansError(ValueError):
     """The encoder cannot be differentiated."""
@@ -27,6 +29,8 @@ class Encoder:
 
     def codes(self, chunk: Chunk) -> Tensor:
         """Return the finite codes of a chunk, shape (n, latent), computed once."""
+        if self.is_cheap and chunk.rows.size > _MAX_KEPT_VALUES:
+            return self._checked(chunk)
         return chunk.once(self, lambda: self._checked(chunk))
 
     def jacobians(self, points: Chunk, verbose: int) -> Tensor:
