@@ -6,6 +6,7 @@ from ._estimators.encoder_kernel import EncoderKernelMMDTest
 from ._estimators.gaussian import GaussianMMDTest
 from ._estimators.view import ViewMMDTest
 from ._explain.explanation import Explanation
+from ._functions.closeness import equivalence_test, mmd_distance, relative_test
 from ._functions.pairwise import pairwise_mmd
 from ._functions.stacking import stack_samples
 from ._functions.two_sample import explain_difference, two_sample_test
@@ -53,12 +54,15 @@ __all__ = [
     "ViewMMDTest",
     "WitnessDisplay",
     "approximation_gaps",
+    "equivalence_test",
     "explain_difference",
     "kernel_spectrum",
     "load",
+    "mmd_distance",
     "pairwise_mmd",
     "power_curve",
     "predict_power",
+    "relative_test",
     "save",
     "stack_samples",
     "two_sample_test",

@@ -82,6 +82,7 @@ def unfitted(name):
         "image files model": make(
             "anisotropic", encoder=PretrainedEncoder(MODEL), n_references=3
         ),
+        "table periods": DriftMonitor(make("gaussian"), alpha=0.5, random_state=0),
         "levels monitor": DriftMonitor(random_state=0),
         "image autoencoder": autoencoder,
         "module": make("anisotropic", random_state=np.random.RandomState(0)),
@@ -105,12 +106,13 @@ NAMES = [
     *("image autoencoder", "module", "frame pipeline", "members"),
     *("image monitor", "wide monitor", "frozen monitor", "levels monitor"),
     *("table", "table pipeline", "text", "text topics"),
-    *("image files", "image files model"),
+    *("image files", "image files model", "table periods"),
 ]
 
 
 def fitted(name):
-    estimator = unfitted(name).fit(rows(name, 0))
+    options = {"periods": np.arange(24) // 4} if "periods" in name else {}
+    estimator = unfitted(name).fit(rows(name, 0), **options)
     if "monitor" in name:
         estimator.update(rows(name, 1))
     return estimator
@@ -121,7 +123,7 @@ def answer(name, estimator):
     X, Y = rows(name, 1), rows(name, 2)
     if "autoencoder" in name:
         return estimator.inverse_transform(estimator.transform(X))[0].ravel().tolist()
-    if "monitor" in name:
+    if "monitor" in name or "periods" in name:
         estimator.update(Y)
         return estimator.history_[:, 1].tolist()
     if name == "members":

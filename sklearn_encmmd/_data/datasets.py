@@ -155,8 +155,65 @@ class Text(Array):
         return [Column.of_objects(np.asarray(self.data).tolist(), "value", self.name)]
 
 
+class _Tabular(Dataset):
+    """Rows that come as named columns."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[Column]: ...
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(
+            c.parsed.kind == "number"
+            and c.forced in (None, "number")
+            and not (c.parsed.origin or c.missing.any())
+            for c in self.columns
+        )
+
+    def numbers(self) -> Sample:
+        if others := [c.label for c in self.columns if c.parsed.kind != "number"]:
+            raise ValueError(
+                f"{self.name} has columns that are not real numbers: {others}. They can be "
+                "encoded for you only in a test whose data is all data frames, and whose "
+                "encoder is not already trained. Encode them first, in a Pipeline."
+            )
+        return Sample(self.name, np.stack([_numbers(c.parsed) for c in self.columns]).T)
+
+
 @dataclass(frozen=True, eq=False)
-class Table(Dataset):
+class Columns(_Tabular):
+    """A table of which only the columns, as they were read, have been kept."""
+
+    kept: list[Column]
+
+    @property
+    def native(self) -> ArrayLike:
+        return self.numbers().load()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.kept[0].values), len(self.kept)
+
+    @property
+    def labels(self) -> Labels:
+        return [column.label for column in self.kept]
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.kept
+
+    def take(self, index: np.ndarray) -> "Columns":
+        return replace(
+            self, kept=[replace(c, values=c.values[index]) for c in self.kept]
+        )
+
+    def select(self, places: Sequence[int]) -> "Columns":
+        return replace(self, kept=[self.kept[place] for place in places])
+
+
+@dataclass(frozen=True, eq=False)
+class Table(_Tabular):
     """A data frame of any library that narwhals knows."""
 
     frame: nw.DataFrame
@@ -187,23 +244,7 @@ class Table(Dataset):
 
     @cached_property
     def is_numeric(self) -> bool:
-        if self.whole is not None:
-            return self.whole.is_numeric
-        return all(
-            c.parsed.kind == "number"
-            and c.forced in (None, "number")
-            and not (c.parsed.origin or c.missing.any())
-            for c in self.columns
-        )
-
-    def numbers(self) -> Sample:
-        if others := [c.label for c in self.columns if c.parsed.kind != "number"]:
-            raise ValueError(
-                f"{self.name} has columns that are not real numbers: {others}. They can be "
-                "encoded for you only in a test whose data is all data frames, and whose "
-                "encoder is not already trained. Encode them first, in a Pipeline."
-            )
-        return Sample(self.name, np.stack([_numbers(c.parsed) for c in self.columns]).T)
+        return super().is_numeric if self.whole is None else self.whole.is_numeric
 
     def take(self, index: np.ndarray) -> "Table":
         return Table(self.name, self.frame[index], self.whole or self, self.kinds)

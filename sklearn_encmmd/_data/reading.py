@@ -72,6 +72,17 @@ def read(
     return _align(data, labels, "the data given to fit")
 
 
+def wrap_samples(
+    values: Sequence[object],
+    names: Sequence[str] | None,
+    labels: Labels | None,
+    seed: Seed | None,
+) -> list[Dataset]:
+    """Put each sample behind one interface, with all its columns and no checks of them."""
+    pairs = zip(values, names or sample_names(len(values)), strict=True)
+    return [_wrap(value, name, labels, seed) for value, name in pairs]
+
+
 def read_samples(
     values: Sequence[object],
     labels: Labels | None = None,
@@ -81,13 +92,8 @@ def read_samples(
     seed: Seed | None = None,
 ) -> list[Dataset]:
     """Read the samples of one test, less the columns in `ignore`."""
-    names = sample_names(len(values))
-    datasets = [
-        _wrap(value, name, labels, seed)
-        for value, name in zip(values, names, strict=True)
-    ]
+    datasets = wrap_samples(values, None, labels, seed)
     if ignore:
-        _check_ignored(datasets, ignore, labels)
         labels = labels and [label for label in labels if label not in ignore]
     datasets = [
         read(data, data.name, labels, min_rows=min_rows, ignore=ignore)
@@ -103,8 +109,10 @@ def read_samples(
     return datasets
 
 
-def with_kinds(datasets: list[Dataset], kinds: Kinds) -> list[Dataset]:
-    """Make some columns of tables be read as the user has asked."""
+def with_kinds(
+    datasets: list[Dataset], kinds: Kinds, but: Sequence[Hashable] = ()
+) -> list[Dataset]:
+    """Make some columns of tables be read as the user has asked, `but` some that are gone."""
     if not kinds:
         return datasets
     tables = [data for data in datasets if isinstance(data, Table)]
@@ -113,7 +121,7 @@ def with_kinds(datasets: list[Dataset], kinds: Kinds) -> list[Dataset]:
             "kinds takes a dict such as {'zip': 'category'}, and needs all the samples to be "
             f"data frames; got {kinds!r}."
         )
-    if unknown := [label for label in kinds if label not in tables[0].labels]:
+    if unknown := [label for label in kinds if label not in [*tables[0].labels, *but]]:
         raise ValueError(
             f"kinds has {unknown}, but the columns are {tables[0].labels}."
         )
@@ -254,13 +262,17 @@ def _without(data: Dataset, ignore: Sequence[Hashable]) -> Dataset:
     labels = data.labels or range(data.width)
     kept = [place for place, label in enumerate(labels) if label not in ignore]
     if not kept:
-        raise ValueError("ignore leaves no column to compare.")
+        raise ValueError(
+            "No column is left to compare, once those in ignore or given are out."
+        )
     return data.select(kept)
 
 
-def _check_ignored(
+def check_ignored(
     datasets: list[Dataset], ignore: Sequence[Hashable], fitted: Labels | None
 ) -> None:
+    if not ignore:
+        return
     owned = [data.labels or range(data.width) for data in datasets]
     known = {label for labels in [*owned, fitted or ()] for label in labels}
     if unknown := [label for label in ignore if label not in known]:

@@ -21,11 +21,14 @@ def coarsen(design: Design, rng: np.random.Generator) -> Design:
     binned = []
     n_bins = n_samples
     for strata in design.strata:
+        budget = N_BINS
+        if design.contexts is not None:  # its many kinds of strata share the bins
+            budget = max(1, N_BINS * strata.units.size // design.n_units)
         # Many small strata, such as pairs, are batched, and move in step.
-        n_batches = min(len(strata.units), N_BINS)
+        n_batches = min(len(strata.units), budget)
         batch = rng.permutation(len(strata.units)) % n_batches
         present = strata.counts[strata.counts > 0]
-        wanted = max(16, N_BINS // len(present))
+        wanted = max(16, budget // len(present))
         each = max(1, wanted // n_batches)
         size = max(1, present.min() // each)
         counts = np.minimum(strata.counts // size, _MAX_IMBALANCE * each)
@@ -42,8 +45,13 @@ def coarsen(design: Design, rng: np.random.Generator) -> Design:
 
     used = np.bincount(bin_of_unit, minlength=n_bins) > 0
     renumber = (np.cumsum(used) - 1).astype(np.int32)
+    contexts = None
+    if design.contexts is not None:
+        contexts = np.zeros(used.sum(), int)
+        contexts[renumber[bin_of_unit]] = design.contexts
     return Design(
         renumber[bin_of_unit][design.unit_of_row],
         np.concatenate(labels)[used].astype(design.labels.dtype),
         [Strata(renumber[strata.units], strata.counts) for strata in binned],
+        contexts,
     )

@@ -9,6 +9,7 @@ import numpy as np
 from .._backend.parameters import check_count, check_flag
 from .._backend.pool import Pool
 from .design import Design
+from .strata import Stratification
 
 Groups = Sequence[Any]  # an array-like of ids for each sample
 
@@ -20,6 +21,12 @@ class Dependence:
     groups: np.ndarray | None = None
     paired: bool = False
     serial: bool = False  # the groups are blocks of a series, numbered in order
+    given: Stratification | None = None  # set if only like rows may be compared
+
+    @property
+    def is_free(self) -> bool:
+        """Whether any row may trade places with any other."""
+        return self.groups is None and self.given is None
 
     @classmethod
     def parse(
@@ -79,10 +86,15 @@ class Dependence:
         return chosen[groups]
 
     def subset(self, kept: np.ndarray) -> "Dependence":
+        if self.given is not None:
+            return replace(self, given=self.given.subset(kept))
         return self if self.groups is None else replace(self, groups=self.groups[kept])
 
     def design(self, pool: Pool) -> Design:
         labels = pool.arrange(pool.labels)
+        if self.given is not None:
+            parts = self.given.strata, self.given.contexts
+            return Design.of_strata(labels, *map(pool.arrange, parts))
         if self.groups is None:
             return Design.of_rows(labels)
         return Design.of_groups(labels, pool.arrange(self.groups), self.paired)

@@ -28,6 +28,8 @@ class Design:
     unit_of_row: np.ndarray
     labels: np.ndarray  # the observed label of each unit
     strata: list[Strata]  # a unit that is in none keeps its label
+    # Set if the samples are compared only within strata: each unit's set of like strata.
+    contexts: np.ndarray | None = None
 
     @classmethod
     def of_rows(cls, labels: np.ndarray) -> "Design":
@@ -52,6 +54,14 @@ class Design:
         return cls(unit_of_row, labels[first], _stratify(labels[first], stratum))
 
     @classmethod
+    def of_strata(
+        cls, labels: np.ndarray, stratum: np.ndarray, contexts: np.ndarray
+    ) -> "Design":
+        """Shuffle rows within strata, and compare the samples only within them."""
+        rows = np.arange(len(labels), dtype=np.int32)
+        return cls(rows, labels, _stratify(labels, stratum, contexts), contexts)
+
+    @classmethod
     def of_samples(cls, labels: np.ndarray) -> "Design":
         """Make each sample one unit, where only the observed split is wanted."""
         return cls(labels, np.arange(labels.max() + 1, dtype=labels.dtype), [])
@@ -63,7 +73,7 @@ class Design:
             stratum[strata.units] = count + np.arange(len(strata.units))[:, None]
             count += len(strata.units)
         stratum[self.unit_of_row[rows]] = -1
-        return replace(self, strata=_stratify(self.labels, stratum))
+        return replace(self, strata=_stratify(self.labels, stratum, self.contexts))
 
     def movable_rows(self) -> np.ndarray:
         """Count the rows of each sample whose labels can change."""
@@ -90,6 +100,10 @@ class Design:
     def sample_sizes(self) -> np.ndarray:
         return np.bincount(self.labels, self.sizes)
 
+    @property
+    def n_contrasts(self) -> int:
+        return self.n_samples - 1 if self.contexts is None else len(self._by_context)
+
     def n_splits(self) -> float:
         """Count the labellings that the design allows; inf if over a trillion."""
         log = sum(strata.log_splits() for strata in self.strata)
@@ -104,12 +118,15 @@ class Design:
         return math.prod(math.factorial(min(count, 20)) for count in alike)
 
     def contrasts(self, labels: np.ndarray, device: torch.device) -> Tensor:
-        """Turn labellings (B, units) into row weights (B, n_samples - 1, units).
+        """Turn labellings (B, units) into row weights (B, n_contrasts, units).
 
         Contrast c compares sample c with all later ones, and has unit length over the
         rows. The contrasts are orthogonal, so their wᵀKw add up to the sum of squares
         between samples; for two samples that is MMD² · nm / (n + m).
         """
+        if self.contexts is not None:
+            surplus = torch.from_numpy((labels == 0) - self._rates).to(device)
+            return surplus[:, None] * torch.from_numpy(self._by_context).to(device)
         shape = (len(labels), self.n_samples - 1, self.n_units)
         weights = torch.empty(shape, dtype=torch.float32, device=device)
         sizes = torch.from_numpy(self.sizes).to(device, torch.float64)
@@ -128,11 +145,39 @@ class Design:
                 member.mul_(torch.from_numpy(labels >= c).to(device))
         return weights
 
+    @cached_property
+    def _rates(self) -> np.ndarray:
+        """The chance that each unit is in the first sample.
 
-def _stratify(labels: np.ndarray, stratum: np.ndarray) -> list[Strata]:
+        With that taken from its weight, the samples' mixes of strata cancel.
+        """
+        rates = (self.labels == 0).astype(np.float32)
+        for strata in self.strata:
+            rates[strata.units] = strata.counts[0] / strata.counts.sum()
+        return rates
+
+    @cached_property
+    def _by_context(self) -> np.ndarray:
+        """Factors for one contrast over all units, and for one within each context.
+
+        The latter see changes that differ between contexts, and cancel in the first. The
+        contrasts' squared lengths add up to 1.
+        """
+        assert self.contexts is not None
+        contexts = np.unique(self.contexts[self._rates % 1 > 0])
+        own = self.contexts == contexts[:, None] if len(contexts) > 1 else []
+        factors = np.array([np.ones(self.n_units), *(2**0.5 * flags for flags in own)])
+        squares = self.sizes * self._rates * (1 - self._rates)
+        return (factors / np.sqrt((factors**2 @ squares).sum() or 1)).astype(np.float32)
+
+
+def _stratify(
+    labels: np.ndarray, stratum: np.ndarray, contexts: np.ndarray | None = None
+) -> list[Strata]:
     """Gather units by their stratum's number. Those numbered -1 are in none."""
-    counts = np.zeros((stratum.max() + 2, labels.max() + 1), int)
+    counts = np.zeros((stratum.max() + 2, labels.max() + 2), int)
     np.add.at(counts, (stratum, labels), 1)
+    counts[stratum, -1] = 0 if contexts is None else contexts  # keeps contexts apart
     counts[-1] = 0
     distinct, kind = np.unique(counts, axis=0, return_inverse=True)
     kind = kind.ravel()[stratum]
@@ -142,6 +187,6 @@ def _stratify(labels: np.ndarray, stratum: np.ndarray) -> list[Strata]:
     )
     return [
         Strata(units.reshape(-1, own.sum()), own)
-        for units, own in zip(members, distinct, strict=True)
+        for units, own in zip(members, distinct[:, :-1], strict=True)
         if np.count_nonzero(own) > 1
     ]

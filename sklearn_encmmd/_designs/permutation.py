@@ -36,7 +36,7 @@ def evaluate_splits(
     Blocks depend on the design alone and each has its own seed, so the draws are the
     same however they are spread.
     """
-    values_per_split = design.n_units * (design.n_samples - 1)
+    values_per_split = design.n_units * design.n_contrasts
     size = min(_BLOCK_SPLITS, max(8, _BLOCK_WEIGHTS // values_per_split))
     tasks: list[tuple[object, ...]]
     if is_exhaustive(design, n_permutations):

@@ -1,6 +1,7 @@
 """What every test has: fit, test, explain and score."""
 
 import copy
+from functools import partial
 from typing import ClassVar, Self
 
 import torch
@@ -16,11 +17,13 @@ from .._data.reading import Ignored, Kinds, read
 from .._designs.dependence import Groups
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
-from .._hypotheses.equality import equality, separation
+from .._hypotheses.equality import separation
 from .._hypotheses.result import MMDTestResult
+from .._hypotheses.tolerance import check_tolerance, difference
 from .._representations.fitting import all_or_nothing, read_like_fit, record_input
 from .._representations.modules import copy_module
 from .._representations.reference import EncoderLike, Reference
+from .._run.given import Given
 from .._run.runner import answer
 from .._run.test import Test
 from .._statistics.comparison import CALIBRATIONS
@@ -78,6 +81,8 @@ class BaseMMDTest(Test):
         block_size: int | None = None,
         ignore: Ignored = None,
         kinds: Kinds = None,
+        tolerance: float | None = None,
+        given: Given = None,
     ) -> MMDTestResult:
         """Test whether the samples come from one distribution.
 
@@ -109,6 +114,11 @@ class BaseMMDTest(Test):
         kinds : dict, default=None
             Columns of a table to read as "category", "identifier", "number" or "text",
             whatever their values suggest. If `fit` read them otherwise, a copy is refitted.
+        tolerance : float, default=None
+            Reject only if more than this share of the rows changed, such as 0.05.
+        given : column label, list of them, or two array-likes, default=None
+            Compare only rows that are alike in these columns, so that a change in their mix
+            does not count. For other data than tables, pass the values for each sample.
 
         Returns
         -------
@@ -116,8 +126,9 @@ class BaseMMDTest(Test):
             The p-value, the decision and the null distribution.
         """
         check_is_fitted(self)
+        check_tolerance(tolerance)
         return answer(
-            equality,
+            partial(difference, tolerance=tolerance),
             [X, Y, *more_samples],
             self,
             groups=groups,
@@ -125,6 +136,7 @@ class BaseMMDTest(Test):
             block_size=block_size,
             ignore=ignore,
             kinds=kinds,
+            given=given,
         )
 
     def explain(
@@ -137,6 +149,8 @@ class BaseMMDTest(Test):
         block_size: int | None = None,
         ignore: Ignored = None,
         kinds: Kinds = None,
+        tolerance: float | None = None,
+        given: Given = None,
     ) -> Explanation:
         """Test two samples, and say where and by how much they differ.
 
@@ -154,6 +168,10 @@ class BaseMMDTest(Test):
             As for `test`.
         kinds : dict, default=None
             As for `test`.
+        tolerance : float, default=None
+            As for `test`. It changes the result, and not the findings.
+        given : column label, list of them, or two array-likes, default=None
+            As for `test`.
 
         Returns
         -------
@@ -161,8 +179,9 @@ class BaseMMDTest(Test):
             The result, the witness, attributions, regions and the size of the effect.
         """
         check_is_fitted(self)
+        check_tolerance(tolerance)
         return answer(
-            explain,
+            partial(explain, tolerance=tolerance),
             [X, Y],
             self,
             ordered=True,
@@ -171,6 +190,7 @@ class BaseMMDTest(Test):
             block_size=block_size,
             ignore=ignore,
             kinds=kinds,
+            given=given,
         )
 
     def score(

@@ -1,19 +1,16 @@
 """The size of a difference."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from scipy import stats
 
+from .._hypotheses.holdout import Holdout
 from .._run.run import Run
 from .._statistics.embedding import embed
 from .._statistics.fitted import FittedKernel
 from .._statistics.moments import Moments
-from .witness import Witness
-
-_ROWS = 4096, 20_000  # to learn a witness from, and to measure it on
-_PERMUTATIONS = 199
 
 
 class Effect(NamedTuple):
@@ -25,29 +22,23 @@ class Effect(NamedTuple):
     size_interval: tuple[float, float]
 
 
-def measure_effect(run: Run, kernel: FittedKernel) -> Effect:
+def measure_effect(run: Run, kernel: FittedKernel, holdout: Holdout | None) -> Effect:
     """Measure a kernel's MMD², and the size of the difference as the whole test sees it."""
     moments = Moments.estimate(embed(kernel.plain_statistic(run.pool)), run.pool)
     low, high = moments.interval()
     sizes = [moments.standardise(value) for value in (moments.mmd2, low, high)]
     is_one_kernel = "" in run.chain.kernels
-    if not is_one_kernel and (halves := run.halves(_ROWS)):
-        sizes = _separation(run, *halves)
+    if not is_one_kernel and holdout:
+        sizes = _separation(holdout.y, holdout.x)
     return Effect(moments.mmd2, (low, high), sizes[0], (sizes[1], sizes[2]))
 
 
-def _separation(run: Run, training: Run, testing: Run) -> list[float]:
+def _separation(x: np.ndarray, y: np.ndarray) -> list[float]:
     """Return Cohen's d of a witness on rows that it has not seen, and its interval.
 
     It is found from the share of pairs that the witness puts in the right order, so that it
     does not depend on the witness's scale or shape.
     """
-    if run.plan.leaves():
-        comparison = training.comparing("", run.plan)
-        witness = Witness.of(replace(comparison, n_permutations=_PERMUTATIONS))
-    else:  # the test's one statistic was itself learned from that half
-        witness = Witness.of(training.comparing("", run.comparison.plan))
-    x, y = (values.cpu().numpy() for values in testing.pool.collect(witness))
     ordered = stats.mannwhitneyu(x, y, method="asymptotic").statistic / (
         len(x) * len(y)
     )

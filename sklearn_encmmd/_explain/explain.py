@@ -7,52 +7,77 @@ import torch
 
 from .._backend.encoders import Encoder
 from .._backend.modes import full_precision
-from .._backend.notes import recorded
+from .._backend.notes import note, recorded, recording
 from .._backend.pool import Chunk, Pool
 from .._data.datasets import Labels
 from .._data.reading import read
 from .._hypotheses.equality import equality
+from .._hypotheses.holdout import Holdout
+from .._hypotheses.tolerance import (
+    ChangedShare,
+    beyond_tolerance,
+    require_independent_rows,
+)
 from .._kernels.euclidean import Frame
 from .._kernels.local_pca import leading_axes
 from .._representations.views.columns import Standardised
 from .._run.chain import Chain
 from .._run.run import Run
 from .._statistics.fitted import FittedKernel
-from .columns import compare_columns
+from .._statistics.witness import Witness
+from .columns import ColumnChange, compare_columns
 from .effect import measure_effect
 from .explanation import Explanation
 from .inputs import attributions
-from .segments import find_segments
+from .regions import scan_references
+from .segments import Segment, find_segments
 from .table import as_table, as_text
-from .terms import compare_terms
-from .witness import Witness, scan_references
+from .terms import Term, compare_terms
 
 
-def explain(run: Run) -> Explanation:
+def explain(run: Run, tolerance: float | None = None) -> Explanation:
     """Test two samples, and say where and by how much they differ."""
-    result, comparison, pool = equality(run), run.comparison, run.pool
+    if tolerance:
+        require_independent_rows(run)
+    result, described = equality(run), _described(run)
+    if described is not run:
+        note(
+            "matched",
+            f"The explanation is of {described.pool.sizes[0]:,} pairs of rows that are alike "
+            "in what is given, so that the samples' mixes do not show in it.",
+        )
+    comparison, pool = described.comparison, described.pool
     kernels = list(run.chain.kernels.values()) or [_stand_in(run)]
     witness = Witness.of(comparison)
     x, y = (values.cpu().numpy() for values in run.everything.collect(witness))
     scans = scan_references(comparison, kernels)
     clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
-    effect = None
-    if run.dependence.groups is None:
-        effect = measure_effect(run, kernels[0])
+    effect = holdout = None
+    if run.dependence.is_free:
+        with recording():  # its notes would be of a part of the rows
+            holdout = Holdout.of(run)
+        effect = measure_effect(run, kernels[0], holdout)
     embedding_x, embedding_y = _embed_in_plane(
         kernels[0].distances.encoder, run.everything
     )
     shares, names = attributions(run, np.r_[x, y])
-    table = as_table(run)
-    columns = compare_columns(*table, result.pvalue) if table else ()
-    segments = find_segments(*table, result.pvalue) if table and result.reject else ()
-    text = table or as_text(run)
-    terms = compare_terms(*text, result.pvalue) if text else ()
+    columns: tuple[ColumnChange, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    terms: tuple[Term, ...] = ()
+    if table := as_table(run):
+        cells = _described(table[0]), table[1]
+        columns = compare_columns(*cells, result.pvalue)
+        segments = find_segments(*cells, result.pvalue) if result.reject else ()
+    if text := table or as_text(run):
+        terms = compare_terms(_described(text[0]), text[1], result.pvalue)
+    if tolerance:
+        result = beyond_tolerance(run, holdout, tolerance)
     return Explanation(
         result=replace(result, notes=tuple(recorded())),
         columns=columns,
         segments=segments,
         terms=terms,
+        changed_share=ChangedShare.of(holdout, result.alpha) if holdout else None,
         items_x=run.datasets[0].items,
         items_y=run.datasets[1].items,
         witness_x=x,
@@ -75,6 +100,10 @@ def explain(run: Run) -> Explanation:
             pool.resources.device,
         ),
     )
+
+
+def _described(run: Run) -> Run:
+    return run.matched() if run.dependence.given else run
 
 
 def _stand_in(run: Run) -> FittedKernel:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._hypotheses.result import MMDTestResult, html_table, notes_as_html, notes_as_text
+from .._hypotheses.tolerance import ChangedShare
 from .columns import ColumnChange
 from .effect import Effect
 from .segments import Segment
@@ -30,6 +31,11 @@ class Explanation:
     ----------
     result : MMDTestResult
         The test itself.
+    changed_share : named tuple or None
+        The least share of the rows that would have to be replaced to turn one distribution
+        into the other: its ``estimate``, and a ``lower`` bound at the confidence
+        ``1 - alpha``. Only change that a witness can learn from half of the rows is counted,
+        so both tend to be too small. None for dependent or very few rows, or with `given`.
     columns : tuple of named tuples
         For a table, each column's ``name``, ``kind``, ``adjusted_pvalue``, ``size`` and
         ``summary``, the clearest change first. The chance that any unchanged column has a
@@ -73,7 +79,7 @@ class Explanation:
         ``mmd2_interval`` and ``size_interval``. The kernel is the test's (or its first
         member's), unfiltered and at its widest bandwidth. For an aggregated test or a view,
         ``size`` is instead Cohen's d of the whole test's witness, learned from half of the
-        rows and measured on the others. None for dependent rows.
+        rows and measured on the others. None for dependent rows, or with `given`.
     embedding_x, embedding_y : ndarray of shape (n_rows, 2)
         The first two principal components of each row's codes, for pictures.
 
@@ -108,6 +114,7 @@ class Explanation:
     terms: tuple[Term, ...] = ()
     items_x: tuple[str, ...] | None = None
     items_y: tuple[str, ...] | None = None
+    changed_share: ChangedShare | None = None
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
 
     def witness(self, rows: ArrayLike) -> np.ndarray:
@@ -186,6 +193,9 @@ class Explanation:
         facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
         if members := self.result._strongest_first():
             facts.append(("strongest", members[0].name))
+        if share := self.changed_share:
+            amount = f"{percent(share.estimate)} of the rows (at least {percent(share.lower)})"
+            facts.append(("changed", amount))
         if effect := self.effect:
             interval = "{:.3g} (95% interval {:.3g} to {:.3g})".format
             facts.append(("MMD²", interval(effect.mmd2, *effect.mmd2_interval)))
@@ -231,7 +241,7 @@ def _typical(
 def _plain(value: object) -> object:
     if isinstance(value, MMDTestResult):
         return value.to_dict()
-    if isinstance(value, Effect | ColumnChange | Segment | Term):
+    if isinstance(value, Effect | ColumnChange | Segment | Term | ChangedShare):
         return {name: _plain(part) for name, part in value._asdict().items()}
     if isinstance(value, tuple):
         return [_plain(part) for part in value]

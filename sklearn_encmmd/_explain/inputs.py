@@ -37,6 +37,10 @@ def attributions(run: Run, witness: np.ndarray) -> tuple[np.ndarray, list[str] |
     index = run.pool.choose_from_each(
         min(_ROWS, max(64, _VALUES // width)), "attributions"
     )
+    if given := run.dependence.given:
+        pairs = given.pairs(run.pool.labels, run.pool.seed.rng("pairs"))
+        kept = np.isin(pairs, np.unique(pairs[index[0]])) & (pairs >= 0)
+        index = [np.flatnonzero(kept & (run.pool.labels == i)) for i in (0, 1)]
     if run.tested is not None:
         index = [np.flatnonzero(run.tested)[rows] for rows in index]
     witness = witness[np.concatenate(index)]

@@ -1,5 +1,7 @@
 """The one-call test, and its explanation."""
 
+from functools import partial
+
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -10,8 +12,9 @@ from .._designs.dependence import Groups
 from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
-from .._hypotheses.equality import equality
 from .._hypotheses.result import MMDTestResult
+from .._hypotheses.tolerance import check_tolerance, difference
+from .._run.given import Given
 from .._run.runner import answer
 
 
@@ -25,6 +28,8 @@ def two_sample_test(
     block_size: int | None = None,
     ignore: Ignored = None,
     kinds: Kinds = None,
+    tolerance: float | None = None,
+    given: Given = None,
     n_permutations: int | None = None,
     alpha: float | None = None,
     device: str | torch.device | None = None,
@@ -56,6 +61,11 @@ def two_sample_test(
     kinds : dict, default=None
         Columns of a table to read as "category", "identifier", "number" or "text",
         whatever their values suggest, as in ``{"zip": "category"}``.
+    tolerance : float, default=None
+        Reject only if more than this share of the rows changed, such as 0.05.
+    given : column label, list of them, or two array-likes, default=None
+        Compare only rows that are alike in these columns, so that a change in their mix does
+        not count. For other data than tables, pass the values for each sample.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -88,8 +98,9 @@ def two_sample_test(
     >>> two_sample_test(X, Y * [1, 1, 1, 1, 2], random_state=0).reject
     True
     """
+    check_tolerance(tolerance)
     return answer(
-        equality,
+        partial(difference, tolerance=tolerance),
         [X, Y],
         AggregatedMMDTest() if estimator is None else estimator,
         groups=groups,
@@ -97,6 +108,7 @@ def two_sample_test(
         block_size=block_size,
         ignore=ignore,
         kinds=kinds,
+        given=given,
         random_state=random_state,
         options={
             "n_permutations": n_permutations,
@@ -118,6 +130,8 @@ def explain_difference(
     block_size: int | None = None,
     ignore: Ignored = None,
     kinds: Kinds = None,
+    tolerance: float | None = None,
+    given: Given = None,
     n_permutations: int | None = None,
     alpha: float | None = None,
     device: str | torch.device | None = None,
@@ -149,6 +163,11 @@ def explain_difference(
     kinds : dict, default=None
         Columns of a table to read as "category", "identifier", "number" or "text",
         whatever their values suggest, as in ``{"zip": "category"}``.
+    tolerance : float, default=None
+        Reject only if more than this share of the rows changed, such as 0.05.
+    given : column label, list of them, or two array-likes, default=None
+        Compare only rows that are alike in these columns, so that a change in their mix does
+        not count. For other data than tables, pass the values for each sample.
     n_permutations : int, default=None
         If given, this replaces the test's own value, as do the parameters below.
     alpha : float, default=None
@@ -176,8 +195,9 @@ def explain_difference(
     >>> explanation.result.reject, int(explanation.attributions.argmax())
     (True, 3)
     """
+    check_tolerance(tolerance)
     return answer(
-        explain,
+        partial(explain, tolerance=tolerance),
         [X, Y],
         AggregatedMMDTest() if estimator is None else estimator,
         ordered=True,
@@ -186,6 +206,7 @@ def explain_difference(
         block_size=block_size,
         ignore=ignore,
         kinds=kinds,
+        given=given,
         random_state=random_state,
         options={
             "n_permutations": n_permutations,

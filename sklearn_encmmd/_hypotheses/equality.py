@@ -31,7 +31,7 @@ def equality(run: Run) -> MMDTestResult:
         note(
             "binned",
             f"{comparison.permuted.n_units:,} random bins of rows were permuted, and not "
-            "single rows. The p-value stays exact.",
+            "single rows. The p-value stays exact." + _left_over(comparison),
         )
     return MMDTestResult(
         statistic=statistic,
@@ -62,13 +62,13 @@ def separation(run: Run) -> float:
 def check_assumptions(run: Run) -> None:
     """Warn of rows that do not look exchangeable, and of a kernel that cannot see them."""
     pool, dependence = run.pool, run.dependence
+    if run.chain.test.calibration == "asymptotic" and not dependence.is_free:
+        raise ValueError(
+            "calibration='asymptotic' needs independent rows. With groups, paired, "
+            "block_size or given, use calibration='auto'."
+        )
     if dependence.groups is None:
         diagnostics.warn_if_duplicated(pool)
-    elif run.chain.test.calibration == "asymptotic":
-        raise ValueError(
-            "calibration='asymptotic' needs independent rows. With groups, paired "
-            "or block_size, use calibration='auto'."
-        )
     elif not dependence.paired:
         diagnostics.warn_if_parts_are_clusters(pool, dependence.groups)
     if dependence.serial:
@@ -83,6 +83,16 @@ def check_assumptions(run: Run) -> None:
     if labels := run.chain.cell_labels:
         diagnostics.note_telltale_columns(pool, labels)
     run.diagnose()
+
+
+def _left_over(comparison: Comparison) -> str:
+    """Count the rows that fill no bin. Within strata, only rows that move can count."""
+    if comparison.design.contexts is None:
+        return ""
+    count = int(
+        sum(comparison.design.movable_rows() - comparison.permuted.movable_rows())
+    )
+    return f" {count:,} rows filled no bin, and do not count." * bool(count)
 
 
 def _asymptotic(

@@ -13,6 +13,21 @@ from .._backend.notes import Note
 from .._statistics.comparison import Member
 
 _MAX_NAMED_COLUMNS = 20
+_VERDICTS = {  # if the test does not reject, and if it does
+    "equality": ("no difference found", "the samples differ"),
+    "tolerance": (
+        "no change found in more than {percent:g}% of the rows",
+        "more than {percent:g}% of the rows changed",
+    ),
+    "equivalence": (
+        "the samples are not shown to be within {margin:g}",
+        "the samples are within {margin:g} of each other",
+    ),
+    "relative": (
+        "A is not shown to be closer than B",
+        "A is closer to the target than B",
+    ),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,7 +39,8 @@ class MMDTestResult:
     statistic : float
         The biased MMD². With more than two samples, its mean over the pairs of samples,
         weighted by the product of their sizes. Where several statistics are combined,
-        it is the strongest member's evidence, roughly −log p.
+        it is the strongest member's evidence, roughly −log p. With a `tolerance`, it is the
+        changed share.
     pvalue : float
         The probability of so large a statistic if the samples share one distribution.
     reject : bool
@@ -32,14 +48,15 @@ class MMDTestResult:
     threshold : float
         The test rejects for a statistic above this; inf if it never can.
     null_distribution : ndarray of shape (n_draws,)
-        The statistic on each permuted split. Read-only.
+        The statistic on each permuted split; empty if `hypothesis` is not "equality".
+        Read-only.
     alpha : float
         The level of the test.
     method : str
         The name of the test's class.
     sample_sizes : tuple of int
         The rows tested in each sample.
-    calibration : {"permutation", "binned", "asymptotic"}
+    calibration : {"permutation", "binned", "asymptotic", "binomial"}
         How the null distribution was made.
     exhaustive : bool
         Whether every possible split was evaluated, so that the p-value has no Monte
@@ -55,6 +72,10 @@ class MMDTestResult:
         What was decided, dropped, refitted or approximated, every warning included. Each
         has a ``code`` for programs, a ``message``, and the ``columns`` that it is about.
         :doc:`/notes` lists the codes.
+    hypothesis : {"equality", "tolerance", "equivalence", "relative"}
+        What was tested: see :doc:`/questions`.
+    margin : float or None
+        The `tolerance`, or the `margin` of :func:`equivalence_test`.
 
     Examples
     --------
@@ -81,6 +102,8 @@ class MMDTestResult:
     refitted: bool = False
     members: tuple[Member, ...] = ()
     notes: tuple[Note, ...] = ()
+    hypothesis: str = "equality"
+    margin: float | None = None
 
     def __post_init__(self) -> None:
         self.null_distribution.flags.writeable = False
@@ -118,8 +141,13 @@ class MMDTestResult:
         return f"<div><p><b>{title}</b></p>{''.join(tables)}{notes_as_html(self.notes)}</div>"
 
     def _headline(self) -> str:
-        verdict = "the samples differ" if self.reject else "no difference found"
-        return f"{self.method}: {verdict} at alpha={self.alpha:g}"
+        return f"{self.method}: {self._verdict()} at alpha={self.alpha:g}"
+
+    def _verdict(self) -> str:
+        margin = self.margin or 0.0
+        return _VERDICTS[self.hypothesis][self.reject].format(
+            margin=margin, percent=100 * margin
+        )
 
     def _facts(self) -> list[tuple[str, ...]]:
         count = len(self.null_distribution)
@@ -128,7 +156,7 @@ class MMDTestResult:
             ("p-value", f"{self.pvalue:.4g}"),
             ("statistic", f"{self.statistic:.4g} (threshold {self.threshold:.4g})"),
             ("rows", " + ".join(map(str, self.sample_sizes))),
-            ("calibration", f"{self.calibration}, {extent}"),
+            ("calibration", self.calibration + f", {extent}" * bool(count)),
         ]
         return facts
 

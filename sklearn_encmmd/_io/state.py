@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from .._backend.encoders import AlreadyEncoded, Encoder, FunctionEncoder
 from .._backend.images import ImageLayout
 from .._backend.notes import Note
+from .._data.columns import Column
 from .._data.kinds import ColumnType
 from .._data.reading import Schema
 from .._estimators.aggregated import AggregatedMMDTest
@@ -22,8 +23,10 @@ from .._estimators.gaussian import GaussianMMDTest
 from .._estimators.view import ViewMMDTest
 from .._kernels.euclidean import EuclideanKernel, Frame
 from .._kernels.jacobian import JacobianKernel
+from .._monitor.baseline import Checksums
 from .._monitor.martingale import Cells, History, Martingale
 from .._monitor.monitor import DriftMonitor, MonitorState, Stream
+from .._monitor.periods import Periods
 from .._monitor.scores import KernelScores
 from .._representations.autoencoder import Autoencoder
 from .._representations.encoding import Transform
@@ -58,11 +61,13 @@ class State:
 
     cls: type
     attributes: Mapping[str, str]
+    unsaved: frozenset[str]  # attributes that are results, and not state
 
     @classmethod
-    def of(cls, owner: type, fields: str = "") -> "State":
+    def of(cls, owner: type, fields: str = "", unsaved: str = "") -> "State":
         pairs = (field.partition("=") for field in fields.split())
-        return cls(owner, {name: attribute or name for name, _, attribute in pairs})
+        attributes = {name: attribute or name for name, _, attribute in pairs}
+        return cls(owner, attributes, frozenset(unsaved.split()))
 
     def extract(self, instance: object) -> dict[str, object]:
         """Return the fields of an instance. An unfitted estimator has only parameters."""
@@ -71,7 +76,11 @@ class State:
                 name: getattr(instance, own) for name, own in self.attributes.items()
             }
         held, params = vars(instance), instance.get_params(deep=False)
-        if others := held.keys() - params.keys() - set(self.attributes.values()):
+        if (
+            others := held.keys()
+            - params.keys()
+            - {*self.attributes.values(), *self.unsaved}
+        ):
             raise TypeError(
                 f"a {self.cls.__name__} with the added attributes {sorted(others)}"
             )
@@ -113,7 +122,9 @@ STATES = {
     "DriftMonitor": State.of(
         DriftMonitor,
         f"{_INPUT} test_ schema=_schema views=_views names=_names cells=_cells "
-        "start=_start ties=_ties mode=_mode stream=_stream",
+        "start=_start ties=_ties mode=_mode stream=_stream gain=_gain "
+        "calibration=_calibration checksums=_checksums periods=_periods kept=_kept",
+        unsaved="_explanation",
     ),
     # What a test remembers of its data.
     "Memory": State.of(Memory, "schema representation scale fingerprints notes"),
@@ -161,6 +172,9 @@ STATES = {
     "KernelScores": State.of(KernelScores, "distances typical mixes"),
     "Cells": State.of(Cells, "edges"),
     "Martingale": State.of(Martingale, "below wealth n_rows"),
+    "Checksums": State.of(Checksums, "values chance"),
+    "Periods": State.of(Periods, "normal_scores summaries sizes"),
+    "Column": State.of(Column, "label sample kind values levels is_text origin forced"),
     "History": State.of(History, "peaks stride n_rows"),
     "Stream": State.of(Stream, "martingale history state n_draws"),
     "MonitorState": State.of(

@@ -37,7 +37,7 @@ def _payoffs() -> np.ndarray:
     return np.ascontiguousarray(both / both.mean(axis=0))
 
 
-_PAYOFFS = _payoffs()
+PAYOFFS = _payoffs()
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Martingale:
 
     @classmethod
     def start(cls, cells: np.ndarray) -> "Martingale":
-        return cls(_count_below(cells), np.zeros((cells.shape[1], _PAYOFFS.shape[1])))
+        return cls(count_below(cells), np.zeros((cells.shape[1], PAYOFFS.shape[1])))
 
     def advance(
         self, cells: np.ndarray, ties: np.ndarray, endless: bool
@@ -100,8 +100,8 @@ class Martingale:
         for start in range(0, len(cells), _BLOCK):
             block = slice(start, start + _BLOCK)
             ranks = _ranks(below, cells[block], ties[block])
-            below = below + _count_below(cells[block])
-            payoffs = _PAYOFFS.take((ranks * _STEPS).astype(int), axis=0, mode="clip")
+            below = below + count_below(cells[block])
+            payoffs = PAYOFFS.take((ranks * _STEPS).astype(int), axis=0, mode="clip")
             for stake, payoff, total in zip(
                 stakes[block], payoffs, totals[block], strict=True
             ):
@@ -115,7 +115,7 @@ class Martingale:
         return state, totals / wealth.size
 
 
-def _count_below(cells: np.ndarray) -> np.ndarray:
+def count_below(cells: np.ndarray) -> np.ndarray:
     """Count, for each score, the rows below each cell; the last count is of all."""
     shape = (cells.shape[1], _CELLS + 1)
     places = cells + 1 + shape[1] * np.arange(shape[0])

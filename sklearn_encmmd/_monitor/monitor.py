@@ -1,12 +1,13 @@
 """Watch a stream for drift, with a bound on false alarms."""
 
-from dataclasses import dataclass
+import math
+import threading
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, metadata_routing
@@ -14,22 +15,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backend.modes import full_precision
 from .._backend.parameters import RandomStateLike, check_between, make_seed
-from .._backend.pool import Chunk, Pool
+from .._backend.pool import Chunk
 from .._backend.sample import Sample
 from .._backend.seeds import Seed
 from .._data.arrays import require_row_shape
+from .._data.columns import Column
 from .._data.datasets import Dataset
 from .._data.reading import Schema, read
+from .._designs.dependence import number_groups
 from .._estimators.aggregated import AggregatedMMDTest
+from .._explain.explanation import Explanation
+from .._functions.two_sample import explain_difference
 from .._representations.declarations import parts
 from .._representations.fitting import all_or_nothing, record_input, seed_unseeded
 from .._run.chain import Chain
-from .._run.exposure import Exposure
+from . import run_length
+from .baseline import Checksums, beside, keep_rows, refuse_leaks
 from .martingale import Cells, History, Martingale
+from .periods import Periods
 from .watching import watched_views
 
 _MAX_KERNEL_ROWS = 2048
-_MAX_CALIBRATION_ROWS = 50_000
+_MAX_CALIBRATION_ROWS = 50_000  # in all, or of each period
+
+# A lock of each monitor's own could not be pickled, and this one is held only briefly.
+_COMMIT = threading.Lock()
 
 
 class MonitorState(NamedTuple):
@@ -38,11 +48,13 @@ class MonitorState(NamedTuple):
     Attributes
     ----------
     alarm : bool
-        Whether the evidence has ever reached the threshold. It stays on until `reset`.
+        Whether the evidence has ever reached the threshold. It stays on until `reset`. With
+        periods, it is of the latest period alone.
     n_rows : int
         The rows seen since `fit` or `reset`.
     evidence : float
-        The evidence of a change after the latest row.
+        The evidence of a change after the latest row. With periods, it is the reciprocal of
+        the latest one's p-value.
     threshold : float
         ``1 / alpha``, or `average_run_length`.
     alarm_at : int or None
@@ -87,6 +99,9 @@ class DriftMonitor(BaseEstimator):
     no encoder was trained on the baseline beforehand. Time and memory for each row are
     bounded.
 
+    Real days differ from each other, which is a change to this monitor. Given the baseline's
+    `periods`, it instead asks whether each new period is unusual among those.
+
     Parameters
     ----------
     test : test, Pipeline or None, default=None
@@ -94,11 +109,12 @@ class DriftMonitor(BaseEstimator):
         part. A clone is fitted on a part of the baseline, unless it is in a
         ``FrozenEstimator``. None is an :class:`AggregatedMMDTest`.
     alpha : float, default=0.05
-        Without a change, the chance of ever raising an alarm is at most this.
+        Without a change, the chance of ever raising an alarm is at most this. With
+        periods, this is the chance for each period.
     average_run_length : float or None, default=None
-        If given, this replaces `alpha`: without a change, an alarm takes at least this
-        many rows on average. Use it for endless streams, as a late change is then caught
-        as quickly as an early one.
+        If given, this replaces `alpha`: without a change, an alarm takes about this many
+        rows (or periods) on average, and rather more than fewer. Use it for endless
+        streams, as a late change is then caught as quickly as an early one.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the split of the baseline, the test and the breaking of ties.
 
@@ -108,6 +124,9 @@ class DriftMonitor(BaseEstimator):
         The fitted test.
     state_ : MonitorState
         The conclusion after the latest batch.
+    explanation_ : Explanation or None
+        If the latest period raised an alarm, its columns, segments and terms against up to
+        4,096 rows of the baseline. It is not saved.
     history_ : ndarray of shape (n_points, 2)
         Row counts and the evidence at them. Beyond 2,048 rows, each point is the largest
         evidence in a run of rows.
@@ -130,6 +149,14 @@ class DriftMonitor(BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"baseline": metadata_routing.UNUSED}
 
+    # These are absent from monitors that earlier releases stored, which work as they did.
+    _gain: float = 1.0
+    _calibration: np.ndarray | None = None  # cells, from which to simulate the gain
+    _checksums: Checksums | None = None
+    _periods: Periods | None = None
+    _kept: list[Column] | np.ndarray
+    _explanation: Explanation | None = None
+
     def __init__(
         self,
         test: BaseEstimator | None = None,
@@ -143,7 +170,9 @@ class DriftMonitor(BaseEstimator):
         self.average_run_length = average_run_length
         self.random_state = random_state
 
-    def fit(self, baseline: ArrayLike, y: object = None) -> Self:
+    def fit(
+        self, baseline: ArrayLike, y: object = None, *, periods: ArrayLike | None = None
+    ) -> Self:
         """Learn the scores from a part of the baseline, and their ranks from the rest.
 
         Parameters
@@ -154,6 +183,9 @@ class DriftMonitor(BaseEstimator):
             dates and missing cells.
         y : ignored
             Accepted for scikit-learn's sake.
+        periods : array-like of shape (n_rows,), default=None
+            The day, batch or other period of each row. Each `update` is then one period.
+            There must be at least ``1 / alpha - 1`` of them, and many more are better.
 
         Returns
         -------
@@ -174,11 +206,9 @@ class DriftMonitor(BaseEstimator):
         if data.is_numeric and not chain.steps:
             data.numbers().require_finite()  # here, a bad row is named by its true place
         order = seed.rng("split").permutation(len(data))
-        count = min(len(order) // 2, _MAX_KERNEL_ROWS)
-        kernel_rows, calibration_rows = (
-            data.take(np.sort(index))
-            for index in (order[:count], order[count:][:_MAX_CALIBRATION_ROWS])
-        )
+        count = min(len(order) // (2 if periods is None else 4), _MAX_KERNEL_ROWS)
+        kernel_rows = data.take(np.sort(order[:count]))
+        others = self._gather(order[count:], periods, len(data))
         with all_or_nothing(self):
             record_input(self, data)
             self._schema, frozen = Schema.of([data]), chain.is_fitted
@@ -188,19 +218,32 @@ class DriftMonitor(BaseEstimator):
                 seed_unseeded(test, seed).fit(rows)
             self.test_, chain = test, Chain.of(test)
             if any(isinstance(part, FrozenEstimator) for part in parts(test)):
-                _refuse_leaks(chain, data, frozen, seed)
-            self._learn_scores(chain, chain.encode(kernel_rows), seed)
-            calibration = self._scores(chain.encode(calibration_rows))
-            self._start = Martingale.start(self._cells(calibration))
+                refuse_leaks(chain, data, frozen, seed)
+            self._learn_scores(chain, sample := chain.encode(kernel_rows), seed)
+            samples = (chain.encode(data.take(index)) for index in others)
             self._ties = seed.integer("ties")
-            self._stream = self._fresh_stream(n_draws=0)
+            self._periods = self._checksums = self._calibration = None
+            if periods is None:
+                calibration = next(samples)
+                cells = self._cells(self._scores(calibration))
+                self._checksums = Checksums.of([sample, calibration])
+                step = len(cells) // run_length.MAX_ROWS + 1
+                self._calibration = cells[::step].astype(np.uint8)
+            else:
+                cells = self._cells(self._scores(sample))
+                each = (self._cells(self._scores(own)) for own in samples)
+                self._periods = Periods.learn(cells, each)
+                self._kept = keep_rows(data, chain, seed)
+            self._start = Martingale.start(cells)
+            self.__dict__.pop("_mode", None)
+            self._restart(n_draws=0)
         return self
 
     def update(self, batch: ArrayLike) -> MonitorState:
         """Take the next rows of the stream.
 
-        How the stream is cut into batches does not matter. If the batch is refused, the
-        monitor stays as it was.
+        How the stream is cut into batches does not matter, unless each is a period. If the
+        batch is refused, the monitor stays as it was. Several threads may call this at once.
 
         Parameters
         ----------
@@ -213,18 +256,29 @@ class DriftMonitor(BaseEstimator):
             Whether there is an alarm, and the evidence for it.
         """
         check_is_fitted(self)
-        stream, state = self._stream, self._stream.state
         if (self._threshold(), self.average_run_length is not None) != self._mode:
             raise ValueError(
                 "alpha or average_run_length changed in mid-stream, which would void the "
                 "guarantee. Call reset() to start again with the new value."
             )
-        scores = self._scores(self._read_batch(batch))
+        chain = Chain.of(self.test_)
+        data = self._read_batch(batch, chain)
+        cells = self._cells(self._scores(sample := chain.encode(data)))
+        if self._periods is not None:
+            return self._take_period(self._periods.judge(cells), data, chain)
+        if self._checksums is not None:
+            self._checksums.warn_if_replayed(sample)
+        with _COMMIT:
+            self._stream = stream = self._advanced(cells)
+        return stream.state
+
+    def _advanced(self, cells: np.ndarray) -> Stream:
+        stream, state = self._stream, self._stream.state
         ties = np.random.Generator(np.random.PCG64(self._ties).advance(stream.n_draws))
         martingale, evidence = stream.martingale.advance(
-            self._cells(scores), ties.random(len(scores)), endless=self._mode[1]
+            cells, ties.random(len(cells)), endless=self._mode[1]
         )
-        largest = evidence.max(axis=1)
+        largest = self._gain * evidence.max(axis=1)
         if not state.alarm and (crossed := largest >= state.threshold).any():
             row = int(crossed.argmax())
             name = self._names[evidence[row].argmax()]
@@ -233,7 +287,24 @@ class DriftMonitor(BaseEstimator):
             )
         state = state._replace(n_rows=martingale.n_rows, evidence=float(largest[-1]))
         history = stream.history.extend(largest)
-        self._stream = Stream(martingale, history, state, stream.n_draws + len(scores))
+        return Stream(martingale, history, state, stream.n_draws + len(cells))
+
+    def _take_period(
+        self, verdict: tuple[float, int], data: Dataset, chain: Chain
+    ) -> MonitorState:
+        evidence, threshold, explanation = 1 / verdict[0], self._mode[0], None
+        alarm = evidence >= threshold * (1 - 1e-12)
+        if alarm and len(data) > 1:
+            X, Y = beside(self._kept, data, chain)
+            explanation = explain_difference(X, Y, random_state=self._ties)  # type: ignore[arg-type]
+        with _COMMIT:
+            history = self._stream.history.extend(np.full(len(data), evidence))
+            state = MonitorState(alarm, history.n_rows, evidence, threshold)
+            if alarm:
+                name = self._names[verdict[1]]
+                state = state._replace(alarm_at=history.n_rows, alarm_score=name)
+            self._stream = replace(self._stream, history=history, state=state)
+            self._explanation = explanation
         return state
 
     def reset(self) -> Self:
@@ -244,7 +315,7 @@ class DriftMonitor(BaseEstimator):
         self
         """
         check_is_fitted(self)
-        self._stream = self._fresh_stream(self._stream.n_draws)
+        self._restart(self._stream.n_draws)
         return self
 
     @property
@@ -261,10 +332,49 @@ class DriftMonitor(BaseEstimator):
         )
         return np.column_stack([ends, history.peaks])
 
-    def _fresh_stream(self, n_draws: int) -> Stream:
-        self._mode = self._threshold(), self.average_run_length is not None
-        state = MonitorState(False, 0, 0.0, self._mode[0])
-        return Stream(self._start, History(np.empty(0)), state, n_draws)
+    @property
+    def explanation_(self) -> Explanation | None:
+        check_is_fitted(self)
+        return self._explanation
+
+    def _restart(self, n_draws: int) -> None:
+        mode = self._threshold(), self.average_run_length is not None
+        if self._periods is not None:
+            self._require_periods(len(self._periods.sizes))
+        if mode != getattr(self, "_mode", None):
+            self._gain = 1.0
+            if mode[1] and self._calibration is not None:
+                rng = Seed(self._ties).rng("run length")
+                self._gain = run_length.evidence_gain(self._calibration, mode[0], rng)
+        state = MonitorState(False, 0, 0.0, mode[0])
+        with _COMMIT:
+            self._mode, self._explanation = mode, None
+            self._stream = Stream(self._start, History(np.empty(0)), state, n_draws)
+
+    def _gather(
+        self, rows: np.ndarray, periods: ArrayLike | None, n_rows: int
+    ) -> list[np.ndarray]:
+        """Gather shuffled row numbers by their periods, or all together."""
+        groups = [rows]
+        if periods is not None:
+            if np.ndim(periods) != 1 or np.shape(periods) != (n_rows,):
+                raise ValueError(
+                    f"periods must hold a label for each of the baseline's {n_rows:,} rows, "
+                    f"such as baseline['day']; got shape {np.shape(periods)}."
+                )
+            numbers = number_groups(periods, "periods")[rows]
+            order = numbers.argsort(kind="stable")
+            groups = np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1)
+            self._require_periods(len(groups))
+        return [np.sort(own[:_MAX_CALIBRATION_ROWS]) for own in groups]
+
+    def _require_periods(self, count: int) -> None:
+        if count < (needed := math.ceil(self._threshold() - 1 - 1e-9)):
+            raise ValueError(
+                f"A period can be no rarer than 1 in {count + 1} among {count} of the "
+                f"baseline, so no alarm could be raised. Give at least {needed} periods, or "
+                "allow more false alarms."
+            )
 
     def _threshold(self) -> float:
         check_between("alpha", self.alpha, 0, 1)
@@ -282,8 +392,8 @@ class DriftMonitor(BaseEstimator):
         self._names = [name for _, names in views for name in names]
         self._cells = Cells.learn(self._scores(sample))
 
-    def _read_batch(self, batch: ArrayLike) -> Sample:
-        chain, shape = Chain.of(self.test_), self._schema.row_shape
+    def _read_batch(self, batch: ArrayLike, chain: Chain) -> Dataset:
+        shape = self._schema.row_shape
         if getattr(batch, "shape", None) == shape and shape and shape[0] > 1:
             raise ValueError(
                 f"batch has shape {shape}, that of a single row. Reshape your data with "
@@ -292,7 +402,7 @@ class DriftMonitor(BaseEstimator):
         data = read(batch, "batch", self._schema.labels, min_rows=1)
         if not chain.steps:
             require_row_shape(data, chain.memory.schema.row_shape, "DriftMonitor")
-        return chain.encode(data)
+        return data
 
     def _scores(self, sample: Sample) -> np.ndarray:
         device = Chain.of(self.test_).resources.device
@@ -307,19 +417,3 @@ class DriftMonitor(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
         return tags
-
-
-def _refuse_leaks(chain: Chain, baseline: Dataset, frozen: bool, seed: Seed) -> None:
-    """Look for the baseline in what frozen parts, or a `frozen` whole, have learned."""
-    pool = Pool([chain.encode(baseline)], seed, chain.resources)
-    exposure = Exposure.find(chain, [baseline], chain.transform([baseline], seed), pool)
-    sightings = [sighting for _, sighting in exposure.frozen]
-    sightings += [exposure.fitted] if frozen and exposure.fitted else []
-    seen = max((int(sighting.rows.sum()) for sighting in sightings), default=0)
-    # A few rows may match by chance, and so few would not move the ranks.
-    if stats.binom.sf(seen - 1, len(baseline), 1e-3) < 1e-6:
-        raise ValueError(
-            "A frozen part of the test was fitted on rows of the baseline. New rows "
-            "would look unlike them, and raise a false alarm. Fit it on other rows, "
-            "or unfreeze it for the monitor to fit."
-        )

@@ -45,6 +45,10 @@ class NullDistributionDisplay(Display):
 
     def _draw(self, ax: "Axes") -> None:
         result, null = self.result, self.result.null_distribution
+        if result.hypothesis != "equality":
+            raise ValueError(
+                f"A test of {result.hypothesis!r} draws no null distribution. Print it instead."
+            )
         spread = len(null) and np.ptp(null) > 1e-12 * np.abs(null).max()
         ax.hist(
             null, bins=40 if spread else 1, color="0.7", edgecolor="0.7", label="null"

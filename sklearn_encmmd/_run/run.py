@@ -56,7 +56,8 @@ class Run:
 
     @cached_property
     def comparison(self) -> Comparison:
-        learners = self.plan.learners()
+        # A learner would learn the samples' mixes of strata, which are not to count.
+        learners = {} if self.dependence.given else self.plan.learners()
         halves = self.halves(_LEARNER_ROWS) if learners else None
         if learners and not (halves or self.plan.leaves()):
             raise ValueError(
@@ -93,7 +94,7 @@ class Run:
                     half[own[max(count // 8, count * size // len(pool)) :]] = False
             if np.bincount(pool.labels[half], minlength=len(pool.sizes)).min() < 2:
                 return None
-        return self._part(halves[0]), self._part(halves[1])
+        return self.part(halves[0]), self.part(halves[1])
 
     def at_most(self, count: int) -> "Run":
         """Keep a random `count` of the tested rows, and some of each sample."""
@@ -110,9 +111,31 @@ class Run:
             np.bincount(self.pool.labels[kept], minlength=len(self.pool.sizes)).min()
             > 1
         )
-        return self._part(kept) if enough else self
+        return self.part(kept) if enough else self
 
-    def _part(self, kept: np.ndarray) -> "Run":
+    def split(self, share: float) -> tuple["Run", "Run"] | None:
+        """Split independent rows in two, with a `share` of each sample in the first part."""
+        rng, first = self.pool.seed.rng("split"), []
+        for size in self.pool.sizes:
+            if size < 4:
+                return None
+            first.append(rng.permutation(size) < min(size - 2, max(2, share * size)))
+        return self.part(np.concatenate(first)), self.part(~np.concatenate(first))
+
+    def matched(self) -> "Run":
+        """Keep pairs of rows from the same stratum, so that the samples have one mix."""
+        assert self.dependence.given is not None
+        pairs = self.dependence.given.pairs(
+            self.pool.labels, self.pool.seed.rng("pairs")
+        )
+        dependence = Dependence(pairs[pairs >= 0], paired=True)
+        return replace(self.part(pairs >= 0), dependence=dependence)
+
+    def with_rows(self, index: list[np.ndarray]) -> "Run":
+        return self.part(np.isin(np.arange(len(self.pool)), np.concatenate(index)))
+
+    def part(self, kept: np.ndarray) -> "Run":
+        """Keep the flagged ones of the tested rows. `datasets` and `inputs` stay whole."""
         return replace(
             self,
             everything=self.pool.keep(kept),

@@ -24,9 +24,11 @@ from .._data.reading import (
     Ignored,
     Kinds,
     as_labels,
+    check_ignored,
     read_samples,
     sample_names,
     with_kinds,
+    wrap_samples,
 )
 from .._data.streams import is_shuffled
 from .._designs.dependence import Dependence, Groups
@@ -34,6 +36,7 @@ from .._representations.declarations import may_disguise_rows
 from . import diagnostics
 from .chain import Chain
 from .exposure import Exposure, unfreeze
+from .given import Given, given_labels, read_given, stratify
 from .request import Request
 from .run import Run
 
@@ -58,6 +61,8 @@ def answer(
     block_size: int | None = None,
     ignore: Ignored = None,
     kinds: Kinds = None,
+    given: Given = None,
+    names: Sequence[str] | None = None,
     random_state: RandomStateLike = None,
     options: Mapping[str, object] | None = None,
     min_rows: int = 2,
@@ -83,29 +88,38 @@ def answer(
         seed = make_seed(random_state)
         options["random_state"] = seed.integer("test")
     with recording(), ExitStack() as stack:
-        datasets = read_samples(
-            samples, chain.labels, ignore=ignored, min_rows=min_rows, seed=seed
-        )
+        whole = wrap_samples(samples, names, chain.labels, seed)
+        known = read_given(given, whole, kinds) if as_labels(given) else None
+        left_out = [*ignored, *given_labels(given)]
+        check_ignored(whole, ignored, chain.labels)
+        datasets = read_samples(whole, chain.labels, ignore=left_out, min_rows=min_rows)
         if kinds and chain.steps:
             raise ValueError(
                 "kinds has no effect on a Pipeline, whose steps read the columns themselves."
             )
-        datasets = with_kinds(datasets, kinds)
+        datasets = with_kinds(datasets, kinds, but=given_labels(given))
         dependence = Dependence.parse(
             list(map(len, datasets)), groups, paired, block_size
         )
+        if known and not dependence.is_free:
+            raise ValueError(
+                "given needs independent rows, so it cannot be combined with groups, paired "
+                "or block_size."
+            )
+        if known:
+            dependence = Dependence(given=stratify(known, seed))
         stack.enter_context(reusing_codes(sum(map(len, datasets))))
-        if dependence.groups is not None or ordered:
+        if not dependence.is_free or ordered:
             _require_order(samples)
         request = Request(datasets, dependence, seed, options)
-        run = _start(request, estimator, chain, bool(ignored))
+        run = _start(request, estimator, chain, bool(left_out))
         if verify:
             run = _make_exact(request, estimator, run)
         run.chain.memory.representation.describe(run.inputs)
         for from_fit in run.chain.memory.notes:
             note(*from_fit)
         with full_precision(run.pool.resources.device):
-            return hypothesis(replace(run, ignored=ignored) if ignored else run)
+            return hypothesis(replace(run, ignored=left_out) if left_out else run)
 
 
 def _start(
@@ -116,9 +130,7 @@ def _start(
         return request.fit(estimator, chain.uses_labels)
     width = request.datasets[0].width
     if ignoring and getattr([*chain.steps, chain.test][0], "n_features_in_", 0) > width:
-        reason = (
-            "on columns that are now ignored. To avoid this cost, fit it without them"
-        )
+        reason = "on columns that are now ignored or given. To save time, fit it without them"
     else:
         inputs = chain.transform(request.datasets, request.seed)
         if chain.memory.representation.covers(inputs):

@@ -25,7 +25,7 @@ def likelihood_ratio(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
     The two agree on common events. Of rare ones, the ratio makes more of an event that one
     sample lacks, as faults cause, and less of a few rows in a small sample, as chance does.
     """
-    if len(sizes) > 2:
+    if len(sizes) > 2 or gaps.shape[1] > 1:
         return pearson(gaps, totals, sizes)
     n_rows = float(sizes.sum())
     excess = gaps[:, 0] * float(np.sqrt(sizes.prod() / n_rows))
@@ -47,8 +47,8 @@ def likelihood_ratio(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
 class CountForm:
     """The largest χ² of any event, and of the events of any one column together."""
 
-    sums: Tensor  # (units, events); of more than two samples, less the pool's rates
-    unit_sizes: Tensor
+    sums: Tensor  # (units, events)
+    unit_sizes: Tensor | None  # None if the pool's rates have been taken from the sums
     totals: Tensor
     sizes: np.ndarray
     penalties: Tensor | float
@@ -62,7 +62,7 @@ class CountForm:
             return each, None
         squares = pearson(gaps, self.totals, self.sizes)
         rates = self.totals / float(self.sizes.sum())
-        freedom = weights.shape[1] * ((1 - rates) @ self.partition).clamp_min(0.5)
+        freedom = (len(self.sizes) - 1) * ((1 - rates) @ self.partition).clamp_min(0.5)
         # Wilson and Hilferty: the cube root of a mean χ² is nearly normal.
         means = (squares * (1 - rates)) @ self.partition / freedom
         variances = 2 / (9 * freedom)
@@ -71,7 +71,7 @@ class CountForm:
         ).square() / variances
 
     def _gaps(self, weights: Tensor) -> Tensor:
-        if len(self.sizes) > 2:
+        if self.unit_sizes is None:
             return weights @ self.sums
         # Sums of whole numbers are exact, so splits with the same counts tie on any machine.
         in_first = (weights > 0).float()
@@ -121,8 +121,14 @@ class CountStatistic(FeatureStatistic):
     ) -> CountForm:
         totals = summary.sums.sum(0, dtype=torch.float64).float()
         sums, sizes = summary.sums, torch.tensor(design.sizes).to(totals)
-        if design.n_samples > 2:
+        is_plain = design.n_samples == 2 and design.contexts is None
+        if not is_plain:
             sums = torch.addr(sums, sizes / sizes.sum(), totals, alpha=-1)
         return CountForm(
-            sums, sizes, totals, design.sample_sizes, self.penalties, self.partition
+            sums,
+            sizes if is_plain else None,
+            totals,
+            design.sample_sizes,
+            self.penalties,
+            self.partition,
         )

@@ -12,16 +12,20 @@ remains under the null.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import stats
+from torch import Tensor
 
-from .._backend.pool import Pool
+from .._backend.pool import Chunk, Pool
 from .embedding import Embedding
 
 _GRAM_ROWS = 1024
+
+Gram = Callable[[Chunk, int], Tensor]  # the kernel among the first so many rows
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,12 @@ class Moments:
 
     @classmethod
     def estimate(cls, embedding: Embedding, pool: Pool) -> "Moments":
-        x, y = (part.cpu().numpy() for part in pool.collect(embedding.products(pool)))
+        return cls.of(pool.collect(embedding.products(pool)), embedding.gram, pool)
+
+    @classmethod
+    def of(cls, products: Sequence[Tensor], gram: Gram, pool: Pool) -> "Moments":
+        """Take, for each sample's rows, their mean kernel with each sample and k(z, z)."""
+        x, y = (part.cpu().numpy() for part in products)
         sizes = np.array(pool.sizes, float)
         witness = [part[:, 0] - part[:, 1] for part in (x, y)]
         biased = witness[0].mean() - witness[1].mean()
@@ -46,7 +55,7 @@ class Moments:
         variances = np.array([values.var(ddof=1) for values in witness])
         along = variances / biased if biased > 0 else np.zeros(2)
         mmd2 = float(biased - traces @ (1 / sizes))
-        return cls(sizes, mmd2, along, traces, *_higher_traces(embedding, pool))
+        return cls(sizes, mmd2, along, traces, *_higher_traces(gram, pool))
 
     def interval(self) -> tuple[float, float]:
         """Return the values θ ≥ 0 of MMD² that are within 1.96 deviations of the estimate.
@@ -106,11 +115,11 @@ def _three_cumulants(mean: float, variance: float, third: float) -> stats.rv_con
     return stats.pearson3(max(third, 0) / variance**1.5, mean, math.sqrt(variance))
 
 
-def _higher_traces(embedding: Embedding, pool: Pool) -> tuple[np.ndarray, float]:
+def _higher_traces(kernel: Gram, pool: Pool) -> tuple[np.ndarray, float]:
     """Estimate tr ΣΣ' and tr (Σ_X + Σ_Y)³ from the kernel between distinct rows."""
     index = pool.choose_from_each(_GRAM_ROWS // 2, "moments")
     counts = [len(rows) for rows in index]
-    gram = embedding.gram(pool.take(np.concatenate(index)), _GRAM_ROWS)
+    gram = kernel(pool.take(np.concatenate(index)), _GRAM_ROWS)
     halves = [slice(0, counts[0]), slice(counts[0], None)]
     for half in halves:
         # Centre without the diagonal, which dwarfs the rest in many dimensions.
