@@ -122,19 +122,8 @@ def main():
             rows_a_second(monitor, streams["no change"][0], size)
             for size in BATCH_SIZES
         ]
-        # Ours is a lower bound, so also find the setting that gives the peer's run length.
-        wanted = run_length(theirs["no change"])
-        settings = np.geomspace(1.01, RUN_LENGTH, 200)
-        matched = next(
-            a
-            for a in settings
-            if run_length(first_alarms(paths["no change"], a)) >= wanted
-        )
-        for label, threshold in {name: RUN_LENGTH, f"{name}, matched": matched}.items():
-            alarms = {
-                key: first_alarms(group, threshold) for key, group in paths.items()
-            }
-            columns[label] = [*column(alarms), *speeds]
+        alarms = {key: first_alarms(group, RUN_LENGTH) for key, group in paths.items()}
+        columns[name] = [*column(alarms), *speeds]
     names = [
         "measured run length",
         *(f"delay, {name}" for name in CHANGES),

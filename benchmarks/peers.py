@@ -19,7 +19,7 @@ def add_peers_option(parser, required=True):
         "--peers",
         metavar="PYTHON",
         required=required,
-        help="the Python of an environment with alibi-detect, torchdrift and goodpoints",
+        help="the Python of an environment with the peers that docs/benchmarks.rst lists",
     )
 
 
@@ -69,6 +69,25 @@ def alibi_pvalues(samples):
         results = plain.predict(Y.reshape(len(Y), -1)), learned.predict(Y)
         pvalues.append([float(result["data"]["p_val"]) for result in results])
     return pvalues
+
+
+def alibi_context(samples, known):
+    """The p-values of ContextMMDDrift at its defaults, and its CPU seconds for each."""
+    from alibi_detect.cd import ContextMMDDrift
+
+    torch.manual_seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    start, pvalues = time.process_time(), []
+    for (X, Y), (before, after) in zip(samples, known, strict=True):
+        detector = ContextMMDDrift(X, before, backend="pytorch", device="cpu")
+        pvalues.append(float(detector.predict(Y, after)["data"]["p_val"]))
+    return pvalues, (time.process_time() - start) / len(samples)
+
+
+def torchmetrics_kid(X, Y):
+    from torchmetrics.image.kid import poly_mmd
+
+    return float(poly_mmd(torch.tensor(X), torch.tensor(Y)))
 
 
 def torchdrift(X, Y, n_permutations, sigma):

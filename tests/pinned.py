@@ -168,6 +168,15 @@ def _cases():
         "search, explained": lambda: explained(
             mmd.explain_difference(X, Y, search, **seeded)
         ),
+        "given": lambda: one_call([X, Y], given=[X[:, 0] > 0, Y[:, 0] > 0]),
+        "tolerance": lambda: [
+            mmd.two_sample_test(X, Y + 3, scaled, tolerance=0.5, **seeded).pvalue
+        ],
+        "equivalence_test": lambda: [
+            mmd.equivalence_test(X, Y, margin=0.3, **seeded).pvalue
+        ],
+        "relative_test": lambda: [mmd.relative_test(reference, X, Y, **seeded).pvalue],
+        "mmd_distance": lambda: np.hstack(mmd.mmd_distance(X, Y, **seeded)),
         "transform": lambda: make("anisotropic").fit(reference).transform(X)[0, :5],
         "Autoencoder": lambda: autoencoder().fit(images()[0]).transform(images()[1])[0],
         "image monitor": lambda: monitored(

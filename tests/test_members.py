@@ -11,7 +11,7 @@ from sklearn_encmmd._representations.views.plans import VIEWS
 from .oracles import assert_uniform, make, simulate
 from .test_tables import customers
 
-OF_IMAGES = [view for view in VIEWS if view not in ("missing", "levels")]
+OF_IMAGES = [view for view in VIEWS if view not in ("missing", "levels", "terms")]
 
 
 def own_pvalues(result):

@@ -120,7 +120,7 @@ def test_ignoring_in_an_array_keeps_the_places_of_the_columns(rng):
     ("ignore", "message"),
     [
         ("Score", r"ignore has \['Score'\].*'score'"),
-        (["a", "score"], "leaves no column"),
+        (["a", "score"], "No column is left"),
     ],
 )
 def test_bad_ignore(ignore, message, rng):

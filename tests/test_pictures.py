@@ -151,8 +151,14 @@ def test_files_work_in_every_entry_point(pixels, tmp_path):
     assert search.fit(*mmd.stack_samples(X, Y)).best_params_ == {"bandwidth": 2}
     assert mmd.pairwise_mmd([X, X, Y])[0].argmax() == 2
     assert mmd.power_curve(X, Y, QUICK, sample_sizes=[20], n_trials=2).power == 1
-    negatives = [Image.fromarray(255 - image) for image in pixels[0]]
-    assert mmd.DriftMonitor(QUICK, random_state=0).fit(X).update(negatives).alarm
+
+
+def test_a_monitor_takes_folders(digits, tmp_path):
+    images = (15 * digits[0][:380]).astype(np.uint8)
+    monitor = mmd.DriftMonitor(QUICK, random_state=0)
+    monitor.fit(write(tmp_path / "baseline", images[:300]))
+    assert not monitor.update(write(tmp_path / "same", images[300:340])).alarm
+    assert monitor.update(write(tmp_path / "negatives", 255 - images[340:])).alarm
 
 
 def test_colour_is_not_lost_on_a_test_fitted_on_grey(pixels):

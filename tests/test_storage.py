@@ -185,7 +185,7 @@ def test_kinds_override_what_the_values_suggest(rng):
     ("kinds", "message"),
     [
         ({"Town": "category"}, r"kinds has \['Town'\]"),
-        ({"town": "text"}, "one of 'category'"),
+        ({"town": "words"}, "one of 'category'"),
         ({"town": "number"}, r"X has \['Ayr'"),
         (["town"], "takes a dict"),
     ],

@@ -30,11 +30,13 @@ def generate(n_components):
 # One fitted kernel puts all the models on one scale.
 test = mmd.GaussianMMDTest(bandwidth=15, random_state=0).fit(training)
 for n_components in 1, 3, 20:
-    effect = test.explain(real, generate(n_components)).effect
-    low, high = effect.size_interval
-    print(
-        f"{n_components:>2} components: effect size {effect.size:.3f} ({low:.3f} to {high:.3f})"
-    )
+    mmd2, (low, high) = mmd.mmd_distance(real, generate(n_components), test)
+    print(f"{n_components:>2} components: MMD² {mmd2:.4f} ({low:.4f} to {high:.4f})")
+
+# %%
+# The distances share the real rows, so their intervals cannot tell which model is the closer.
+# The relative test allows for that.
+print(mmd.relative_test(real, generate(20), generate(3), test))
 
 # %%
 # The default test says what gives the best model away.
