@@ -141,6 +141,9 @@ def test_bad_options(kind, options, message, data):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings(
+    "ignore:The estimator was fitted on rows"
+)  # binary rows repeat
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_level_of_local_tests(kind):
     def trial(rng, seed):

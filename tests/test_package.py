@@ -14,7 +14,7 @@ ENGINE = ["_backend", "_kernels", "_designs", "_statistics"]
 LAYERS = [
     *ENGINE,
     *("_data", "_representations", "_run", "_hypotheses", "_explain", "_estimators"),
-    *("_functions", "_planning", "_monitor", "_io", "_plot"),
+    *("_functions", "_planning", "_monitor", "_io", "_plot", "_cli"),
 ]
 
 
@@ -47,7 +47,8 @@ def test_every_folder_is_a_layer():
 def test_a_test_runs_without_any_extra():
     code = (
         "import sys\n"
-        "EXTRAS = 'PIL dask matplotlib pandas polars pyarrow tqdm transformers'.split()\n"
+        "EXTRAS = 'PIL dask duckdb matplotlib pandas polars pyarrow'.split()\n"
+        "EXTRAS += ['tqdm', 'transformers']\n"
         "class Absent:\n"
         "    def find_spec(self, name, path, target=None):\n"
         "        if name in EXTRAS:\n"

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 _MAX_CHANNELS = 4
@@ -73,6 +74,10 @@ class ImageLayout:
             images = rows.reshape(-1, self.height, self.width, self.channels)
             return images.permute(0, 3, 1, 2)
         return rows.reshape(-1, self.channels, self.height, self.width)
+
+    def grey(self, row: np.ndarray) -> np.ndarray:
+        """Average one image over its channels."""
+        return row.reshape(self.shape).mean(2 if self.channels_last else 0)
 
     def flatten(self, images: Tensor) -> Tensor:
         """Undo `unflatten`."""

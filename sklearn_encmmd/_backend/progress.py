@@ -29,7 +29,7 @@ def progress(
             if done == total or done % max(1, total // 10) == 0:
                 print(f"{label}: {done}/{total} {status()}".strip(), file=sys.stderr)
         return
-    with tqdm(total=total, desc=label) as bar:
+    with tqdm(total=total, desc=label, leave=False) as bar:
         for step in steps:
             yield step
             bar.set_postfix_str(status(), refresh=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -61,16 +61,7 @@ class Pictures(Dataset):
                 f"{'is a file' if folder.exists() else 'does not exist'}. Pass a folder of "
                 "images, or read a table first, as with pandas.read_csv."
             )
-        pillow = import_extra("PIL.Image", "images")
-        suffixes = {
-            s for s, f in pillow.registered_extensions().items() if f in pillow.OPEN
-        }
-        files = [
-            path
-            for path in sorted(folder.rglob("*"))
-            if not path.is_dir()
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        ]
+        files, suffixes = visible_files(folder), image_suffixes()
         images = [path for path in files if path.suffix.lower() in suffixes]
         others = [path.name for path in files if path.suffix.lower() not in suffixes]
         if not images:
@@ -173,6 +164,22 @@ class Pictures(Dataset):
             raise ValueError(
                 f"The image {which} cannot be read: {error}. Replace or remove it."
             ) from error
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """List the files at any depth, in the order of their paths, but for hidden ones."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+
+
+@cache
+def image_suffixes() -> set[str]:
+    pillow = import_extra("PIL.Image", "images")
+    return {s for s, f in pillow.registered_extensions().items() if f in pillow.OPEN}
 
 
 def is_picture(value: object) -> bool:

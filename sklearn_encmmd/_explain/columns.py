@@ -31,10 +31,12 @@ from .._statistics.comparison import Plan
 from .._statistics.counts import CountForm
 from .._statistics.features import FeatureStatistic
 from .._statistics.readouts import standardised_max
+from .histograms import Histogram, histogram
 from .summaries import Clue, summarise
 from .table import Heading
 
 _SUMMARY_VALUES = 2**24
+_MAX_DRAWN = 250
 
 
 class ColumnChange(NamedTuple):
@@ -49,8 +51,8 @@ class ColumnChange(NamedTuple):
 
 def compare_columns(
     run: Run, headings: list[Heading], gate: float
-) -> tuple[ColumnChange, ...]:
-    """Test every column, and adjust for all of them. No p-value is below `gate`.
+) -> tuple[tuple[ColumnChange, ...], list[Histogram]]:
+    """Test every column, and draw the clearest. No p-value is below `gate`.
 
     A column's score is the largest χ² among its location, spread, values, tails, rounding
     and terms. It is compared with the largest score of any column, on each split.
@@ -128,15 +130,17 @@ def compare_columns(
     pvalues = np.maximum(
         largest.share_at_least(np.minimum(scores, largest.values[0])), gate
     )
-    return tuple(
+    order = np.argsort(-scores, kind="stable").tolist()
+    changes = tuple(
         ColumnChange(
             headings[i].name,
             headings[i].type.kind,
             float(pvalues[i]),
             *summarise(headings[i], x[i], y[i], best[i][1]),
         )
-        for i in np.argsort(-scores, kind="stable").tolist()
+        for i in order
     )
+    return changes, [histogram(headings[i], x[i], y[i]) for i in order[:_MAX_DRAWN]]
 
 
 def _clues(events: Conditions | Multiples, categorical: np.ndarray) -> list[Clue]:

@@ -27,7 +27,9 @@ from .._statistics.fitted import FittedKernel
 from .._statistics.witness import Witness
 from .columns import ColumnChange, compare_columns
 from .effect import measure_effect
+from .examples import choose_examples
 from .explanation import Explanation
+from .histograms import Histogram
 from .inputs import attributions
 from .regions import scan_references
 from .segments import Segment, find_segments
@@ -64,14 +66,16 @@ def explain(run: Run, tolerance: float | None = None) -> Explanation:
     columns: tuple[ColumnChange, ...] = ()
     segments: tuple[Segment, ...] = ()
     terms: tuple[Term, ...] = ()
+    histograms: list[Histogram] = []
     if table := as_table(run):
         cells = _described(table[0]), table[1]
-        columns = compare_columns(*cells, result.pvalue)
+        columns, histograms = compare_columns(*cells, result.pvalue)
         segments = find_segments(*cells, result.pvalue) if result.reject else ()
     if text := table or as_text(run):
         terms = compare_terms(_described(text[0]), text[1], result.pvalue)
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
+    typical = np.argsort(-x, kind="stable"), np.argsort(y, kind="stable")
     return Explanation(
         result=replace(result, notes=tuple(recorded())),
         columns=columns,
@@ -82,8 +86,8 @@ def explain(run: Run, tolerance: float | None = None) -> Explanation:
         items_y=run.datasets[1].items,
         witness_x=x,
         witness_y=y,
-        typical_of_x=np.argsort(-x, kind="stable"),
-        typical_of_y=np.argsort(y, kind="stable"),
+        typical_of_x=typical[0],
+        typical_of_y=typical[1],
         attributions=shares,
         feature_names=None if names is None else tuple(names),
         references=kernels[clearest].points.copy(),
@@ -92,6 +96,9 @@ def explain(run: Run, tolerance: float | None = None) -> Explanation:
         effect=effect,
         embedding_x=embedding_x,
         embedding_y=embedding_y,
+        _histograms=histograms,
+        _examples=choose_examples(run, typical, [column.name for column in columns]),
+        _seed=run.seed,
         _witness=_NewRows(
             run.chain,
             witness,

@@ -2,17 +2,23 @@
 
 import html
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._backend.parameters import check_flag
+from .._backend.writing import replacing
 from .._hypotheses.result import MMDTestResult, html_table, notes_as_html, notes_as_text
 from .._hypotheses.tolerance import ChangedShare
 from .columns import ColumnChange
 from .effect import Effect
+from .examples import Examples
+from .histograms import Histogram
+from .report.page import render
 from .segments import Segment
 from .summaries import percent
 from .terms import Term
@@ -116,6 +122,9 @@ class Explanation:
     items_y: tuple[str, ...] | None = None
     changed_share: ChangedShare | None = None
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
+    _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
+    _examples: Examples = field(default=Examples(), kw_only=True)
+    _seed: int = field(default=0, kw_only=True)
 
     def witness(self, rows: ArrayLike) -> np.ndarray:
         """Evaluate the witness at new rows.
@@ -140,7 +149,52 @@ class Explanation:
         dict
             One entry for each attribute. Infinite values become None.
         """
-        return {f.name: _plain(getattr(self, f.name)) for f in fields(self)[:-1]}
+        names = [f.name for f in fields(self) if not f.name.startswith("_")]
+        return {name: as_plain(getattr(self, name)) for name in names}
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        names: tuple[str, str] = ("X", "Y"),
+        examples: bool = True,
+    ) -> str:
+        """Make a report that can be sent to a colleague: one page, which works offline.
+
+        This needs the extra ``report``.
+
+        Parameters
+        ----------
+        path : str or path-like, default=None
+            A file to write the page to. A failure leaves any earlier file as it was.
+        names : pair of str, default=("X", "Y")
+            What to call the samples.
+        examples : bool, default=True
+            Whether to show the most typical rows, texts or images. Without them, the page
+            still has histograms, common levels and words, and the values in any finding.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn_encmmd import explain_difference
+        >>> X, Y = np.random.default_rng(0).normal(size=(2, 100, 3))
+        >>> page = explain_difference(X, Y + 1).to_html(names=("March", "April"))
+        >>> "The samples differ." in page
+        True
+        """
+        check_flag("examples", examples)
+        if isinstance(names, str) or np.shape(names) != (2,):
+            raise ValueError(f"names must be two strings, for X and Y; got {names!r}.")
+        page = render(self, (str(names[0]), str(names[1])), examples)
+        if path is not None:
+            with replacing(path) as file:
+                file.write(page.encode())
+        return page
 
     def __repr__(self) -> str:
         facts = [f"  {name:<13}{value}" for name, value in self._facts()]
@@ -238,13 +292,14 @@ def _typical(
     return [(title * (place == 0), repr(item)) for place, item in enumerate(shown)]
 
 
-def _plain(value: object) -> object:
+def as_plain(value: object) -> object:
+    """Turn a part of an explanation into strict JSON types."""
     if isinstance(value, MMDTestResult):
         return value.to_dict()
     if isinstance(value, Effect | ColumnChange | Segment | Term | ChangedShare):
-        return {name: _plain(part) for name, part in value._asdict().items()}
+        return {name: as_plain(part) for name, part in value._asdict().items()}
     if isinstance(value, tuple):
-        return [_plain(part) for part in value]
+        return [as_plain(part) for part in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value.tolist() if isinstance(value, np.ndarray) else value

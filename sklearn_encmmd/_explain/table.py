@@ -59,10 +59,7 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
     is_flat = all(len(data.row_shape) == 1 and data.is_numeric for data in run.datasets)
     if not is_flat or any(sources.layout for sources in chain.view_sources):
         return None
-    places = [
-        i for i in range(first.width + len(set(run.ignored))) if i not in run.ignored
-    ]
-    headings = [Heading(str(name)) for name in first.labels or places[: first.width]]
+    headings = list(map(Heading, column_names(run)))
     if not chain.steps and isinstance(representation, AsNumbers):
         return run, headings
     if sum(map(len, run.datasets)) * first.width > _MAX_LOADED_VALUES:
@@ -71,6 +68,13 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
     parts = [data.numbers().load().astype(float) for data in run.datasets]
     numeric = np.zeros(first.width, bool)
     return _over(run, [Cells(part, numeric) for part in parts]), headings
+
+
+def column_names(run: Run) -> list[str]:
+    """Name the columns of flat rows by their labels, or by their original places."""
+    first, ignored = run.datasets[0], set(run.ignored)
+    places = [i for i in range(first.width + len(ignored)) if i not in ignored]
+    return list(map(str, first.labels or places[: first.width]))
 
 
 def as_text(run: Run) -> tuple[Run, list[Heading]] | None:

@@ -17,6 +17,7 @@ _WITNESS_ROWS = 3072
 _CHOOSING_SHARE = 0.25
 _PERMUTATIONS = 199
 _MIN_TREE_ROWS = 100
+_MIN_CUTTING_ROWS = 100  # with fewer, the training rows help to place the cut
 
 Score = Callable[[Chunk], Tensor]
 
@@ -41,14 +42,13 @@ class Holdout:
             if np.bincount(testing.pool.labels[~testing.held], minlength=2).min() < 2:
                 return None
             testing = testing.part(~testing.held)
-        scored = [(score, _scores(score, choosing)) for score in _candidates(training)]
-        cuts = [
-            max((*_best_cut(s * x, s * y), s) for s in (1, -1)) for _, (x, y) in scored
-        ]
-        if not cuts:
+        candidates = _candidates(training)
+        if not (cuts := [_best_region(score, choosing) for score in candidates]):
             return None
         best = int(np.argmax([merit for merit, _, _ in cuts]))
-        (_, cut, sign), (x, y) = cuts[best], _scores(scored[best][0], testing)
+        if len(choosing.pool) < _MIN_CUTTING_ROWS:
+            cuts[best] = _best_region(candidates[best], halves[0])
+        (_, cut, sign), (x, y) = cuts[best], _scores(candidates[best], testing)
         return cls(sign * x, sign * y, cut)
 
     def proportions(self, alpha: float) -> Proportions:
@@ -76,6 +76,12 @@ def _candidates(training: Run) -> list[Score]:
 def _scores(score: Score, run: Run) -> tuple[np.ndarray, np.ndarray]:
     x, y = (values.double().cpu().numpy() for values in run.pool.collect(score))
     return x, y
+
+
+def _best_region(score: Score, run: Run) -> tuple[float, float, int]:
+    """Return the merit, the cut and the sign of the score that best pick out Y."""
+    x, y = _scores(score, run)
+    return max((*_best_cut(sign * x, sign * y), sign) for sign in (1, -1))
 
 
 def _best_cut(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:

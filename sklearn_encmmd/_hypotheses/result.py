@@ -13,6 +13,17 @@ from .._backend.notes import Note
 from .._statistics.comparison import Member
 
 _MAX_NAMED_COLUMNS = 20
+_DOUBTS = {  # the notes that change how a result should be read
+    *(
+        "separating",
+        "powerless",
+        "numbers_as_text",
+        "file_names",
+        "duplicates",
+        "scale",
+    ),
+    *("bandwidth", "collapsed", "confounded", "clusters", "group_sizes", "labelled"),
+}
 _VERDICTS = {  # if the test does not reject, and if it does
     "equality": ("no difference found", "the samples differ"),
     "tolerance": (
@@ -149,6 +160,9 @@ class MMDTestResult:
             margin=margin, percent=100 * margin
         )
 
+    def _doubts(self) -> list[Note]:
+        return [note for note in self.notes if note.code in _DOUBTS]
+
     def _facts(self) -> list[tuple[str, ...]]:
         count = len(self.null_distribution)
         extent = f"all {count + 1} splits" if self.exhaustive else f"{count} draws"
@@ -182,16 +196,16 @@ def html_table(rows: list[tuple[str, ...]], header: bool) -> str:
 def notes_as_text(notes: Sequence[Note]) -> list[str]:
     """Lay out notes as a list, under a heading."""
     indents = {"initial_indent": "  - ", "subsequent_indent": "    "}
-    items = [textwrap.fill(_sentence(note), 88, **indents) for note in notes]  # type: ignore[arg-type]
+    items = [textwrap.fill(note_as_sentence(note), 88, **indents) for note in notes]  # type: ignore[arg-type]
     return ["Notes", *items] if notes else []
 
 
 def notes_as_html(notes: Sequence[Note]) -> str:
-    items = "".join(f"<li>{html.escape(_sentence(note))}</li>" for note in notes)
+    items = "".join(f"<li>{html.escape(note_as_sentence(note))}</li>" for note in notes)
     return f"<p>Notes</p><ul>{items}</ul>" if notes else ""
 
 
-def _sentence(note: Note) -> str:
+def note_as_sentence(note: Note) -> str:
     names = ", ".join(map(repr, note.columns[:_MAX_NAMED_COLUMNS]))
     if len(note.columns) > _MAX_NAMED_COLUMNS:
         names += f" and {len(note.columns) - _MAX_NAMED_COLUMNS:,} more"

@@ -3,11 +3,9 @@
 import hashlib
 import json
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._backend.writing import replacing
 from . import legacy
 from .graph import Node, Reader, Writer, digest
 from .networks import ArchitectureError
@@ -76,23 +75,8 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
         **writer.arrays,
     }
     arrays["checksum"] = np.array(_checksum(arrays))
-
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"Cannot save to {path}: the folder {target.parent} does not exist."
-        )
-    draft = target.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("xb") as file:
-            np.savez_compressed(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez_compressed(file, **arrays)
 
 
 def load(

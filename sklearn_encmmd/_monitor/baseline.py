@@ -38,7 +38,11 @@ class Checksums:
         own = _checksums(sample)
         places = self.values.searchsorted(own).clip(max=len(self.values) - 1)
         count = int(np.sum(self.values[places] == own))
-        if count and stats.binom.sf(count - 1, len(own), self.chance) < 1e-3:
+        # Real rows repeat in bursts, as cancelled flights do, so a few show nothing.
+        if (
+            10 * count > len(own)
+            and stats.binom.sf(count - 1, len(own), self.chance) < 1e-3
+        ):
             warn(
                 "replayed",
                 f"{count:,} of these {len(own):,} rows were in the baseline. The monitor has "

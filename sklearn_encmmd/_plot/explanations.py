@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
-from .._backend.device import Resources
 from .._backend.images import ImageLayout
-from .._backend.seeds import Seed
 from .._data.datasets import Dataset, Text
 from .._data.pictures import Pictures
 from .._data.reading import read_samples
+from .._explain.examples import thumbnails
 from .._explain.explanation import Explanation
-from .._representations.pictures import PictureEncoding
 from .base import NEUTRAL, X_COLOUR, Display
 
 if TYPE_CHECKING:
@@ -91,7 +88,8 @@ class AttributionDisplay(Display):
         shares, label = self.explanation.attributions, "share of the witness's gap"
         layout = ImageLayout.from_shape(self.image_shape or shares.shape)
         if layout is not None:
-            picture = _as_pictures(shares[None], layout)[0].mean(axis=2)
+            _require_width(layout, shares.size)
+            picture = layout.grey(shares)
             ax.figure.colorbar(
                 ax.imshow(picture, cmap="magma", vmin=0), ax=ax, label=label
             )
@@ -142,31 +140,24 @@ class ExamplesDisplay(Display):
         if isinstance(chosen[0], Text):
             _write(ax, chosen)
             return
-        if isinstance(chosen[0], Pictures):
-            samples = PictureEncoding.learn(chosen, 160).encode(
-                chosen, Seed(0), Resources()
-            )
-        else:
-            samples = [data.numbers() for data in chosen]
-        layout = ImageLayout.from_shape(self.image_shape or samples[0].row_shape)
-        if layout is None:
-            raise ValueError(
-                f"Rows of shape {samples[0].row_shape} are not images. Pass image_shape if "
-                "they are flat ones; for a table, look at X[explanation.typical_of_x]."
-            )
-        pictures = _as_pictures(np.concatenate([s.read() for s in samples]), layout)
-        pictures = (pictures - pictures.min()) / (np.ptp(pictures) or 1)
-        if layout.channels != 3:
-            pictures = pictures.mean(axis=3, keepdims=True).repeat(3, axis=3)
-            # Arrays of one channel are mostly of ink, and files of light.
-            pictures = pictures if isinstance(chosen[0], Pictures) else 1 - pictures
+        layout = None
+        if not isinstance(chosen[0], Pictures):
+            shape = chosen[0].numbers().row_shape
+            layout = ImageLayout.from_shape(self.image_shape or shape)
+            if layout is None:
+                raise ValueError(
+                    f"Rows of shape {shape} are not images. Pass image_shape if they are "
+                    "flat ones; for a table, look at X[explanation.typical_of_x]."
+                )
+            _require_width(layout, chosen[0].width)
+        pictures = [picture for own in thumbnails(chosen, layout) for picture in own]
         for place, picture in enumerate(pictures):
             line, column = divmod(place, count)
             ax.imshow(
                 picture, extent=(column - 0.46, column + 0.46, line + 0.46, line - 0.46)
             )
         ax.set(xlim=(-0.5, count - 0.5), ylim=(1.5, -0.5), xticks=[])
-        ax.set_aspect(layout.height / layout.width)
+        ax.set_aspect(float(np.median([p.shape[0] / p.shape[1] for p in pictures])))
         ax.set_yticks([0, 1], ["typical of X", "typical of Y"])
 
 
@@ -185,9 +176,6 @@ def _write(ax: "Axes", samples: list[Dataset]) -> None:
     ax.set_axis_off()
 
 
-def _as_pictures(rows: np.ndarray, layout: ImageLayout) -> np.ndarray:
-    """Return images of shape (n, H, W, C)."""
-    flat = torch.from_numpy(rows.reshape(len(rows), -1))
-    if flat.shape[1] != np.prod(layout.shape):
-        raise ValueError(f"image_shape does not fit rows of {flat.shape[1]} values.")
-    return layout.unflatten(flat).permute(0, 2, 3, 1).numpy()
+def _require_width(layout: ImageLayout, width: int) -> None:
+    if width != np.prod(layout.shape):
+        raise ValueError(f"image_shape does not fit rows of {width} values.")

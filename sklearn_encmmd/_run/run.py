@@ -31,6 +31,7 @@ class Run:
     held: np.ndarray | None = None  # flags the tested rows whose labels may not move
     refitted: bool = False
     ignored: Labels = field(default_factory=list)
+    seed: int = 0  # as `random_state`, it repeats the call
 
     @cached_property
     def pool(self) -> Pool:

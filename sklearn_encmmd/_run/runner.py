@@ -119,7 +119,7 @@ def answer(
         for from_fit in run.chain.memory.notes:
             note(*from_fit)
         with full_precision(run.pool.resources.device):
-            return hypothesis(replace(run, ignored=left_out) if left_out else run)
+            return hypothesis(replace(run, ignored=left_out, seed=seed.entropy))
 
 
 def _start(

@@ -1,0 +1,94 @@
+"""The rows most typical of each sample, kept in a form that can be shown."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .._backend.images import ImageLayout
+from .._data.columns import Column
+from .._data.datasets import Dataset, Text
+from .._data.kinds import ColumnType
+from .._data.pictures import Pictures
+from .._run.run import Run
+from .table import Heading, column_names
+
+_COUNT = 8
+_MAX_COLUMNS = 24
+_SIDE = 160  # of a thumbnail, at the most
+
+
+class Examples(NamedTuple):
+    """Each sample's thumbnails, or else its rows of cells. Text is in `Explanation.items_x`."""
+
+    pictures: Sequence[list[np.ndarray]] = ()
+    header: Sequence[str] = ()
+    rows: Sequence[list[list[str]]] = ()
+
+
+def choose_examples(
+    run: Run, orders: Sequence[np.ndarray], columns: Sequence[str]
+) -> Examples:
+    """Take the first rows in each sample's order, and the first of `columns`."""
+    first, tops = run.datasets[0], [order[:_COUNT] for order in orders]
+    if isinstance(first, Text):
+        return Examples()
+    pairs = list(zip(run.datasets, tops, strict=True))
+    if all(data.columns is not None for data in run.datasets) and columns:
+        header = columns[:_MAX_COLUMNS]
+        rows = []
+        for data, top in pairs:
+            named = {str(column.label): column for column in data.columns or ()}
+            rows.append([[_show(named[name], i) for name in header] for i in top])
+        return Examples(header=header, rows=rows)
+    chosen = [data.take(top) for data, top in pairs]
+    if isinstance(first, Pictures):
+        return Examples(thumbnails(chosen, None))
+    if not all(data.is_numeric for data in chosen):
+        return Examples()
+    found = [s.layout for s in run.chain.view_sources if not run.chain.steps]
+    if layout := next(iter(found), None) or ImageLayout.from_shape(first.row_shape):
+        return Examples(thumbnails(chosen, layout))
+    names = column_names(run)
+    header = (columns or names)[:_MAX_COLUMNS]
+    places = list(map(names.index, header))
+    cells = [data.numbers().load()[:, places].tolist() for data in chosen]
+    rows = [[[f"{cell:.6g}" for cell in row] for row in own] for own in cells]
+    return Examples(header=header, rows=rows)
+
+
+def thumbnails(
+    samples: Sequence[Dataset], layout: ImageLayout | None
+) -> list[list[np.ndarray]]:
+    """Return small RGB images as bytes, shape (H, W, 3). Only arrays have a `layout`."""
+    if layout is None:
+        return [[_shrunk(data, i) for i in range(len(data))] for data in samples]
+    rows = np.concatenate([data.numbers().load() for data in samples])
+    images = layout.unflatten(torch.from_numpy(np.nan_to_num(rows)).double())
+    if (scale := _SIDE / max(images.shape[2:])) < 1:
+        sides = [max(1, round(scale * side)) for side in images.shape[2:]]
+        images = torch.nn.functional.adaptive_avg_pool2d(images, sides)
+    images = (images - images.min()) / (float(images.max() - images.min()) or 1)
+    if (
+        layout.channels != 3
+    ):  # arrays of one channel are mostly of ink, and not of light
+        images = 1 - images.mean(1, keepdim=True).expand(-1, 3, -1, -1)
+    pixels = (255 * images).round().byte().permute(0, 2, 3, 1)
+    return [list(own.numpy()) for own in pixels.split(list(map(len, samples)))]
+
+
+def _shrunk(data: Dataset, place: int) -> np.ndarray:
+    assert isinstance(data, Pictures)
+    image = data.decode(place)
+    image.thumbnail((_SIDE, _SIDE))
+    return np.asarray(image)
+
+
+def _show(column: Column, row: int) -> str:
+    cell = float(column.values[row])
+    if np.isnan(cell) or column.kind is None:
+        return ""
+    if column.kind == "category":
+        return column.levels[int(cell)]
+    return Heading("", ColumnType(column.kind, origin=column.origin)).show(cell, 7)

@@ -1,0 +1,1 @@
+"""An explanation as one self-contained web page."""
