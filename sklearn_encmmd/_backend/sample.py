@@ -18,7 +18,10 @@ class NonFiniteError(ValueError):
 
 
 class Rows(Protocol):
-    """Whatever gives rows by index: a NumPy, memory-mapped, SciPy CSR or Dask array."""
+    """Whatever gives rows by index: a NumPy, memory-mapped, SciPy CSR or Dask array.
+
+    Rows that are made as they are read may have a method `part`, which keeps them so.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -84,7 +87,8 @@ class Sample:
     def part(self, index: slice | np.ndarray, first_row: int = 0) -> "Sample":
         """Return a sample of some of the rows."""
         cells = self.cells and self.cells.part(index)
-        return replace(self, data=self.data[index], cells=cells, first_row=first_row)
+        data = self.data.part(index) if hasattr(self.data, "part") else self.data[index]
+        return replace(self, data=data, cells=cells, first_row=first_row)
 
     def digits(self) -> Digits:
         """Find out what precision each whole column has."""

@@ -7,7 +7,10 @@ from argparse import Namespace
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
+
+import torch
 
 from .._backend.extras import import_extra
 from .._backend.notes import recording
@@ -15,12 +18,15 @@ from .._backend.writing import check_target
 from .._data.datasets import Dataset
 from .._data.reading import Kinds, read
 from .._estimators.aggregated import AggregatedMMDTest
+from .._explain.explain import explain
 from .._explain.explanation import Explanation
-from .._functions.two_sample import explain_difference
 from .._representations.pretrained import PretrainedEncoder
+from .._run.runner import answer
 from .screen import as_json, as_text
 from .source import FLAGS, Source
 from .terminal import in_flags
+
+_SHOWN_ROWS = 20_000  # the typical rows are chosen among so many
 
 
 class _Samples(NamedTuple):
@@ -151,15 +157,22 @@ def _describe(contents: object) -> str:
 
 
 def _explain(samples: _Samples, args: Namespace) -> Explanation:
-    encoder = PretrainedEncoder(args.encoder) if args.encoder else None
-    return explain_difference(
-        *samples.datasets,  # type: ignore[arg-type]
-        estimator=AggregatedMMDTest(encoder=encoder),
+    test = AggregatedMMDTest(encoder=args.encoder and PretrainedEncoder(args.encoder))
+    if not args.encoder and sum(map(len, samples.datasets)) > _SHOWN_ROWS:
+        torch.set_num_threads(
+            1
+        )  # chunks of rows share the cores better than products do
+    return answer(
+        partial(explain, tolerance=args.tolerance, most_rows=_SHOWN_ROWS),
+        samples.datasets,
+        test,
         ignore=samples.ignore,
         given=samples.given or None,
         kinds=samples.kinds,
-        tolerance=args.tolerance,
-        alpha=args.alpha,
         random_state=args.seed,
-        verbose=int(sys.stderr.isatty()),
+        options={
+            "alpha": args.alpha,
+            "n_jobs": -1,
+            "verbose": int(sys.stderr.isatty()),
+        },
     )

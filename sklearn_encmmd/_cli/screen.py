@@ -34,10 +34,14 @@ def as_text(found: Explanation, names: tuple[str, str], examples: bool) -> str:
     lines = [f"{old} ({n:,} rows) -> {new} ({m:,} rows)"]
     lines += _notes("The columns differ", unshared)
     lines += ["", f"{verdict} (p = {result.pvalue:.3g}, alpha = {result.alpha:g})."]
-    if (share := found.changed_share) and (result.reject or result.margin):
+    if (share := found.changed_share) and share.lower:
         lines.append(
             f"About {percent(share.estimate)} of the rows changed, and at least "
             f"{percent(share.lower)}."
+        )
+    elif share and result.reject:
+        lines.append(
+            "The share of the rows that changed is too small to measure from these."
         )
     lines += _notes("Take care", result._doubts())
     changed = [c for c in found.columns if c.adjusted_pvalue <= result.alpha]

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from numbers import Real
 from typing import Literal, cast
 
@@ -82,7 +83,7 @@ class Column:
             origin = min(integers)
             numbers = [float(cell - origin) for cell in integers]
         lookup = dict(zip(distinct, numbers, strict=True))
-        values = np.array([lookup.get(cell, np.nan) for cell in cells], float)
+        values = np.fromiter(map(lookup.get, cells, repeat(np.nan)), float, len(cells))
         is_text = any(isinstance(cell, str) for cell in distinct)
         return cls(label, sample, kinds.pop(), values, tuple(levels), is_text, origin)
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from .._backend.forms import FeatureForm
-from .._backend.pool import Chunk
+from .._backend.notes import note
+from .._backend.pool import Chunk, Pool
 from .._designs.permutation import evaluate_splits
 from .._representations.text import MAX_TERMS
 from .._representations.views.columns import NormalScores
@@ -20,6 +21,7 @@ from .._representations.views.plans import (
     counts,
     levels,
     missing,
+    ordered_cells,
     repeats,
     tails,
 )
@@ -72,7 +74,7 @@ def compare_columns(
         ]
     for unit in MAX_TERMS:
         statistics += counts(unit, chosen_terms(pool, unit), pool)
-    moments = _Moments.learn(cells := Ordered.learn(pool), pool.pilot)
+    moments = _Moments.learn(cells := ordered_cells(pool), pool.pilot)
     statistics.append(FeatureStatistic.learn("", moments, pool.pilot, standardised_max))
     comparison = run.comparing("columns", Plan(statistics))
     design = comparison.permuted
@@ -122,25 +124,34 @@ def compare_columns(
             ):
                 offer(np.arange(len(headings)), part, [Clue(name)] * len(headings))
 
-    index = pool.choose_from_each(
-        max(64, _SUMMARY_VALUES // len(headings)), "summaries"
-    )
-    x, y = (cells.rounded(pool.cells(own)).T for own in index)
     scores = np.array([score for score, _ in best])
     pvalues = np.maximum(
         largest.share_at_least(np.minimum(scores, largest.values[0])), gate
     )
     order = np.argsort(-scores, kind="stable").tolist()
-    changes = tuple(
-        ColumnChange(
-            headings[i].name,
-            headings[i].type.kind,
-            float(pvalues[i]),
-            *summarise(headings[i], x[i], y[i], best[i][1]),
+    x, y = _cells_to_summarise(pool)
+    changes, histograms = [], list[Histogram]()
+    for i in order:
+        a, b = (np.sort(cells.rounded_column(own[:, i], i)) for own in (x, y))
+        size, summary = summarise(headings[i], a, b, best[i][1])
+        name, kind = headings[i].name, headings[i].type.kind
+        changes.append(ColumnChange(name, kind, float(pvalues[i]), size, summary))
+        if len(histograms) < _MAX_DRAWN:
+            histograms.append(histogram(headings[i], a, b))
+    return tuple(changes), histograms
+
+
+def _cells_to_summarise(pool: Pool) -> list[np.ndarray]:
+    """Return all of a table's cells, or as many of an array's as are quick to read."""
+    if tables := [sample.cells.values for sample in pool.samples if sample.cells]:
+        return tables
+    count = max(64, _SUMMARY_VALUES // len(pool.categorical))
+    if count < max(pool.sizes):
+        note(
+            "subsampled",
+            f"The columns' summaries are of at most {count:,} rows a side.",
         )
-        for i in order
-    )
-    return changes, [histogram(headings[i], x[i], y[i]) for i in order[:_MAX_DRAWN]]
+    return [pool.cells(own) for own in pool.choose_from_each(count, "summaries")]
 
 
 def _clues(events: Conditions | Multiples, categorical: np.ndarray) -> list[Clue]:

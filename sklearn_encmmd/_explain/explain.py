@@ -1,14 +1,16 @@
 """The explanation of a run, assembled from its parts."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .._backend.encoders import Encoder
 from .._backend.modes import full_precision
 from .._backend.notes import note, recorded, recording
-from .._backend.pool import Chunk, Pool
+from .._backend.pool import Chunk
 from .._data.datasets import Labels
 from .._data.reading import read
 from .._hypotheses.equality import equality
@@ -23,6 +25,7 @@ from .._kernels.local_pca import leading_axes
 from .._representations.views.columns import Standardised
 from .._run.chain import Chain
 from .._run.run import Run
+from .._statistics.comparison import Plan
 from .._statistics.fitted import FittedKernel
 from .._statistics.witness import Witness
 from .columns import ColumnChange, compare_columns
@@ -37,8 +40,13 @@ from .table import as_table, as_text
 from .terms import Term, compare_terms
 
 
-def explain(run: Run, tolerance: float | None = None) -> Explanation:
-    """Test two samples, and say where and by how much they differ."""
+def explain(
+    run: Run, tolerance: float | None = None, most_rows: int | None = None
+) -> Explanation:
+    """Test two samples, and say where and by how much they differ.
+
+    The parts that are about single rows or reference points cover `most_rows` random rows.
+    """
     if tolerance:
         require_independent_rows(run)
     result, described = equality(run), _described(run)
@@ -48,21 +56,21 @@ def explain(run: Run, tolerance: float | None = None) -> Explanation:
             f"The explanation is of {described.pool.sizes[0]:,} pairs of rows that are alike "
             "in what is given, so that the samples' mixes do not show in it.",
         )
-    comparison, pool = described.comparison, described.pool
     kernels = list(run.chain.kernels.values()) or [_stand_in(run)]
-    witness = Witness.of(comparison)
-    x, y = (values.cpu().numpy() for values in run.everything.collect(witness))
-    scans = scan_references(comparison, kernels)
+    witness, shown = Witness.of(described.comparison), _thinned(run, most_rows)
+    in_plane = _Plane.learn(kernels[0].distances.encoder, shown.everything.pilot)
+    both = shown.everything.collect(partial(_side_by_side, witness, in_plane))
+    x, y = (own[:, 0].cpu().numpy().copy() for own in both)
+    embedding_x, embedding_y = (own[:, 1:].cpu().numpy().copy() for own in both)
+    scanned = described if shown is run else _described(shown)
+    scans = scan_references(scanned.comparing("regions", Plan()), kernels)
     clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
     effect = holdout = None
     if run.dependence.is_free:
         with recording():  # its notes would be of a part of the rows
             holdout = Holdout.of(run)
-        effect = measure_effect(run, kernels[0], holdout)
-    embedding_x, embedding_y = _embed_in_plane(
-        kernels[0].distances.encoder, run.everything
-    )
-    shares, names = attributions(run, np.r_[x, y])
+        effect = measure_effect(shown, kernels[0], holdout)
+    shares, names = attributions(shown, np.r_[x, y])
     columns: tuple[ColumnChange, ...] = ()
     segments: tuple[Segment, ...] = ()
     terms: tuple[Term, ...] = ()
@@ -82,8 +90,8 @@ def explain(run: Run, tolerance: float | None = None) -> Explanation:
         segments=segments,
         terms=terms,
         changed_share=ChangedShare.of(holdout, result.alpha) if holdout else None,
-        items_x=run.datasets[0].items,
-        items_y=run.datasets[1].items,
+        items_x=shown.datasets[0].items,
+        items_y=shown.datasets[1].items,
         witness_x=x,
         witness_y=y,
         typical_of_x=typical[0],
@@ -97,20 +105,36 @@ def explain(run: Run, tolerance: float | None = None) -> Explanation:
         embedding_x=embedding_x,
         embedding_y=embedding_y,
         _histograms=histograms,
-        _examples=choose_examples(run, typical, [column.name for column in columns]),
+        _examples=choose_examples(shown, typical, [column.name for column in columns]),
         _seed=run.seed,
         _witness=_NewRows(
             run.chain,
             witness,
             run.datasets[0].labels,
             run.ignored,
-            pool.resources.device,
+            run.pool.resources.device,
         ),
     )
 
 
 def _described(run: Run) -> Run:
     return run.matched() if run.dependence.given else run
+
+
+def _thinned(run: Run, count: int | None) -> Run:
+    if count is None or len(run.pool) <= count or run.tested is not None:
+        return run
+    index = run.pool.choose_from_each(count // 2, "shown")
+    note(
+        "subsampled",
+        f"Typical rows were chosen among a random {sum(map(len, index)):,}.",
+    )
+    places = [own - start for own, start in zip(index, run.pool.starts, strict=False)]
+    datasets, inputs = (
+        [data.take(own) for data, own in zip(part, places, strict=True)]
+        for part in (run.datasets, run.inputs)
+    )
+    return replace(run.with_rows(index), datasets=datasets, inputs=inputs)
 
 
 def _stand_in(run: Run) -> FittedKernel:
@@ -138,11 +162,27 @@ class _NewRows:
             return torch.cat([self.witness(chunk) for chunk in chunks]).cpu().numpy()
 
 
-def _embed_in_plane(encoder: Encoder, pool: Pool) -> list[np.ndarray]:
-    frame = Frame.around(encoder.codes(pool.pilot))
-    codes = frame(encoder.codes(pool.pilot))
-    mean = codes.mean(0)
-    axes = leading_axes(codes - mean, 2)
-    axes = torch.nn.functional.pad(axes, (0, 2 - axes.shape[1])) * frame.unit
-    parts = pool.collect(lambda chunk: (frame(encoder.codes(chunk)) - mean) @ axes)
-    return [part.cpu().numpy() for part in parts]
+@dataclass(frozen=True)
+class _Plane:
+    """The first two principal components of an encoder's codes."""
+
+    encoder: Encoder
+    frame: Frame
+    mean: Tensor
+    axes: Tensor
+
+    @classmethod
+    def learn(cls, encoder: Encoder, pilot: Chunk) -> "_Plane":
+        frame = Frame.around(encoder.codes(pilot))
+        codes = frame(encoder.codes(pilot))
+        axes = leading_axes(codes - codes.mean(0), 2)
+        axes = torch.nn.functional.pad(axes, (0, 2 - axes.shape[1]))
+        return cls(encoder, frame, codes.mean(0), axes * frame.unit)
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        return (self.frame(self.encoder.codes(chunk)) - self.mean) @ self.axes
+
+
+def _side_by_side(witness: Witness, in_plane: _Plane, chunk: Chunk) -> Tensor:
+    """Score and place the rows in one pass over them."""
+    return torch.column_stack([witness(chunk), in_plane(chunk)])

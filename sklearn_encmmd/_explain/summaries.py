@@ -22,7 +22,7 @@ class Clue(NamedTuple):
 def summarise(
     heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
 ) -> tuple[float, str]:
-    """Take each sample's cells; return the largest gap in a share of rows, and a summary."""
+    """From each sample's sorted cells, return the largest gap in a share, and a summary."""
     missing = np.isnan(x), np.isnan(y)
     size, gaps = _compare("missing", *missing)
     if missing[0].all() or missing[1].all():
@@ -42,7 +42,7 @@ def summarise(
 def _numbers(
     heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
 ) -> tuple[float, str]:
-    known = np.sort(x[~np.isnan(x)]), np.sort(y[~np.isnan(y)])
+    known = x[~np.isnan(x)], y[~np.isnan(y)]
     both = np.concatenate(known)
     # Kolmogorov and Smirnov's distance.
     lower = [own.searchsorted(both, "right") / len(own) for own in known]

@@ -74,10 +74,18 @@ class LevelCode:
         code = cls(keys[common[:-1]], missing or open_ended, others or open_ended)
         return code, replace(type_, levels=kept)
 
+    @property
+    def width(self) -> int:
+        return len(self.keys) + self.missing + self.others
+
     def __call__(self, cells: np.ndarray) -> np.ndarray:
-        flags = [cells[:, None] == self.keys, *[np.isnan(cells)] * self.missing]
-        known = np.column_stack(flags)
-        return np.column_stack([known, *[~known.any(1)] * self.others])
+        """Return the place of each cell's indicator, or `width` if it has none."""
+        keys = np.append(self.keys, [np.nan] * self.missing)
+        order = np.append(keys.argsort(), len(keys))
+        ordered = np.append(np.sort(keys), np.inf)
+        places = ordered[:-1].searchsorted(cells)
+        found = (ordered[places] == cells) | (np.isnan(cells) & self.missing)
+        return np.where(found, order[places], len(keys))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +109,9 @@ class TableEncoding:
         types = [ColumnType.of(own) for own in columns]
         rescaled = any(type_.kind != "number" for type_ in types)
         codes: list[NumberCode | LevelCode] = []
-        for i, cells in enumerate(np.concatenate(_read_values(columns, types)).T):
+        parts = _read_values(columns, types)
+        for i in range(len(types)):
+            cells = np.concatenate([part[:, i] for part in parts])
             if types[i].has_levels:
                 code, types[i] = LevelCode.learn(cells, types[i], open_ended)
                 codes.append(code)
@@ -180,16 +190,27 @@ class _Encoded:
     def dtype(self) -> np.dtype:
         return np.dtype(float)
 
+    def part(self, index: slice | np.ndarray) -> "_Encoded":
+        cells, topics = self.cells[index], [own[index] for own in self.topics]
+        return _Encoded(self.codes, cells, topics, (len(cells), self.shape[1]))
+
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        numbers, flags, indicators = [], [], []
-        for code, cells in zip(self.codes, self.cells[index].T, strict=True):
+        numbers, flags, levels = [], [], []
+        for code, cells in zip(self.codes, table := self.cells[index].T, strict=True):
             if isinstance(code, LevelCode):
-                indicators.append(code(cells))
+                levels.append((code.width, code(cells)))
             else:
                 numbers.append(code(cells))
-                flags += [code.flag * np.isnan(cells)] * bool(code.flag)
-        parts = numbers + flags + indicators + [own[index] for own in self.topics]
-        return np.column_stack(parts).astype(float, copy=False)
+                flags += [code.flag * np.isnan(cells)] if code.flag else []
+        rows, start = np.zeros((table.shape[1], self.shape[1])), len(numbers + flags)
+        rows[:, :start] = np.reshape(numbers + flags, (start, len(rows))).T
+        for width, places in levels:
+            (kept,) = np.nonzero(places < width)
+            rows[kept, start + places[kept]] = 1
+            start += width
+        if self.topics:
+            rows[:, start:] = np.column_stack([own[index] for own in self.topics])
+        return rows
 
 
 def read_table(
@@ -208,13 +229,17 @@ def _read_values(
     columns: Sequence[Sequence[Column]], types: Sequence[ColumnType]
 ) -> list[np.ndarray]:
     """Return each sample's cells, at a precision that all of them have."""
-    parts = [
-        np.array([type_.cells(c) for type_, c in zip(types, own, strict=True)]).T
-        for own in zip(*columns, strict=True)
-    ]
+    parts = [np.empty((len(own.values), len(types)), order="F") for own in columns[0]]
+    for i, (type_, own) in enumerate(zip(types, columns, strict=True)):
+        for part, column in zip(parts, own, strict=True):
+            part[:, i] = type_.cells(column)
     numbers = np.flatnonzero([type_.kind == "number" for type_ in types]).tolist()
     if len(parts) > 1 and numbers:
-        digits = [Digits.of(part[:, numbers]) for part in parts]
+        step = max(1, 2**20 // len(numbers))
+        digits = [
+            Digits.scan(part[i : i + step, numbers] for i in range(0, len(part), step))
+            for part in parts
+        ]
         bits = common_bits(digits, [columns[i][0].label for i in numbers])
         if bits is not None:
             for part in parts:

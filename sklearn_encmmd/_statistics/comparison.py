@@ -8,6 +8,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from .._backend.pool import WHOLE_ROWS, Chunk, Pool
 from .._designs.binned import coarsen
@@ -42,6 +43,7 @@ class Outcome:
     evidence: Sequence[np.ndarray] = ()
     source: tuple[Statistic, int] | None = None  # a single statistic, and its column
     adjusted: Sequence[float] = ()  # each part's p-value, allowing for the others
+    means: Tensor | None = None  # of a single statistic's features, in each sample
 
     @classmethod
     def combine(
@@ -130,7 +132,7 @@ class Plan:
         parts = [part for leaf in self.statistics for part in columns[id(leaf)]]
         if len(parts) > 1:
             return Outcome.combine(name, parts)
-        return Outcome(name, parts[0].draws, parts[0].reported, source=parts[0].source)
+        return replace(parts[0], name=name)
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,8 @@ class Comparison:
             # Identical rows may still get codes that differ in their last digit.
             blocks = [np.broadcast_to(values.min(0), values.shape) for values in blocks]
         outcomes = {}
-        for statistic, values in zip(statistics, blocks, strict=True):
+        for statistic, form, values in zip(statistics, forms, blocks, strict=True):
+            means = _means(form.sums, design) if hasattr(form, "sums") else None
             reported = self.gain * statistic.restore(values, design.n_samples - 1)
             outcomes[id(statistic)] = [
                 Outcome(
@@ -199,7 +202,13 @@ class Comparison:
                     Draws.of_form(values[:, i]),
                     reported[:, i],
                     source=(statistic, i),
+                    means=means,
                 )
                 for i, name in enumerate(statistic.names)
             ]
         return outcomes
+
+
+def _means(sums: Tensor, design: Design) -> Tensor:
+    flags = design.labels == np.arange(design.n_samples)[:, None]
+    return sums.new_tensor(flags / design.sample_sizes[:, None]) @ sums

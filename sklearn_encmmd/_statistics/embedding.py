@@ -28,6 +28,9 @@ class Embedding(Protocol):
     def products(self, pool: Pool) -> RowFunction:
         """Map rows z to their mean kernel with each sample, then k(z, z)."""
 
+    def witness(self, pool: Pool, means: Tensor | None) -> RowFunction:
+        """Map rows to their mean kernel with X less that with Y. `means` are of features."""
+
 
 def embed(statistic: Statistic, column: int = 0) -> Embedding:
     if isinstance(statistic, GramStatistic):
@@ -73,12 +76,27 @@ class _Features:
         design = Design.of_samples(pool.arrange(pool.labels))
         (summary,) = summarise_pool([self.statistic], pool, design)
         sums = self.statistic.readout.rotate(summary.sums).double()
-        means, filters = sums / sums.new_tensor(pool.sizes)[:, None], self.filters
-        if self.statistic.readout.largest:
-            # The largest term alone would ignore its near equals.
-            terms = filters * means.var(0)
-            filters = filters * (terms >= terms.max() / 2)
+        means = sums / sums.new_tensor(pool.sizes)[:, None]
+        filters = self._filters_at(means)
         return partial(self._products, filters, means * filters.sqrt())
+
+    def witness(self, pool: Pool, means: Tensor | None) -> RowFunction:
+        assert means is not None
+        direction = self._filters_at(means.double()) * (means[0] - means[1])
+        basis = self.statistic.readout.basis
+        return partial(
+            self._along, direction if basis is None else basis.double() @ direction
+        )
+
+    def _along(self, direction: Tensor, chunk: Chunk) -> Tensor:
+        return self.statistic.features(chunk).double() @ direction
+
+    def _filters_at(self, means: Tensor) -> Tensor:
+        if not self.statistic.readout.largest:
+            return self.filters
+        terms = self.filters * means.var(0)
+        # The largest term alone would ignore its near equals.
+        return self.filters * (terms >= terms.max() / 2)
 
     def _products(self, filters: Tensor, means: Tensor, chunk: Chunk) -> Tensor:
         features = self.features(filters, chunk)
@@ -100,6 +118,13 @@ class _Gaussian:
 
     def products(self, pool: Pool) -> RowFunction:
         return partial(self._products, pool.collect(self._codes))
+
+    def witness(self, pool: Pool, means: Tensor | None) -> RowFunction:
+        return partial(self._gap, pool.collect(self._codes))
+
+    def _gap(self, samples: list[Tensor], chunk: Chunk) -> Tensor:
+        products = self._products(samples, chunk)
+        return products[:, 0] - products[:, 1]
 
     def _codes(self, chunk: Chunk) -> Tensor:
         return self.statistic.frame(self.statistic.encoder.codes(chunk))

@@ -1,5 +1,6 @@
 """Statistics of the gap between the samples' mean features."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,10 +13,18 @@ from .._backend.blocks import by_columns
 from .._backend.device import Resources, refuse_if_too_large
 from .._backend.forms import FeatureForm, Form
 from .._backend.pool import Chunk
+from .._backend.units import Units
 from .._designs.design import Design
 from .readouts import Readout, largest_of
 
 FeatureMap = Callable[[Chunk], Tensor]
+
+
+class Summing(ABC):
+    """A feature map that can sum its features over units without making each row's."""
+
+    @abstractmethod
+    def sums(self, chunk: Chunk, units: Units) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -29,10 +38,8 @@ class UnitSums:
     def of(cls, units: np.ndarray, features: Tensor) -> "UnitSums":
         if (np.diff(units) > 0).all():
             return cls(units, features)
-        units, places = np.unique(units, return_inverse=True)
-        index = torch.from_numpy(places).to(features.device)
-        sums = features.new_zeros(len(units), features.shape[1])
-        return cls(units, sums.index_add_(0, index, features))
+        gathered = Units.of(units)
+        return cls(gathered.ids, gathered.sum(features))
 
     def merge(self, later: "UnitSums") -> "UnitSums":
         if np.array_equal(self.units, later.units):
@@ -103,7 +110,14 @@ class FeatureStatistic:
         )
 
     def summarise(self, chunk: Chunk, units: np.ndarray) -> UnitSums:
-        return UnitSums.of(units, self.features(chunk))
+        if (np.diff(units) > 0).all():
+            return UnitSums(units, self.features(chunk))
+        gathered = chunk.once(units.tobytes(), lambda: Units.of(units))
+        if not isinstance(self.feature_map, Summing):
+            return UnitSums(gathered.ids, gathered.sum(self.features(chunk)))
+        sums = self.feature_map.sums(chunk, gathered)
+        sizes = torch.from_numpy(gathered.sizes).to(sums)
+        return UnitSums(gathered.ids, sums.addr_(sizes, self.centre, alpha=-1))
 
     def form(self, summary: UnitSums, design: Design, resources: Resources) -> Form:
         return FeatureForm(self.readout.rotate(summary.sums), self.readout)

@@ -18,23 +18,23 @@ _MAX_MEMBERS = 3
 class Witness:
     """Σ weight · (mean_X k(z, ·) − mean_Y k(z, ·)), over one or a few kernels."""
 
-    products: Sequence[RowFunction]
+    parts: Sequence[RowFunction]
     weights: Sequence[float]
 
     @classmethod
     def of(cls, comparison: Comparison) -> "Witness":
         outcome, pool = comparison.outcome, comparison.pool
-        sources = [part.strongest().source for part in _strongest_parts(outcome)]
-        products = [embed(*source).products(pool) for source in sources if source]
+        singles = [part.strongest() for part in _strongest_parts(outcome)]
+        parts = [embed(*o.source).witness(pool, o.means) for o in singles if o.source]
         if not outcome.parts:
-            return cls(products, [1.0])
+            return cls(parts, [1.0])
         # Members have unrelated units, so each is scaled to a deviation of 1.
-        deviations = [float(cls([p], [1.0])(pool.pilot).std()) for p in products]
-        return cls(products, [1 / (len(products) * (d or 1.0)) for d in deviations])
+        deviations = [float(part(pool.pilot).std()) for part in parts]
+        return cls(parts, [1 / (len(parts) * (d or 1.0)) for d in deviations])
 
     def __call__(self, chunk: Chunk) -> Tensor:
-        values = torch.stack([function(chunk) for function in self.products], 2)
-        return (values[:, 0] - values[:, 1]) @ values.new_tensor(self.weights)
+        values = torch.stack([part(chunk) for part in self.parts], 1)
+        return values @ values.new_tensor(self.weights)
 
 
 def _strongest_parts(outcome: Outcome) -> list[Outcome]:

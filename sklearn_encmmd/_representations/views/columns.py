@@ -1,6 +1,7 @@
 """Views of a table's columns that ignore their units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from ..._backend.blocks import by_columns
 from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk
+from ..._backend.search import count_below
 from ..._kernels.local_pca import leading_axes
 
 _MAX_ORDERED = 2**22  # of very wide rows, fewer make the ranks
@@ -76,15 +78,40 @@ class NormalScores(Encoder):
 
     def _encode(self, chunk: Chunk) -> Tensor:
         codes = self.source.codes(chunk)
+        if self._ends is None:
+            return self._search(codes, self.ordered)
+        # Indicators of levels outnumber a table's other columns, and need no search.
+        ends, pairs = self._ends
+        is_high = codes == ends[1]
+        scores = torch.where(is_high, pairs[1], pairs[0])
+        known = is_high.logical_or_(codes == ends[0]).byte().amin(0).bool()
+        if len(others := (~known).nonzero()[:, 0]):
+            scores[:, others] = self._search(codes[:, others], self.ordered[others])
+        return scores
 
+    @cached_property
+    def _ends(self) -> tuple[Tensor, Tensor] | None:
+        """Each column's least and greatest value and their scores, if many have no other."""
+        ends = self.ordered[:, [0, -1]]
+        inner = (self.ordered != ends[:, :1]) & (self.ordered != ends[:, 1:])
+        if inner.any(1).float().mean() > 0.75:
+            return None
+        return ends.T.contiguous(), self._search(ends.T, self.ordered)
+
+    def _search(self, codes: Tensor, columns: Tensor) -> Tensor:
         def rank(block: slice) -> Tensor:
-            ordered = self.ordered[block]
+            ordered = columns[block]
             values = codes[:, block].T.to(ordered.dtype).contiguous()
             tolerance = values.abs().mul_(_SAME + self.tolerance).add_(self.tolerance)
             tolerance.nan_to_num_(posinf=0)
-            ranks = torch.searchsorted(ordered, values - tolerance)
-            ranks += torch.searchsorted(ordered, values + tolerance, right=True)
-            return self.scores[ranks.T.contiguous()]
+            ranks, tops = count_below(ordered, values - tolerance), values + tolerance
+            following = ordered.gather(1, ranks.clamp_max(ordered.shape[1] - 1))
+            # Only columns with ties need a second search.
+            tied = ((following <= tops) & (ranks < ordered.shape[1])).any(1)
+            beyond = tops[tied].nextafter(tops.new_tensor(torch.inf))
+            n_tied = count_below(ordered[tied], beyond) - ranks[tied]
+            ranks.mul_(2)[tied] += n_tied
+            return self.scores.take(ranks).T.contiguous()
 
         return by_columns(rank, codes.shape)
 

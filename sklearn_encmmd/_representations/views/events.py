@@ -5,6 +5,7 @@ They are chosen from a census of the pool's cells, so that rare ones are among t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from torch import Tensor
 
 from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk, Pool
+from ..._backend.units import Units
+from ..._statistics.features import Summing
 
 MISSING = -np.inf
 LOWEST = float(np.finfo(float).min)
@@ -50,11 +53,12 @@ class Ordered(Encoder):
 
     def rounded(self, cells: np.ndarray) -> np.ndarray:
         """Drop the last digits of each number, so that 3 * 0.1 and 3 / 10 are one value."""
-        with np.errstate(over="ignore"):
-            values = np.rint(cells * self.gains) / self.gains
-        np.copyto(values, cells, where=np.isinf(values))
+        values = _round(cells, self.gains)
         values[:, list(self.keys)] = cells[:, list(self.keys)]
         return values
+
+    def rounded_column(self, cells: np.ndarray, column: int) -> np.ndarray:
+        return cells if column in self.keys else _round(cells, self.gains[column])
 
     def apply(self, cells: np.ndarray) -> np.ndarray:
         values = self.rounded(cells)
@@ -74,7 +78,7 @@ class Ordered(Encoder):
 
 
 @dataclass(frozen=True, eq=False)
-class Conditions:
+class Conditions(Summing):
     """The events low ≤ value ≤ high, each in one column of a view."""
 
     source: Encoder
@@ -122,15 +126,56 @@ class Conditions:
         parts = self.columns, self.low, self.high, self.rates
         return Conditions(self.source, *(part[kept] for part in parts))
 
+    def sums(self, chunk: Chunk, units: Units) -> Tensor:
+        """Count from a histogram of each column, whose edges are its conditions' ends."""
+        values, n_units = self._by_column(chunk).cpu().numpy(), len(units.ids)
+        counts = np.empty((len(self.columns), n_units), np.float32)
+        for column, own, edges, (start, stop) in self._histograms:
+            if len(edges) < 64:
+                bins = (values[column] >= edges[:, None]).sum(0, dtype=np.uint8)
+            else:
+                bins = edges.searchsorted(values[column], "right")
+            cells = bins.astype(np.intp) * n_units + units.places
+            below = np.bincount(cells, minlength=(len(edges) + 1) * n_units)
+            below = below.reshape(-1, n_units).cumsum(0, dtype=np.int32)
+            counts[own] = below[stop] - below[start]
+        return torch.from_numpy(counts).to(chunk.device).T.contiguous()
+
+    @cached_property
+    def _histograms(self) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+        """List each column with its conditions, its edges, and each condition's two edges."""
+        found = []
+        with np.errstate(over="ignore"):
+            stops = np.nextafter(self.high, np.inf)
+        for column in np.unique(self.columns).tolist():
+            own = np.flatnonzero(self.columns == column)
+            ends = np.array([self.low[own], stops[own]])
+            edges = np.unique(ends[ends < np.inf])
+            found.append((column, own, edges, edges.searchsorted(ends)))
+        return found
+
+    def _by_column(self, chunk: Chunk) -> Tensor:
+        return chunk.once(
+            (self.source, "by column"), lambda: self.source.codes(chunk).T.contiguous()
+        )
+
     def hold(self, chunk: Chunk) -> Tensor:
-        codes = self.source.codes(chunk)
+        codes = self._by_column(chunk)
         columns, low, high = (
             torch.from_numpy(part).to(codes.device)
             for part in (self.columns, self.low, self.high)
         )
         # Whole columns are gathered far more quickly than single values.
-        values = codes.T.contiguous()[columns]
+        values = codes[columns]
         return (values >= low[:, None]).logical_and_(values <= high[:, None]).T
+
+
+def _round(cells: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = np.multiply(cells, gains, dtype=float)
+        np.divide(np.rint(values, out=values), gains, out=values)
+    np.copyto(values, cells, where=np.isinf(values))
+    return values
 
 
 def below(value: float) -> Interval:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk, Pool
+from ..._backend.search import first_true, smallest
 from ..._kernels.euclidean import EuclideanKernel
 from ..._statistics.references import Distances
 
@@ -63,7 +64,7 @@ class Diffusion:
         squares = self.distances(chunk)
         # Of the nodes that are equally near, this finds the first.
         floor = squares.amin(1, keepdim=True) * (1 + self.tolerance) + self.tolerance
-        return self.chances[squares.maximum(floor).min(1).indices]
+        return self.chances.index_select(0, first_true(squares <= floor))
 
 
 @dataclass(eq=False)
@@ -75,6 +76,4 @@ class Isolation(Encoder):
     def _encode(self, chunk: Chunk) -> Tensor:
         squares = self.distances(chunk)
         count = max(2, squares.shape[1] // 25)
-        return squares.topk(count, largest=False, sorted=False).values.mean(
-            1, keepdim=True
-        )
+        return smallest(squares, count).mean(1, keepdim=True)

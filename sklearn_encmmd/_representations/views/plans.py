@@ -36,7 +36,7 @@ from .events import (
 )
 from .neighbours import Diffusion, Isolation, n_nodes, to_landmarks
 from .pictures import ImageView, Summaries, edge_components
-from .polynomials import Shapes, curves, products, sizes, spreads
+from .polynomials import Curves, Products, Shapes, sizes, spreads
 from .relations import Predictors, Residuals
 from .terms import Terms
 from .trees import Trees
@@ -172,22 +172,22 @@ def correlations(pool: Pool, sources: Sources) -> Plan:
         paired = leading.whitened(pool.pilot)
     return _scan(
         pool,
-        pairs=partial(products, paired),
-        curves=partial(curves, paired),
+        pairs=Products(paired),
+        curves=Curves(paired),
         axes=partial(spreads, _axes(pool).whitened(pool.pilot)),
     )
 
 
 def missing(pool: Pool, sources: Sources) -> Plan:
-    cells, census = _census(pool)
-    gaps = Conditions.choose(cells, census, lambda _, own: missing_cells(own))
+    cells, ordered = _census(pool)
+    gaps = Conditions.choose(cells, ordered, lambda _, own: missing_cells(own))
     return Plan(counts("missing", gaps, pool))
 
 
 def levels(pool: Pool, sources: Sources) -> Plan:
-    (cells, census), chosen = _census(pool), pool.categorical
+    (cells, ordered), chosen = _census(pool), pool.categorical
     events = Conditions.choose(
-        cells, census, lambda i, _: each_level(len(cells.keys[i])) if chosen[i] else []
+        cells, ordered, lambda i, _: each_level(len(cells.keys[i])) if chosen[i] else []
     )
     return Plan(
         counts(
@@ -197,18 +197,18 @@ def levels(pool: Pool, sources: Sources) -> Plan:
 
 
 def repeats(pool: Pool, sources: Sources) -> Plan:
-    (cells, census), chosen = _census(pool), ~pool.categorical
+    (cells, ordered), chosen = _census(pool), ~pool.categorical
     events = Conditions.choose(
-        cells, census, lambda i, own: repeated_values(own) if chosen[i] else []
+        cells, ordered, lambda i, own: repeated_values(own) if chosen[i] else []
     )
-    rounding = Multiples.choose(census, chosen)
+    rounding = Multiples.choose(ordered, chosen)
     return Plan([*counts("values", events, pool), *counts("rounding", rounding, pool)])
 
 
 def tails(pool: Pool, sources: Sources) -> Plan:
-    (cells, census), chosen = _census(pool), ~pool.categorical
+    (cells, ordered), chosen = _census(pool), ~pool.categorical
     events = Conditions.choose(
-        cells, census, lambda i, own: ends(own) if chosen[i] else []
+        cells, ordered, lambda i, own: ends(own) if chosen[i] else []
     )
     return Plan(counts("tails", events, pool))
 
@@ -233,9 +233,11 @@ def relations(pool: Pool, sources: Sources) -> Plan:
             f"view='relations' takes up to {MAX_SCANNED_COLUMNS} columns; got "
             f"{len(pool.categorical):,}. Use view='correlations'."
         )
-    statistics = []
-    for name, ranked in ("numbers", False), ("ranks", True):
-        predictors = Predictors.learn(_census(pool)[0], pool.pilot, ranked)
+    statistics, cells = [], ordered_cells(pool)
+    is_plain = pool.pilot.table is None  # its rows are its cells, and none is missing
+    ranked = _scores(pool) if is_plain else NormalScores.learn(cells, pool.pilot)
+    for name, scores in ("numbers", None), ("ranks", ranked):
+        predictors = Predictors.learn(cells, pool.pilot, scores)
         if len(predictors.columns):
             residuals = Residuals.learn(predictors, pool.pilot)
             ordered = np.sort(residuals.codes(pool.pilot).T.cpu().numpy())
@@ -265,17 +267,26 @@ def waves(pool: Pool, sources: Sources) -> Plan:
 
 def trees(pool: Pool, sources: Sources) -> Plan:
     def learn(chunk: Chunk, labels: np.ndarray) -> AlignedStatistic:
-        model = Trees.learn(_census(pool)[0], chunk, labels, pool.seed.integer("trees"))
+        model = Trees.learn(
+            ordered_cells(pool), chunk, labels, pool.seed.integer("trees")
+        )
         return AlignedStatistic.learn("", model, chunk, mean_square)
 
     return Plan(learner=learn)
 
 
 @_shared
+def ordered_cells(pool: Pool) -> Ordered:
+    return Ordered.learn(pool)
+
+
+@_shared
 def _census(pool: Pool) -> tuple[Ordered, np.ndarray]:
     """Return the view of the cells, and each of its columns sorted."""
-    cells = Ordered.learn(pool)
-    return cells, np.sort(cells.apply(pool.census).T.copy())
+    cells = ordered_cells(pool)
+    columns = cells.apply(pool.census).T.copy()
+    columns.sort()
+    return cells, columns
 
 
 def counts(

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk
+from ..._backend.units import Units
+from ..._statistics.features import Summing
 
 
 @dataclass(eq=False)
@@ -38,17 +40,43 @@ def sizes(scores: Encoder, chunk: Chunk) -> Tensor:
     return scores.codes(chunk).square()
 
 
-def products(scores: Encoder, chunk: Chunk) -> Tensor:
+@dataclass(frozen=True, eq=False)
+class Products(Summing):
     """The product of each pair of columns, which responds to their correlation."""
-    codes = scores.codes(chunk)
-    parts = [codes[:, i, None] * codes[:, i + 1 :] for i in range(codes.shape[1] - 1)]
-    return torch.cat(parts, 1)
+
+    scores: Encoder
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        codes = self.scores.codes(chunk)
+        parts = [
+            codes[:, i, None] * codes[:, i + 1 :] for i in range(codes.shape[1] - 1)
+        ]
+        return torch.cat(parts, 1)
+
+    def sums(self, chunk: Chunk, units: Units) -> Tensor:
+        codes = self.scores.codes(chunk)
+        width = codes.shape[1]
+        first, second = torch.triu_indices(width, width, 1, device=codes.device)
+        sums = units.sum_of_products(codes, codes).flatten(1)
+        return sums.index_select(1, first * width + second)
 
 
-def curves(scores: Encoder, chunk: Chunk) -> Tensor:
+@dataclass(frozen=True, eq=False)
+class Curves(Summing):
     """Each column times each square, which responds to a bent or fanning relation."""
-    codes = scores.codes(chunk).clamp(-4, 4)
-    return ((codes.square() - 1)[:, :, None] * codes[:, None]).flatten(1)
+
+    scores: Encoder
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        squares, codes = self._factors(chunk)
+        return (squares[:, :, None] * codes[:, None]).flatten(1)
+
+    def sums(self, chunk: Chunk, units: Units) -> Tensor:
+        return units.sum_of_products(*self._factors(chunk)).flatten(1)
+
+    def _factors(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
+        codes = self.scores.codes(chunk).clamp(-4, 4)
+        return codes.square() - 1, codes
 
 
 def spreads(whitened: Encoder, chunk: Chunk) -> Tensor:

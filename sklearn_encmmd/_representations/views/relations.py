@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ..._backend.encoders import Encoder
 from ..._backend.pool import Chunk
-from .columns import NormalScores
 from .events import MISSING, Ordered
 
 _MAX_PREDICTORS = 512
@@ -21,14 +20,16 @@ class Predictors(Encoder):
     """Each number, as it is or as a normal score, and indicators of the common levels."""
 
     cells: Ordered
-    scores: NormalScores | None
+    scores: Encoder | None
     numbers: Tensor  # their columns
     centre: Tensor
     flagged: Tensor  # the column of each indicator
     levels: Tensor  # and its value
 
     @classmethod
-    def learn(cls, cells: Ordered, pilot: Chunk, ranked: bool) -> "Predictors":
+    def learn(
+        cls, cells: Ordered, pilot: Chunk, scores: Encoder | None
+    ) -> "Predictors":
         values = cells.codes(pilot)
         numbers = [i for i in range(values.shape[1]) if i not in cells.keys]
         budget = min(_MAX_PREDICTORS, len(values) // 4) - len(numbers)
@@ -46,7 +47,6 @@ class Predictors(Encoder):
             values.new_tensor(sorted(found)[: max(0, budget)]).reshape(-1, 3).T
         )
         centre = values.masked_fill(values == MISSING, torch.nan).nanquantile(0.5, 0)
-        scores = NormalScores.learn(cells, pilot) if ranked else None
         places = torch.tensor(numbers, dtype=torch.long, device=values.device)
         return cls(cells, scores, places, centre.nan_to_num(), flagged.long(), levels)
 
