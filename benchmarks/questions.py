@@ -159,8 +159,8 @@ def closeness(_):
         (f"equivalence, margin {margin:.2f}", equivalence, mixed, base),
         ("relative", relative, 1, 0.5),
     ]:
-        for n in 100, 400:
-            null = trials(f"{name} {n} null", partial(trial, n, boundary), 400)
+        for n in 400, 1600:
+            null = trials(f"{name} {n} null", partial(trial, n, boundary), 300)
             other = trials(f"{name} {n}", partial(trial, n, alternative), 100)
             rows.append(
                 [name, n, *(f"{np.mean(p <= 0.05):.3f}" for p in (null, other))]

@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits
 
 pytest.register_assert_rewrite("tests.oracles")
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads anything
+os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"  # deterministic algorithms need it
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 settings.load_profile("seeded")

@@ -8,9 +8,10 @@ from sklearn_encmmd import DriftMonitor, explain_difference, load, save
 
 from .oracles import ALL, make, mlp
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
+@cuda
 @pytest.mark.parametrize("kind", ALL)
 @pytest.mark.parametrize("size", [300, 3000])
 def test_the_gpu_agrees_with_the_cpu_even_with_tf32_on(kind, size, rng):
@@ -27,6 +28,7 @@ def test_the_gpu_agrees_with_the_cpu_even_with_tf32_on(kind, size, rng):
     )
 
 
+@cuda
 @pytest.mark.parametrize("kind", ALL)
 def test_an_estimator_fitted_on_the_gpu_loads_on_a_cpu(kind, digits, tmp_path):
     reference, X, Y = digits[0][:300].reshape(3, 100, 8, 8)
@@ -37,6 +39,7 @@ def test_an_estimator_fitted_on_the_gpu_loads_on_a_cpu(kind, digits, tmp_path):
     assert result.pvalue == pytest.approx(test.test(X, Y).pvalue, abs=0.02)
 
 
+@cuda
 def test_explaining_and_monitoring(digits):
     X, Y = digits[0][:300], digits[0][300:600, ::-1]
     test = make("aggregated", device="cuda")
@@ -44,6 +47,7 @@ def test_explaining_and_monitoring(digits):
     assert DriftMonitor(test, random_state=0).fit(X).update(Y).alarm
 
 
+@cuda
 @pytest.mark.parametrize("device", [None, "cuda"])
 def test_a_module_that_is_already_on_the_gpu(device, data):
     module = mlp().cuda()
@@ -53,3 +57,27 @@ def test_a_module_that_is_already_on_the_gpu(device, data):
     expected = make("anisotropic").fit(data[0]).test(*data[1:])
     assert result.statistic == pytest.approx(expected.statistic, rel=1e-4)
     assert module[0].weight.is_cuda
+
+
+@cuda
+def test_a_default_device_and_deterministic_algorithms(data):
+    expected = make("gaussian").fit(data[0]).test(*data[1:])
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.device("cuda"):
+            result = make("gaussian", device="cuda").fit(data[0]).test(*data[1:])
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert result.statistic == pytest.approx(expected.statistic, rel=1e-4)
+
+
+@pytest.mark.skipif(not torch.mps.is_available(), reason="needs Apple's GPU")
+@pytest.mark.parametrize("kind", ALL)
+def test_networks_run_on_mps(kind, data, digits):
+    result = make(kind, device="mps").fit(data[0]).test(*data[1:])
+    expected = make(kind).fit(data[0]).test(*data[1:])
+    assert result.pvalue == pytest.approx(expected.pvalue, abs=0.01)
+    X, Y = digits[0][:200], digits[0][200:400, ::-1]
+    assert explain_difference(
+        X, Y, make(kind, encoder=None, device="mps")
+    ).result.reject

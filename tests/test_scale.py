@@ -9,8 +9,10 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 import torch
@@ -298,6 +300,24 @@ class TestCluster:
         assert_same(
             two_sample_test(X, Y, make(kind)), two_sample_test(*large[1:], make(kind))
         )
+
+    def test_dask_frames_of_numbers_stay_on_the_workers(self, client, large):
+        X, Y = (pd.DataFrame(rows, columns=list("abcdef")) for rows in large[1:])
+        parts = (dd.from_pandas(f, npartitions=3) for f in (X, Y[list("fedcba")]))
+        result = two_sample_test(*parts, ignore="b", random_state=0)
+        assert_same(result, two_sample_test(X, Y, ignore="b", random_state=0))
+        assert "fetched" not in [note.code for note in result.notes]
+
+    @pytest.mark.parametrize("change", [lambda a: a.mask(a > 1), lambda a: a > 1])
+    def test_other_dask_frames_are_fetched(self, change, client, large):
+        X, Y = (pd.DataFrame(rows[:99], columns=list("abcdef")) for rows in large[1:])
+        Y["a"] = change(Y.a)
+        parts = [dd.from_pandas(frame, npartitions=3) for frame in (X, Y)]
+        result = two_sample_test(*parts, random_state=0)
+        assert_same(result, two_sample_test(X, Y, random_state=0))
+        assert "fetched" in [note.code for note in result.notes]
+        fitted = make("encoder", encoder="standardize").fit(Y)
+        assert_same(fitted.test(parts[0], X + 1), fitted.test(X, X + 1))
 
     def test_permutations_run_on_the_workers(self, client, large):
         test = make("gaussian").fit(large[0])

@@ -19,8 +19,13 @@ _DRAWS_LIKE = {"rand_like": "uniform_", "randn_like": "normal_"}
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Suspend autocast, and avoid TF32 and bfloat16 products, which keep three digits."""
+    """Suspend autocast, and avoid TF32 and bfloat16 products, which keep three digits.
+
+    Tensors that name no device are made on the CPU, whatever torch's default device is.
+    """
     with ExitStack() as stack:
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
         if torch.is_autocast_enabled(device.type):
             stack.enter_context(torch.autocast(device.type, enabled=False))
         if functions := _lossy_functions(device):
@@ -57,7 +62,7 @@ class _InDouble(TorchFunctionMode):
     ) -> Tensor:
         kwargs = kwargs or {}
         values = [*args, *kwargs.values()]
-        dtypes = {value.dtype for value in values if isinstance(value, Tensor)}
+        dtypes = {v.dtype for v in values if isinstance(v, Tensor) and not v.is_mps}
         wanted = getattr(func, "__name__", "") in self.functions and "out" not in kwargs
         if not wanted or dtypes != {torch.float32}:
             return func(*args, **kwargs)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .device import CPU, Resources
+from .device import CPU, Resources, with_float64
 from .modes import full_precision
 from .parallel import spread, tree_reduce
 from .sample import NonFiniteError, Sample, at_common_precision
@@ -36,6 +36,9 @@ class Chunk:
     table: np.ndarray | None = None  # the cells that the rows were made from, if any
     texts: Mapping[int, np.ndarray] = field(default_factory=dict)  # as `Cells` has them
     _memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.networks, self.device = self.device, with_float64(self.device)
 
     @classmethod
     def read(cls, sample: Sample, index: slice, device: torch.device) -> "Chunk":
@@ -147,7 +150,7 @@ class Pool:
             return f"row {row - self.starts[label]} of {self.samples[label].name}"
 
         return Chunk(
-            rows, self.resources.device, locate, self._cells(index), self.texts(index)
+            rows, self.resources.networks, locate, self._cells(index), self.texts(index)
         )
 
     @cached_property
@@ -211,7 +214,7 @@ class Pool:
         """Summarise each chunk with its share of the arranged `tags`, and merge."""
         if self.whole:
             return summarise(self.pilot, tags)
-        work = partial(_fold_segment, summarise, merge, self.resources.device)
+        work = partial(_fold_segment, summarise, merge, self.resources.networks)
         totals = []
         for sample, (start, stop) in zip(
             self.samples, pairwise(self.starts), strict=True
@@ -250,7 +253,7 @@ def _fold_segment(
     segment: Sample,
     tags: np.ndarray,
 ) -> T:
-    with full_precision(device):
+    with full_precision(with_float64(device)):
         parts = (
             summarise(Chunk.read(segment, index, device), tags[index])
             for index in segment.slices()

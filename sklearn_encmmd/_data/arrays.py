@@ -73,11 +73,6 @@ def require_row_shape(sample: Shaped, shape: tuple[int, ...], owner: str) -> Non
 
 
 def _from_dask(value: Any) -> Any:
-    if hasattr(value, "to_dask_array"):
-        raise ValueError(
-            "Dask frames are not supported. Select the same numeric columns in each "
-            "sample, and pass frame.to_dask_array(lengths=True)."
-        )
     unknown = any(math.isnan(side) for side in value.shape)
     return value.copy().compute_chunk_sizes() if unknown else value
 

@@ -80,6 +80,10 @@ class Dataset(ABC):
         rows = np.concatenate([np.asarray(part).reshape(-1, *shape) for part in parts])
         return (Array if shape else Text)(self.name, rows)
 
+    def fetched(self) -> "Dataset":
+        """Return a table that lives on other machines as one in memory, and else itself."""
+        return self
+
     def named(self, name: str) -> "Dataset":
         return replace(self, name=name)
 
@@ -259,6 +263,7 @@ def _numbers(column: Column) -> np.ndarray:
 
 def by_column(datasets: Sequence[Dataset]) -> list[tuple[Column, ...]]:
     """Gather each column of a table from all the samples."""
+    datasets = [data.fetched() for data in datasets]
     for data in datasets:
         if data.columns is None:
             raise ValueError(f"{data.name} must be a data frame, as the other data is.")

@@ -18,6 +18,7 @@ from .._backend.seeds import Seed
 from .arrays import as_array, in_memory, require_row_shape, require_rows
 from .columns import Kind
 from .datasets import Array, Dataset, Labels, Table, Text
+from .partitioned import read_partitions
 from .pictures import Pictures, is_picture
 from .streams import Stream, inputs, is_batched, is_stream, spool
 
@@ -106,7 +107,8 @@ def read_samples(
     richest = max(datasets, key=lambda data: len(data.row_shape))
     for data in datasets:
         require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
-    return datasets
+    plain = all(data.is_numeric for data in datasets)
+    return datasets if plain else [data.fetched() for data in datasets]
 
 
 def with_kinds(
@@ -115,7 +117,7 @@ def with_kinds(
     """Make some columns of tables be read as the user has asked, `but` some that are gone."""
     if not kinds:
         return datasets
-    tables = [data for data in datasets if isinstance(data, Table)]
+    tables = [own for data in datasets if isinstance(own := data.fetched(), Table)]
     if len(tables) < len(datasets) or not isinstance(kinds, Mapping):
         raise ValueError(
             "kinds takes a dict such as {'zip': 'category'}, and needs all the samples to be "
@@ -148,6 +150,9 @@ def _wrap(
         return value
     if is_stream(value):
         return _read_stream(value, name, seed or make_seed(None))
+    if hasattr(type(value), "to_dask_array"):
+        frame = value.to_frame("value") if value.ndim == 1 else value  # type: ignore[attr-defined]
+        return _wrap(read_partitions(frame, name), name, labels, seed)
     if isinstance(value, Path):
         return Pictures.in_folder(value, name)
     if isinstance(value, str):

@@ -14,6 +14,7 @@ from .._backend.parallel import spread
 from .._backend.seeds import Seed
 from .design import Design, Strata
 
+_MAX_SPLITS = 10**8
 _BLOCK_SPLITS = 250
 _BLOCK_WEIGHTS = 2**22
 _CACHED_KEYS = 2**16  # fresh memory for more would cost as much as drawing them
@@ -36,6 +37,11 @@ def evaluate_splits(
     Blocks depend on the design alone and each has its own seed, so the draws are the
     same however they are spread.
     """
+    if min(n_permutations, design.n_splits()) > _MAX_SPLITS:
+        raise ValueError(
+            f"n_permutations must be at most {_MAX_SPLITS:,}; got {n_permutations:,}. The "
+            "smallest p-value is 1 / (n_permutations + 1), so 9,999 is seldom too few."
+        )
     values_per_split = design.n_units * design.n_contrasts
     size = min(_BLOCK_SPLITS, max(8, _BLOCK_WEIGHTS // values_per_split))
     tasks: list[tuple[object, ...]]

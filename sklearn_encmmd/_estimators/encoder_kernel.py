@@ -54,7 +54,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
     alpha : float, default=0.05
         The level at which to reject.
     device : str, torch.device or None, default=None
-        Where to compute: "cpu" (None) or "cuda". Fitted state is kept on the CPU.
+        Where to compute: "cpu" (None), "cuda" or "mps". Fitted state is kept on the CPU.
     n_jobs : int or None, default=None
         How many joblib workers share the permutations, and the encoding of large
         samples. It does not change the result.

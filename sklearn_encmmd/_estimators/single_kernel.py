@@ -33,6 +33,7 @@ Bandwidth = float | str | Sequence[float]
 
 _BANDWIDTH_ROWS = 512
 _LOCAL_MOLLIFIER = 2.0
+_WIDEST = 1e152  # in the kernel's unit; the square of a wider bandwidth would overflow
 
 
 class SingleKernelTest(BaseMMDTest):
@@ -60,6 +61,12 @@ class SingleKernelTest(BaseMMDTest):
         exact = self._mollify(Distances(encoder, kernel, 0.0), points, rows)
         if not isinstance(self.bandwidth, str):
             bandwidths = np.array(self.bandwidth, dtype=float)
+            if bandwidths.max() / _WIDEST > kernel.unit:
+                raise ValueError(
+                    f"bandwidth={bandwidths.max():g} is too large to compute with, as the "
+                    f"rows are about {kernel.unit:.3g} apart. Use bandwidth='median', or a "
+                    "number of that order."
+                )
         elif self.bandwidth == "local":
             scales = LocalScales.learn(exact, rows).scales
             bandwidths = kernel.unit * scales.sqrt().cpu().numpy()

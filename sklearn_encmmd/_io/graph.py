@@ -207,10 +207,8 @@ def _defaults(cls: type) -> dict[str, object]:
 
 
 def _on_this_machine(attributes: dict[str, Any]) -> dict[str, Any]:
-    if (
-        str(attributes.get("device")).startswith("cuda")
-        and not torch.cuda.is_available()
-    ):
+    kind = str(attributes.get("device")).partition(":")[0]
+    if kind in ("cuda", "mps") and not getattr(torch, kind).is_available():
         warn(
             "device",
             "The estimator was saved for a GPU and there is none, so it will use the CPU.",

@@ -25,7 +25,8 @@ class Frame:
     def around(cls, codes: Tensor) -> "Frame":
         # Medians resist outliers, and are exact where a column is constant.
         codes = codes[:255]
-        origin = codes[:63].median(0).values
+        # On a GPU, deterministic algorithms forbid a median along an axis.
+        origin = codes[:63].cpu().median(0).values.to(codes.device)
         reach = (codes - origin).abs().amax(1)
         reach = reach[reach > 0]
         return cls(origin.double().cpu(), float(reach.median()) if len(reach) else 1.0)

@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from .._backend.device import CPU, resolve_device
+from .._backend.device import CPU, resolve_device, with_float64
 from .._backend.images import ImageLayout
 from .._backend.modes import full_precision
 from .._backend.parameters import (
@@ -72,7 +72,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     n_iter_no_change : int, default=10
         How many epochs to wait for a better held-out loss.
     device : str, torch.device or None, default=None
-        Where to compute: "cpu" (None) or "cuda". The weights are kept on the CPU.
+        Where to compute: "cpu" (None), "cuda" or "mps". The weights are kept on the CPU.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the weights, the held-out rows and the batches.
     verbose : int, default=0
@@ -153,10 +153,15 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self
         """
         self._check_parameters()
-        device = make_resources(self.device, None, self.verbose).device
+        device = make_resources(self.device, None, self.verbose).networks
         seed = make_seed(self.random_state)
         generator = torch.Generator().manual_seed(seed.integer("training"))
-        with all_or_nothing(self), torch.inference_mode(False), torch.enable_grad():
+        with (
+            all_or_nothing(self),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            full_precision(device),
+        ):
             data = read(X, "X", allow_1d=False, seed=seed)
             record_input(self, data)
             self._schema, sample = Schema.of([data]), data.numbers()
@@ -170,19 +175,17 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             scaled = torch.cat([encoder.normalise(b) for b in shuffled.split(1024)])
             held_out = int(self.early_stopping * self.validation_fraction * len(rows))
             batches = math.ceil((len(rows) - held_out) / self.batch_size)
-            with full_precision(device):
-                self.loss_curve_, self.validation_loss_curve_ = train(
-                    nn.Sequential(encoder.layers, decoder).to(device),
-                    scaled[held_out:].to(device),
-                    scaled[:held_out].to(device),
-                    n_epochs=self.max_epochs
-                    or min(100, max(1, _AUTO_STEPS // batches)),
-                    batch_size=self.batch_size,
-                    learning_rate=self.learning_rate,
-                    patience=self.n_iter_no_change,
-                    generator=generator,
-                    verbose=self.verbose,
-                )
+            self.loss_curve_, self.validation_loss_curve_ = train(
+                nn.Sequential(encoder.layers, decoder).to(device),
+                scaled[held_out:].to(device),
+                scaled[:held_out].to(device),
+                n_epochs=self.max_epochs or min(100, max(1, _AUTO_STEPS // batches)),
+                batch_size=self.batch_size,
+                learning_rate=self.learning_rate,
+                patience=self.n_iter_no_change,
+                generator=generator,
+                verbose=self.verbose,
+            )
             self.encoder_, self.decoder_ = (
                 encoder.to(CPU).eval(),
                 decoder.to(CPU).eval(),
@@ -257,7 +260,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         function: Callable[[ScaledEncoder, nn.Module, Tensor], Tensor],
     ) -> np.ndarray:
         """Map `function(encoder, decoder, rows)` over a sample, in its own precision."""
-        device = resolve_device(self.device)
+        device = with_float64(resolve_device(self.device))
         encoder, decoder = self.encoder_, self.decoder_
         if sample.dtype == np.float64 or device != CPU:
             encoder = copy.deepcopy(encoder).to(device)

@@ -86,7 +86,7 @@ def default_autoencoder(reference: Reference, **params: object) -> Autoencoder:
         "given.",
     )
     resources = reference.resources
-    autoencoder = Autoencoder(device=str(resources.device), verbose=resources.verbose)
+    autoencoder = Autoencoder(device=str(resources.networks), verbose=resources.verbose)
     return autoencoder.set_params(**params)
 
 

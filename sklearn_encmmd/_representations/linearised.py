@@ -59,7 +59,7 @@ class ModelCodes(Encoder):
     def affordable(self, rows: Chunk, n_points: int) -> tuple["ModelCodes", int]:
         """Cut the codes, and then the points, until the Jacobians fit in 256 MB."""
         budget = _MAX_JACOBIAN_VALUES // math.prod(self.shape)
-        codes = self.codes(Chunk(rows.rows[:_PROJECTION_ROWS], rows.device))
+        codes = self.codes(Chunk(rows.rows[:_PROJECTION_ROWS], rows.networks))
         if n_points * codes.shape[1] <= budget:
             return self, n_points
         axes = leading_axes(codes - codes.mean(0), max(_MIN_CODES, budget // n_points))
@@ -91,4 +91,4 @@ class ModelCodes(Encoder):
         return codes if self.axes is None else codes @ self.axes.to(codes).clone()
 
     def _device(self, chunk: Chunk) -> torch.device:
-        return torch.device(self.encoder.device or chunk.device)
+        return torch.device(self.encoder.device or chunk.networks)

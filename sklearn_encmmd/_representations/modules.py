@@ -183,10 +183,11 @@ class ModuleEncoder(Encoder):
             self.examples is None
         ):  # our own networks are too quick to be worth a look-up
             return self._run(chunk.rows, chunk.device)
+        device = chunk.device if self.dtype == torch.float64 else chunk.networks
         codes = encode_once(
             self,
             row_keys(chunk.rows),
-            lambda places: self._run(chunk.rows[places], chunk.device).cpu().numpy(),
+            lambda places: self._run(chunk.rows[places], device).cpu().numpy(),
         )
         return torch.from_numpy(codes).to(chunk.device)
 
@@ -196,7 +197,8 @@ class ModuleEncoder(Encoder):
         batches = torch.from_numpy(rows).split(
             min(1024, max(8, 2**18 // rows.shape[1]))
         )
-        return torch.cat([self.forward(module, batch.to(device)) for batch in batches])
+        moved = (batch.to(self.dtype).to(device) for batch in batches)
+        return torch.cat([self.forward(module, batch) for batch in moved])
 
     def _check_rows_stand_alone(self, five: Chunk, codes: Tensor, some: Tensor) -> None:
         """Take the codes of five rows, and those of the fourth and second by themselves."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .._backend.device import refuse_if_too_large
 from .._backend.images import ImageLayout
 
 _HIDDEN = 128
@@ -52,6 +53,13 @@ def build_networks(
 ) -> tuple[ScaledEncoder, Decoder]:
     """Return an untrained encoder and decoder, scaled to the flat `rows`."""
     size = rows.shape[1]
+    refuse_if_too_large(
+        32
+        * _HIDDEN
+        * n_components,  # two layers, with their gradients and Adam's moments
+        f"An autoencoder with {n_components:,} codes",
+        "Lower n_components; 16 is the default.",
+    )
     # Layers made on the meta device draw nothing from torch's global generator.
     with torch.device("meta"):
         if layout is None:

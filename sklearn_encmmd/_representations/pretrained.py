@@ -148,7 +148,7 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator):
     def _within(self, resources: Resources) -> Self:
         """Return a copy that falls back on a test's device and verbosity."""
         return copy.copy(self).set_params(
-            device=self.device or resources.device,
+            device=self.device or resources.networks,
             verbose=self.verbose or resources.verbose,
         )
 

@@ -11,7 +11,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from .._backend.device import Resources
+from .._backend.device import Resources, usable_memory
 from .._backend.encoders import AlreadyEncoded
 from .._backend.modes import full_precision
 from .._backend.notes import Note, note, recording
@@ -202,4 +202,7 @@ class Test(BaseEstimator, metaclass=ABCMeta):
 
     def _resources(self) -> Resources:
         resources = make_resources(self.device, self.n_jobs, self.verbose)
-        return replace(resources, memory=get_config()["working_memory"] * 2**20)
+        budget = get_config()["working_memory"] * 2**20
+        return replace(
+            resources, memory=min(budget, usable_memory(resources.device) / 4)
+        )

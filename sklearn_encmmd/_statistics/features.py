@@ -107,6 +107,7 @@ class FeatureStatistic:
             3 * 4 * design.n_units * len(self.centre),  # float32, with working copies
             f"{len(self.centre)} features for each of {design.n_units:,} rows",
             "Use calibration='binned', or lower n_references.",
+            self.centre.device,
         )
 
     def summarise(self, chunk: Chunk, units: np.ndarray) -> UnitSums:

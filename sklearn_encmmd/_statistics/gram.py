@@ -121,6 +121,7 @@ class GramStatistic:
             2 * n_rows * width * self.dtype.itemsize,
             f"The Gaussian kernel's {n_rows:,} × {width} codes",
             "Use EncoderKernelMMDTest, which is linear in the rows.",
+            self.means.device,
         )
 
     def summarise(self, chunk: Chunk, units: np.ndarray) -> Rows:

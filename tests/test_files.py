@@ -1,0 +1,186 @@
+"""However a table was saved, the command reads the same cells, or names the cause."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from sklearn_encmmd._cli import source
+from sklearn_encmmd._cli.readers import read_source
+from sklearn_encmmd._cli.schema import Side, shared_tables
+
+from .commands import compare, orders
+
+TABLE = orders(0)
+
+
+def csv(table=TABLE, **options):
+    return table.to_csv(**{"index": False} | options)
+
+
+def workbook(path, **sheets):
+    with pd.ExcelWriter(path) as writer:
+        for name, table in sheets.items():
+            table.to_excel(writer, sheet_name=name, index=False, startrow=2)
+            writer.sheets[name]["A1"] = "Orders by day"
+
+
+# Each variant has a suffix, the file's contents or a function that writes it, and flags.
+VARIANTS = {
+    "semicolons": (".csv", csv(sep=";"), {}),
+    "tabs": (".tsv", csv(sep="\t"), {}),
+    "byte-order mark": (".csv", "\ufeff" + csv(), {}),
+    "CRLF": (".csv", csv(lineterminator="\r\n"), {}),
+    "all quoted": (".csv", csv(quoting=1), {}),
+    "empty rows": (".csv", csv().replace("\n", "\n\n,,,,\n", 5), {}),
+    "title": (".csv", "Orders by day\nExported today,,,,\n\n" + csv(), {}),
+    "header's case": (
+        ".CSV",
+        csv(TABLE.rename(columns=lambda c: f" {c.upper()} ")),
+        {},
+    ),
+    "reordered": (".csv", csv(TABLE[TABLE.columns[::-1]]), {}),
+    "index": (".csv", csv(index=True), {}),
+    "NA": (".csv", csv(na_rep="NA"), {}),
+    "whole numbers": (".csv", csv(TABLE.astype({"items": "Int64"})), {}),
+    "truths": (".csv", csv().replace("True", "TRUE").replace("False", "false"), {}),
+    "spelled dates": (".csv", csv(date_format="%d %b %Y"), {}),
+    "plainly day-first": (".csv", csv(date_format="%d/%m/%Y"), {}),
+    "plainly month-first": (".csv", csv(date_format="%m/%d/%y"), {}),
+    "midnight": (".csv", csv(date_format="%Y-%m-%dT%H:%M:%SZ"), {}),
+    "decimal commas": (".csv", csv(sep=";", decimal=","), {"decimal": "comma"}),
+    "cp1252": (".csv", csv().encode("cp1252"), {"encoding": "cp1252"}),
+    "utf-16": (".csv", csv(sep="\t").encode("utf-16"), {"encoding": "utf-16"}),
+    "gzipped": (".csv.gz", gzip.compress(csv().encode()), {}),
+    "Parquet": (".parquet", TABLE.astype({"town": "category"}).to_parquet, {}),
+    "JSON lines": (
+        ".jsonl",
+        TABLE.to_json(orient="records", lines=True, date_format="iso"),
+        {},
+    ),
+    "Excel": (".xlsx", lambda path: workbook(path, orders=TABLE), {}),
+    "a sheet": (".xlsx", lambda p: workbook(p, a=orders(5), b=TABLE), {"sheet": "B"}),
+}
+
+
+def write(path, contents):
+    if callable(contents):
+        contents(path)
+    else:
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    return path
+
+
+def cells(*sources):
+    tables = shared_tables([Side(read_source(own)) for own in sources], [], [])
+    return [[column.to_pylist() for column in table.columns] for table in tables]
+
+
+@pytest.fixture
+def clean(tmp_path):
+    return write(tmp_path / "clean.csv", csv())
+
+
+def test_the_clean_file_is_read_as_pandas_has_it(clean):
+    expected = pa.Table.from_pandas(TABLE[sorted(TABLE)])
+    found = cells(source.Source("OLD", clean), source.Source("NEW", clean))[0]
+    assert found == [column.to_pylist() for column in expected.columns]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_variant_has_the_clean_files_cells(name, clean, tmp_path):
+    suffix, contents, flags = VARIANTS[name]
+    path = write(tmp_path / f"variant{suffix}", contents)
+    plain, variant = source.Source("OLD", clean), source.Source("NEW", path, **flags)
+    expected = cells(plain, plain)
+    assert cells(plain, variant) == cells(variant, plain) == expected
+    assert cells(variant, variant) == expected
+
+
+@pytest.mark.parametrize("name", ["title", "decimal commas", "Parquet", "Excel"])
+def test_a_variant_gives_the_clean_files_result(name, clean, tmp_path):
+    suffix, contents, flags = VARIANTS[name]
+    old = write(tmp_path / "old.csv", csv(orders(1, price=1.2)))
+    options = ["--decimal", "point", "--decimal", "comma"] * bool(flags)
+    new = write(tmp_path / f"new{suffix}", contents)
+    found, expected = (
+        compare(old, new, "--json", *options),
+        compare(old, clean, "--json"),
+    )
+    assert found.json | {"notes": []} == expected.json | {"notes": []}
+
+
+def test_a_folder_of_tables_is_one_table(clean, tmp_path):
+    (folder := tmp_path / "parts [1]*").mkdir()
+    TABLE[:20].to_parquet(folder / "a.parquet")
+    write(folder / "b'; DROP.csv", csv(TABLE[20:]))
+    write(folder / "_SUCCESS", "")
+    whole, parts = cells(source.Source("OLD", clean), source.Source("NEW", folder))
+    assert parts == whole
+
+
+def test_a_column_that_is_empty_in_one_file_keeps_its_type(clean, tmp_path):
+    new = write(tmp_path / "new.csv", csv(TABLE.assign(day=None)))
+    first = compare(clean, new, "--json").json["columns"][0]
+    assert (first["name"], first["kind"]) == ("day", "date")
+    assert first["summary"].startswith("missing: 0% -> 100.0%")
+
+
+EARLY = TABLE.assign(day=pd.to_datetime(np.arange(60) % 9 + 19_024, unit="D"))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "contents", "message"),
+    [
+        (".csv", VARIANTS["cp1252"][1], "--encoding utf-8 --encoding cp1252"),
+        (".csv", VARIANTS["utf-16"][1], "not in the encoding utf-8"),
+        (".csv", VARIANTS["decimal commas"][1], "--decimal point --decimal comma"),
+        (".csv", csv(EARLY, date_format="%d/%m/%Y"), "--dates day-first"),
+        (".xlsx", VARIANTS["a sheet"][1], "['a', 'b']. Name one with --sheet"),
+        (
+            ".csv",
+            csv(TABLE.assign(price=TABLE.price.map("${}".format))),
+            "Save both alike",
+        ),
+        (".csv", None, "does not exist"),
+        (".csv", "", "is empty"),
+        (".csv", "\n\n", "is empty"),
+        (".csv", csv(TABLE[:0]), "0 row(s) of data"),
+        (".csv", csv()[:-25], "line 61"),
+        (".csv", csv() + "1,2,3,4,5,6\n" + csv(header=False), "line 62 has 6 cell(s)"),
+        (".csv", "a,b\n1,2\n3,4\n", "share no column"),
+        (".csv.gz", gzip.compress(csv().encode())[:-30], "truncated or damaged"),
+        (".parquet", TABLE.to_parquet()[:-30], "truncated or damaged"),
+        (".xlsx", b"not a workbook", "truncated or damaged"),
+        (".jsonl", '{"price": 1}\n{"pri', "truncated or damaged"),
+        (".jsonl", '{"price": [1]}\n{"price": [2]}', "holds lists"),
+        (".npy", b"not an array", "truncated or damaged"),
+        (".txt", "one\ntwo\n", "Both must be of one kind"),
+        (".dat", csv(), "no suffix that names its format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_bad_files_get_one_clear_line(suffix, contents, message, clean, tmp_path):
+    new, page = tmp_path / f"new{suffix}", tmp_path / "page.html"
+    if contents is not None:
+        write(new, contents)
+    status, out, err = compare(clean, new, "--html", page)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not page.exists()
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        ("MAX_ROWS", "4 rows"),
+        ("MAX_COLUMNS", "4 columns"),
+        ("MAX_CELL_LENGTH", "4 char"),
+    ],
+)
+def test_limits(limit, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, limit, 4)
+    path = write(tmp_path / "table.parquet", TABLE.to_parquet)
+    assert f"more than {message}" in compare(path, path).err
