@@ -1,14 +1,11 @@
 """Time and memory, as ratios within one run. Run it on an idle machine."""
 
 import argparse
-import multiprocessing
-import resource
-import tempfile
 import time
+from functools import partial
 
 import numpy as np
 import torch
-from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from torch import nn
 
@@ -122,26 +119,20 @@ def against_products(_):
 def default_test(python):
     _, X, Y = fashion(500)
     images = [rows.reshape(-1, 28, 28) for rows in (X, Y)]
-    tables = np.random.default_rng(0).normal(size=(2, 500, 20))
-    rows = [
-        [
-            "``two_sample_test``, images, training included",
-            seconds(lambda: mmd.two_sample_test(*images), 3),
-        ],
-        [
-            "alibi-detect ``MMDDrift``, the same images",
-            ask(python, "alibi", X=X, Y=Y, n_permutations=1000)["seconds"],
-        ],
-        [
-            "``two_sample_test``, table of 20 columns",
-            seconds(lambda: mmd.two_sample_test(*tables)),
-        ],
-    ]
-    publish(
-        "speed-default",
-        ["500 + 500 rows", "seconds"],
-        [[a, f"{b:.2f}"] for a, b in rows],
-    )
+    cases = {"500 images of 28 × 28, training included": images}
+    for n in 500, 2000, 100_000:
+        old, new = np.random.default_rng(0).normal(size=(2, n, 20))
+        cases[f"{n:,} rows of 20 columns, one shifted"] = old, new + 0.5 * np.eye(20)[0]
+    rows = []
+    for name, samples in cases.items():
+        test, explain = (
+            seconds(partial(function, *samples), 3)
+            for function in (mmd.two_sample_test, mmd.explain_difference)
+        )
+        rows.append([name, f"{test:.2f}", f"{explain:.2f}", f"{explain / test:.1f}"])
+    peer = ask(python, "alibi", X=X, Y=Y, n_permutations=1000)["seconds"]
+    rows.insert(1, ["the same, alibi-detect's ``MMDDrift``", f"{peer:.2f}", "", ""])
+    publish("speed-default", ["each side", "test, s", "explained, s", "ratio"], rows)
 
 
 def against_ctt(python, n=5000, n_trials=40, levels=(0, 1, 2)):
@@ -208,139 +199,6 @@ def calibration_cost(_):
         rows.append([name, *(f"{t:.3f}" for t in times)])
     publish(
         "speed-calibration", ["25,000 a side", "features, s", "calibration, s"], rows
-    )
-
-
-def jobs(_):
-    def pair(test, function):
-        # In turns, so that a slow spell of the machine falls on both alike.
-        times = np.empty((15, 2))
-        for turn in times:
-            for n_jobs in 1, 2:
-                test.set_params(n_jobs=n_jobs)
-                start = time.perf_counter()
-                function()
-                turn[n_jobs - 1] = time.perf_counter() - start
-        one, two = np.median(times, axis=0)
-        return [f"{one:.3f}", f"{two:.3f}", f"{one / two:.2f}"]
-
-    rows, threads = [], torch.get_num_threads()
-    for name, n, test in [
-        ("Gaussian", 2000, mmd.GaussianMMDTest()),
-        (
-            "encoder",
-            25_000,
-            mmd.EncoderKernelMMDTest(encoder(), calibration="permutation"),
-        ),
-    ]:
-        reference, X, Y = fashion(n)
-        permutations = stages(test.fit(reference), X, Y)[1]
-        torch.set_num_threads(1)
-        rows.append(
-            [f"{name}, {n:,}: permutations, one BLAS thread", *pair(test, permutations)]
-        )
-        torch.set_num_threads(threads)
-    for name, n, test in [
-        ("Gaussian", 100, mmd.GaussianMMDTest()),
-        ("Gaussian", 1000, mmd.GaussianMMDTest()),
-        ("Gaussian", 2000, mmd.GaussianMMDTest()),
-        ("encoder", 10_000, mmd.EncoderKernelMMDTest(encoder())),
-    ]:
-        reference, X, Y = fashion(n)
-        test.fit(reference)
-        rows.append(
-            [
-                f"{name}, {n:,}: whole test",
-                *pair(test, lambda t=test, X=X, Y=Y: t.test(X, Y)),
-            ]
-        )
-    publish(
-        "speed-jobs", ["test, rows a side", "1 job, s", "2 jobs, s", "speed-up"], rows
-    )
-
-
-def _large_run(name, n, folder):
-    """Return the seconds, and the growth of peak memory in MB, of one test."""
-    rng = np.random.default_rng(0)
-    samples = []
-    for label in "XY":
-        shape = (n, 32)
-        rows = (
-            np.empty(shape, "f4")
-            if folder is None
-            else np.memmap(f"{folder}/{label}", "f4", "w+", shape=shape)
-        )
-        for start in range(0, n, 100_000):
-            rng.random(out=rows[start : start + 100_000], dtype="f4")
-        samples.append(rows)
-    test = mmd.EncoderKernelMMDTest("passthrough") if name == "encoder" else None
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    start = time.perf_counter()
-    mmd.two_sample_test(*samples, test, random_state=0)
-    elapsed = time.perf_counter() - start
-    return elapsed, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
-
-
-def large(_):
-    rows = []
-    runs = [(name, n) for name in ("encoder", "default") for n in (10**5, 10**6)]
-    for name, n in [*runs, ("encoder", 10**7)]:
-        # A fresh process for each, as peak memory only ever grows.
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            multiprocessing.get_context("forkserver").Pool(1) as pool,
-        ):
-            elapsed, megabytes = pool.apply(
-                _large_run, (name, n, folder if n > 10**6 else None)
-            )
-        rows.append(
-            [
-                name,
-                f"{n:,}{', memory-mapped' * (n > 10**6)}",
-                f"{elapsed:.1f}",
-                f"{megabytes:.0f}",
-            ]
-        )
-    publish(
-        "speed-large", ["test", "rows a side", "seconds", "MB beyond the input"], rows
-    )
-
-
-def _wide_run(width, density):
-    """Return the seconds, and the peak memory in MB before and after, of one default test."""
-    rng = np.random.default_rng(0)
-    X, Y = (
-        rng.normal(size=(500, width))
-        if density is None
-        else sparse.random_array((500, width), density=density, format="csr", rng=rng)
-        for _ in "XY"
-    )
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    start = time.perf_counter()
-    mmd.two_sample_test(X, Y, random_state=0)
-    return (
-        time.perf_counter() - start,
-        before,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
-    )
-
-
-def wide(_):
-    rows = []
-    for width, density in (3000, None), (30_000, None), (30_000, 0.01):
-        with multiprocessing.get_context("forkserver").Pool(1) as pool:
-            elapsed, before, after = pool.apply(_wide_run, (width, density))
-        kind = "dense" if density is None else f"sparse, {density:.0%} filled"
-        rows.append(
-            [
-                f"{width:,}, {kind}",
-                f"{elapsed:.1f}",
-                f"{after - before:.0f}",
-                f"{after:.0f}",
-            ]
-        )
-    publish(
-        "speed-wide", ["columns", "seconds", "MB beyond the input", "MB in all"], rows
     )
 
 
@@ -411,10 +269,7 @@ def section_6_2(_):
 
 def main():
     parts = [against_peers, against_products, default_test, against_ctt]
-    parts = {
-        f.__name__: f
-        for f in [*parts, calibration_cost, jobs, large, wide, section_6_2]
-    }
+    parts = {f.__name__: f for f in [*parts, calibration_cost, section_6_2]}
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "fashion")
     add_peers_option(parser)

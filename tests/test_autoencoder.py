@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from torch import nn
 
-from sklearn_encmmd import Autoencoder
+from sklearn_encmmd import Autoencoder, load, save, two_sample_test
 
 
 def brief(**params):
@@ -127,3 +127,27 @@ def test_progress_is_shown_only_if_verbose(with_tqdm, data, capsys, monkeypatch)
 def test_errors(params, message, data):
     with pytest.raises(ValueError, match=message):
         brief(**params).fit(data[0])
+
+
+def test_downscale_is_the_same_as_training_on_the_means_of_blocks(rng, tmp_path):
+    small = rng.random((40, 6, 5, 3))
+    large = small.repeat(3, 1).repeat(3, 2)[:, :-1]
+    first, second = (
+        Autoencoder(4, downscale=factor, max_epochs=2, random_state=0).fit(images)
+        for factor, images in ((1, small), (3, large))
+    )
+    save(second, tmp_path / "saved")
+    codes = load(tmp_path / "saved").transform(large)
+    assert_allclose(codes, first.transform(small), atol=1e-4)
+    decoded = first.inverse_transform(codes).repeat(3, 1).repeat(3, 2)[:, :-1]
+    assert_allclose(second.inverse_transform(codes), decoded, atol=1e-4)
+    with pytest.raises(ValueError, match="downscale needs images"):
+        second.fit(small.reshape(40, -1))
+
+
+def test_the_default_test_still_sees_single_pixels_of_large_images(rng):
+    X, Y = (0.3 + 0.4 * rng.random((2, 30, 33, 33))).repeat(4, 2).repeat(4, 3)
+    Y[np.arange(30), *rng.integers(132, size=(2, 30))] = 1
+    result = two_sample_test(X, Y, random_state=0)
+    assert result.reject
+    assert "means of 3 × 3 pixels" in repr(result).replace("\n   ", "")

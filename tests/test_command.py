@@ -167,3 +167,9 @@ def test_help_imports_nothing_slow():
     assert "--tolerance" in done.stdout
     assert "torch" not in done.stderr
     assert "numpy" not in done.stderr
+
+
+def test_a_level_in_another_letter_case_is_named_as_such(save):
+    new = orders(0).replace({"Köln": "KÖLN"})
+    out = compare(*save(orders(0), new)).out
+    assert "Take care\n  - 'town': 'KÖLN' and 'Köln' count as different levels" in out

@@ -32,6 +32,7 @@ def test_a_huge_n_permutations_still_lists_the_few_splits_of_small_samples(data)
 def test_a_containers_limit_is_respected(tmp_path, monkeypatch):
     limit = tmp_path / "memory.max"
     monkeypatch.setattr(device, "_LIMITS", [limit, tmp_path / "absent"])
+    monkeypatch.setattr(device, "_main_memory", device._main_memory.__wrapped__)
     limit.write_text("max\n")
     assert device.usable_memory() > 4e8
     limit.write_text("400000000\n")

@@ -238,7 +238,7 @@ def test_leaks_are_found_in_large_samples(large):
 
 
 def test_too_many_rows_to_permute_one_by_one_are_refused(large, monkeypatch):
-    monkeypatch.setattr(device.os, "sysconf", lambda _: 1024)
+    monkeypatch.setattr(device, "_main_memory", lambda: 2**20)
     with pytest.raises(MemoryError, match=r"4,600 rows.*GB.*calibration='binned'"):
         make("encoder", calibration="permutation").fit(large[0]).test(*large[1:])
 

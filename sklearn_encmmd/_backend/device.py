@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -64,6 +65,11 @@ def usable_memory(device: torch.device = CPU) -> float:
             device
         )
         return torch.cuda.mem_get_info(device)[0] + cached
+    return _main_memory()
+
+
+@cache
+def _main_memory() -> float:
     limits = [math.inf]  # on Windows, the allocator refuses instead
     with contextlib.suppress(AttributeError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))

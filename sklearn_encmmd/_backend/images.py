@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 _MAX_CHANNELS = 4
+_COARSE_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -84,3 +86,18 @@ class ImageLayout:
         if self.channels_last:
             images = images.permute(0, 2, 3, 1)
         return images.flatten(1)
+
+    @property
+    def coarsening(self) -> int:
+        """The least factor that brings the longer side down to 64 pixels."""
+        return math.ceil(max(self.height, self.width) / _COARSE_SIDE)
+
+    def shrunk(self, factor: int) -> "ImageLayout":
+        """Return the layout of the images that `shrink` makes."""
+        height, width = (math.ceil(side / factor) for side in (self.height, self.width))
+        return ImageLayout(self.channels, height, width)
+
+
+def shrink(images: Tensor, factor: int) -> Tensor:
+    """Average square blocks of pixels. Those on the far edges may be smaller."""
+    return avg_pool2d(images, factor, ceil_mode=True) if factor > 1 else images

@@ -173,12 +173,11 @@ def _refuse_two_spellings(files: list[Cells], texts: list[pa.Array], name: str) 
         return
     own, text = typed
     shapes = _shapes(text).unique()
+    whole = own.values is not None and pa.types.is_integer(own.values.type)
     for other, words in pairs:
         odd = words.filter(pc.invert(pc.is_in(_shapes(words), shapes)))
         padded = pc.any(pc.match_substring_regex(words, r"^0\d+$")).as_py()
-        if 2 * len(odd) > len(words) or (
-            padded and pa.types.is_integer(own.values.type)
-        ):  # type: ignore[union-attr]
+        if 2 * len(odd) > len(words) or (padded and whole):
             example = odd if len(odd) else words.filter(pc.starts_with(words, "0"))
             raise ValueError(
                 f"Column {name!r} has values such as {text[0].as_py()!r} in {own.source}, but "

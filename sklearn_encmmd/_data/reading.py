@@ -148,6 +148,8 @@ def _wrap(
 ) -> Dataset:
     if isinstance(value, Dataset):
         return value
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":  # the usual, quickly
+        return Array(name, value)
     if is_stream(value):
         return _read_stream(value, name, seed or make_seed(None))
     if hasattr(type(value), "to_dask_array"):

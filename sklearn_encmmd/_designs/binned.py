@@ -12,8 +12,8 @@ N_BINS = 512
 _MAX_IMBALANCE = 16
 
 
-def coarsen(design: Design, rng: np.random.Generator) -> Design:
-    """Merge a design's units into about `N_BINS` bins for each kind of stratum."""
+def coarsen(design: Design, rng: np.random.Generator, n_wanted: int = N_BINS) -> Design:
+    """Merge a design's units into about `n_wanted` bins for each kind of stratum."""
     n_samples = design.n_samples
     # What does not fill a bin stays in one unit a sample, which never moves.
     bin_of_unit = design.labels.astype(np.int32)
@@ -21,9 +21,9 @@ def coarsen(design: Design, rng: np.random.Generator) -> Design:
     binned = []
     n_bins = n_samples
     for strata in design.strata:
-        budget = N_BINS
+        budget = n_wanted
         if design.contexts is not None:  # its many kinds of strata share the bins
-            budget = max(1, N_BINS * strata.units.size // design.n_units)
+            budget = max(1, n_wanted * strata.units.size // design.n_units)
         # Many small strata, such as pairs, are batched, and move in step.
         n_batches = min(len(strata.units), budget)
         batch = rng.permutation(len(strata.units)) % n_batches

@@ -49,8 +49,8 @@ class AggregatedMMDTest(BaseMMDTest):
         each of `tests`. A dict has entries by name, where 0 drops a member. Without an
         entry, a default member keeps its usual weight, and any other has 1.
     calibration : {"auto", "permutation", "binned"}, default="auto"
-        "permutation" permutes rows. "binned" permutes about 512 bins of rows, which is
-        as exact and far cheaper on large samples. "auto" uses bins above 4,096 rows.
+        "permutation" permutes rows. "binned" permutes several hundred bins of rows, which
+        is as exact and far cheaper on large samples. "auto" uses bins above 2,048 rows.
     n_permutations : int, default=999
         How many splits to draw. If there are no more than that, all are evaluated.
     alpha : float, default=0.05
@@ -100,6 +100,8 @@ class AggregatedMMDTest(BaseMMDTest):
     >>> list(test.weights_)
     ['encoder', 'anisotropic', 'ranks', ..., 'trees', 'narrow']
     """
+
+    _most_permuted = 2048
 
     def __init__(
         self,

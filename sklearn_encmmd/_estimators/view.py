@@ -148,9 +148,11 @@ def fit_view_encoder(
         layout, flat = reference.layout, len(reference.row_shape) == 1
         # Brief training is enough here, as other views cover what it misses.
         reference = reference.first(_TRAINING_ROWS)
+        downscale = layout.coarsening if layout else 1
         encoder = default_autoencoder(
             reference,
             image_shape=layout.shape if layout and flat else None,
+            downscale=downscale,
             max_epochs=_EPOCHS,
             early_stopping=False,
         )

@@ -67,8 +67,8 @@ def thumbnails(
     rows = np.concatenate([data.numbers().load() for data in samples])
     images = layout.unflatten(torch.from_numpy(np.nan_to_num(rows)).double())
     if (scale := _SIDE / max(images.shape[2:])) < 1:
-        sides = [max(1, round(scale * side)) for side in images.shape[2:]]
-        images = torch.nn.functional.adaptive_avg_pool2d(images, sides)
+        height, width = (max(1, round(scale * side)) for side in images.shape[2:])
+        images = torch.nn.functional.adaptive_avg_pool2d(images, (height, width))
     images = (images - images.min()) / (float(images.max() - images.min()) or 1)
     if (
         layout.channels != 3

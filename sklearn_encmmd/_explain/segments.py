@@ -27,6 +27,7 @@ from .table import Heading
 _MAX_ROWS = 2**14
 _MAX_CONDITIONS = 256
 _MAX_SEGMENTS = 10
+_SPLITS = 250
 _CANDIDATES = 1000
 _TAILS = 0.1, 0.25, 0.03, 0.01, 0.4  # in the order in which a budget allows them
 _CLEAR = 8.0  # the χ² that a condition must add to the rest of its rule
@@ -63,9 +64,9 @@ def find_segments(
         design = coarsen(design, pool.seed.rng("bins"))
     holds = conditions.hold(pool.take(pool.arrange(np.arange(len(pool)))))
     search = RuleSearch.of(holds.float(), design)
-    (values,) = evaluate_splits(
-        [search], design, int(test.n_permutations), pool.seed, pool.resources
-    )
+    # Each split repeats the whole search, so there are only as many as alpha needs.
+    count = min(int(test.n_permutations), max(_SPLITS, round(10 / test.alpha)) - 1)
+    (values,) = evaluate_splits([search], design, count, pool.seed, pool.resources)
     draws = Draws.of_form(values[:, 0])
     candidates = search.best(
         design.contrasts(design.labels[None], holds.device), _CANDIDATES
@@ -77,7 +78,7 @@ def find_segments(
     if not chosen:
         return ()
 
-    def count(chunk: Chunk, labels: np.ndarray) -> np.ndarray:
+    def tally(chunk: Chunk, labels: np.ndarray) -> np.ndarray:
         own = conditions.hold(chunk)
         inside = (
             torch.stack([own[:, list(rule)].all(1) for _, rule in chosen]).cpu().numpy()
@@ -85,7 +86,7 @@ def find_segments(
         return np.array([inside[:, labels == label].sum(1) for label in (0, 1)])
 
     counts = run.pool.fold(
-        count, operator.add, run.pool.arrange(run.pool.labels), "Counting"
+        tally, operator.add, run.pool.arrange(run.pool.labels), "Counting"
     )
     return tuple(
         Segment(

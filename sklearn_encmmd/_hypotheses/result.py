@@ -17,6 +17,7 @@ _DOUBTS = {  # the notes that change how a result should be read
     *(
         "separating",
         "powerless",
+        "spellings",
         "numbers_as_text",
         "file_names",
         "duplicates",

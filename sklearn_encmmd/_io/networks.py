@@ -23,7 +23,8 @@ def describe(module: nn.Module) -> dict[str, Any]:
         "training": module.training,
     }
     if type(module) is ScaledEncoder:
-        return record | {"layers": _layers(module.layers), "layout": module.layout}
+        scaling = {"layout": module.layout, "downscale": module.downscale}
+        return record | {"layers": _layers(module.layers), **scaling}
     return record | {"layers": _layers(module)} if type(module) is Decoder else record
 
 
@@ -38,7 +39,12 @@ def rebuild(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Mo
             module: nn.Module = Decoder(*layers)
             if "layout" in record:
                 size = len(tensors["shift"])
-                module = ScaledEncoder(nn.Sequential(*layers), record["layout"], size)
+                module = ScaledEncoder(
+                    nn.Sequential(*layers),
+                    record["layout"],
+                    size,
+                    record.get("downscale", 1),
+                )
         module.load_state_dict(tensors, assign=True)
     else:
         module = copy_module(_match(record, architectures)).cpu()

@@ -406,7 +406,7 @@ class DriftMonitor(BaseEstimator):
 
     def _scores(self, sample: Sample) -> np.ndarray:
         device = Chain.of(self.test_).resources.device
-        with full_precision(device):
+        with full_precision(device), torch.no_grad():
             chunks = (Chunk.read(sample, index, device) for index in sample.slices())
             parts = [
                 torch.cat([view.codes(c) for view in self._views], 1) for c in chunks

@@ -57,6 +57,9 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     image_shape : tuple of int or None, default=None
         The shape of one image, (H, W), (C, H, W) or (H, W, C), if the rows are flat
         images. None uses the rows' own shape, and takes flat rows for a table.
+    downscale : int, default=1
+        For images, average blocks of this many pixels a side before the network. It then
+        trains far faster, and is blind to finer detail.
     max_epochs : int or None, default=None
         The most passes over the data. None means about 2,000 batches, and from 1 to
         100 passes.
@@ -109,6 +112,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     """
 
     uses_labels = False
+    downscale = 1  # as in autoencoders that earlier releases pickled
     _schema: Schema
 
     def __init__(
@@ -116,6 +120,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         n_components: int | None = None,
         *,
         image_shape: tuple[int, ...] | None = None,
+        downscale: int = 1,
         max_epochs: int | None = None,
         batch_size: int = 64,
         learning_rate: float = 0.003,
@@ -128,6 +133,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ):
         self.n_components = n_components
         self.image_shape = image_shape
+        self.downscale = downscale
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -165,14 +171,23 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             data = read(X, "X", allow_1d=False, seed=seed)
             record_input(self, data)
             self._schema, sample = Schema.of([data]), data.numbers()
-            layout, rows = self._layout(sample), sample.read()
-            self._fingerprints = Fingerprints.of(rows, sample.data.dtype, len(rows))
-            shuffled = torch.from_numpy(rows[seed.rng("order").permutation(len(rows))])
+            layout, order = (
+                self._layout(sample),
+                seed.rng("order").permutation(len(sample)),
+            )
+            if layout is None and self.downscale > 1:
+                raise ValueError(
+                    "downscale needs images. If X holds flat ones, pass image_shape."
+                )
+            self._fingerprints = Fingerprints.of(
+                sample.read(), sample.data.dtype, len(sample)
+            )
+            rows = torch.from_numpy(sample.read(order))
             self.n_components_ = self.n_components or min(16, sample.width)
             encoder, decoder = build_networks(
-                shuffled, layout, self.n_components_, generator
+                rows, layout, self.n_components_, generator, self.downscale
             )
-            scaled = torch.cat([encoder.normalise(b) for b in shuffled.split(1024)])
+            scaled = torch.cat([encoder.normalise(b) for b in rows.split(1024)])
             held_out = int(self.early_stopping * self.validation_fraction * len(rows))
             batches = math.ceil((len(rows) - held_out) / self.batch_size)
             self.loss_curve_, self.validation_loss_curve_ = train(
@@ -281,6 +296,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _check_parameters(self) -> None:
         check_count("n_components", self.n_components, or_none=True)
         check_count("max_epochs", self.max_epochs, or_none=True)
+        check_count("downscale", self.downscale)
         check_count("batch_size", self.batch_size)
         check_count("n_iter_no_change", self.n_iter_no_change)
         check_between("learning_rate", self.learning_rate, 0)

@@ -52,7 +52,7 @@ def fit_encoder(encoder: EncoderLike, reference: Reference) -> FittedEncoder:
     rows, labels = reference.rows.reshape(-1, *shape), reference.labels
     if isinstance(encoder, FrozenEstimator):
         _require_same_columns(encoder.estimator, labels)
-    else:
+    elif not isinstance(encoder, Autoencoder) or labels:  # others may work in place
         named = labels is not None and all(isinstance(name, str) for name in labels)
         rows = as_frame(rows.copy(), labels) if named else rows.copy()  # type: ignore[arg-type, assignment]
     fitted = fit_transformer(encoder, rows, reference.seed)
@@ -80,10 +80,11 @@ def _adopt_function(function: Callable[..., object], reference: Reference) -> En
 
 def default_autoencoder(reference: Reference, **params: object) -> Autoencoder:
     """Return the encoder for a test that was given none."""
+    factor = params.get("downscale", 1)
     note(
         "autoencoder",
         f"An autoencoder was trained on {len(reference.rows):,} rows, as no encoder was "
-        "given.",
+        "given." + f" It sees the means of {factor} × {factor} pixels." * (factor != 1),
     )
     resources = reference.resources
     autoencoder = Autoencoder(device=str(resources.networks), verbose=resources.verbose)

@@ -50,7 +50,8 @@ class Fingerprints:
         n_rows: int,
         classes: np.ndarray | None = None,
     ) -> "Fingerprints":
-        some = rows[:: len(rows) // 128 + 1].astype(np.float64)
+        count = min(128, max(16, 2**21 // rows.shape[1]))
+        some = rows[:: len(rows) // count + 1].astype(np.float64)
         origin = some.mean(axis=0)
         scale = np.abs(some - origin).mean(axis=0)
         # Without a floor, a column of mere rounding errors would count like any other.

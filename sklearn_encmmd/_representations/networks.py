@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .._backend.device import refuse_if_too_large
-from .._backend.images import ImageLayout
+from .._backend.images import ImageLayout, shrink
 
 _HIDDEN = 128
 
@@ -17,9 +17,17 @@ class ScaledEncoder(nn.Module):
 
     shift: Tensor
     scale: Tensor
+    downscale = 1  # as in encoders that earlier releases pickled
 
-    def __init__(self, layers: nn.Module, layout: ImageLayout | None, size: int):
+    def __init__(
+        self,
+        layers: nn.Module,
+        layout: ImageLayout | None,
+        size: int,
+        downscale: int = 1,
+    ):
         super().__init__()
+        self.downscale = downscale
         self.layers = layers
         self.layout = layout
         self.register_buffer("shift", torch.empty(size, dtype=torch.float64))
@@ -28,14 +36,21 @@ class ScaledEncoder(nn.Module):
     def normalise(self, rows: Tensor) -> Tensor:
         """Scale rows to what the layers take, and the decoder gives back."""
         # Shift before rounding to the weights' precision, or an offset eats the data.
-        rows = (rows.flatten(1) - self.shift) / self.scale
-        rows = rows.to(next(self.parameters()).dtype)
-        return rows if self.layout is None else self.layout.unflatten(rows)
+        dtype = next(self.parameters()).dtype
+        if self.layout is None:
+            return ((rows.flatten(1) - self.shift) / self.scale).to(dtype)
+        images = shrink(self.layout.unflatten(rows), self.downscale)
+        return ((images - self.shift[:1]) / self.scale[:1]).to(
+            dtype
+        )  # all pixels share them
 
     def denormalise(self, outputs: Tensor) -> Tensor:
-        """Undo `normalise`."""
-        rows = outputs if self.layout is None else self.layout.flatten(outputs)
-        return rows * self.scale + self.shift
+        """Undo `normalise`, but for the detail that it has averaged away."""
+        if layout := self.layout:
+            for axis in 2, 3:
+                outputs = outputs.repeat_interleave(self.downscale, axis)
+            outputs = layout.flatten(outputs[..., : layout.height, : layout.width])
+        return outputs * self.scale + self.shift
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.layers(self.normalise(rows))
@@ -50,13 +65,13 @@ def build_networks(
     layout: ImageLayout | None,
     n_components: int,
     generator: torch.Generator,
+    downscale: int,
 ) -> tuple[ScaledEncoder, Decoder]:
     """Return an untrained encoder and decoder, scaled to the flat `rows`."""
     size = rows.shape[1]
+    # Two layers grow with the codes, as do their gradients and Adam's moments.
     refuse_if_too_large(
-        32
-        * _HIDDEN
-        * n_components,  # two layers, with their gradients and Adam's moments
+        32 * _HIDDEN * n_components,
         f"An autoencoder with {n_components:,} codes",
         "Lower n_components; 16 is the default.",
     )
@@ -66,8 +81,8 @@ def build_networks(
             down = _dense([size, _HIDDEN, _HIDDEN // 2, n_components])
             up = _dense([n_components, _HIDDEN // 2, _HIDDEN, size])
         else:
-            down, up = _convolutional(layout, n_components)
-        encoder = ScaledEncoder(nn.Sequential(*down), layout, size)
+            down, up = _convolutional(layout.shrunk(downscale), n_components)
+        encoder = ScaledEncoder(nn.Sequential(*down), layout, size, downscale)
         decoder = Decoder(*up)
     for network in encoder.layers.float(), decoder.float():
         _initialise(network.to_empty(device="cpu"), generator)

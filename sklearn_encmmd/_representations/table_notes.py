@@ -1,6 +1,7 @@
 """Notes on what becomes of each column of a table."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -54,6 +55,8 @@ def describe_table(
             merged.append((label, len(others), sum(others) / counts.total()))
         if not columns[0].forced:
             levels = {level for column in columns for level in column.levels}
+            if not type_.prefix:
+                _note_spellings(label, columns)
             warned |= _warn_if_numbers_as_text(label, sorted(levels))
 
     warned |= _warn_if_file_names(datasets[0])
@@ -78,6 +81,27 @@ def _count_levels(columns: Sequence[Column]) -> Counter[str]:
         own = np.bincount(column.values[~column.missing].astype(int))
         counts.update(dict(zip(column.levels, own.tolist(), strict=True)))
     return counts
+
+
+def _note_spellings(label: Hashable, columns: Sequence[Column]) -> None:
+    """Name a level that one sample has only in another spelling than the first has."""
+    first, *others = (set(column.levels) for column in columns)
+    for own in others:
+        folded = {_fold(level): level for level in sorted(first)}
+        for level in sorted(own - first):
+            if (twin := folded.get(_fold(level))) is not None:
+                note(
+                    "spellings",
+                    f"{level!r} and {twin!r} count as different levels, although they differ "
+                    "only in letter case, spaces or a final full stop. If they mean the same, "
+                    "spell them alike in both samples.",
+                    [label],
+                )
+                return
+
+
+def _fold(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).strip().removesuffix(".").casefold()
 
 
 def _warn_if_file_names(data: Dataset) -> bool:

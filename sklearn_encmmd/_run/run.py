@@ -155,6 +155,7 @@ class Run:
             self.design,
             test.calibration,
             int(test.n_permutations),
+            test._most_permuted,
         )
 
     def diagnose(self) -> None:

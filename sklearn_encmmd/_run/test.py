@@ -16,7 +16,7 @@ from .._backend.encoders import AlreadyEncoded
 from .._backend.modes import full_precision
 from .._backend.notes import Note, note, recording
 from .._backend.parameters import RandomStateLike, make_resources, make_seed
-from .._backend.pool import Pool
+from .._backend.pool import WHOLE_ROWS, Pool
 from .._backend.sample import Sample
 from .._backend.seeds import Seed
 from .._data.arrays import require_row_shape
@@ -69,6 +69,7 @@ class Test(BaseEstimator, metaclass=ABCMeta):
     verbose: int
     feature_names_in_: np.ndarray
     _memory: Memory
+    _most_permuted = WHOLE_ROWS  # calibration="auto" puts more units than this in bins
     _replaced: Mapping[str, object] = {}  # what set_params has replaced in the kernel
 
     @abstractmethod

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from .._backend.pool import WHOLE_ROWS, Chunk, Pool
-from .._designs.binned import coarsen
+from .._designs.binned import N_BINS, coarsen
 from .._designs.design import Design
 from .._designs.permutation import evaluate_splits, is_exhaustive
 from .aggregation import Draws
@@ -145,13 +145,14 @@ class Comparison:
     design: Design
     calibration: str
     n_permutations: int
+    most_permuted: int  # the units beyond which calibration="auto" means "binned"
     learned: Sequence[
         tuple["Comparison", float]
     ] = ()  # on other rows, with their shares
 
     @cached_property
     def binned(self) -> bool:
-        many = self.design.n_units > WHOLE_ROWS
+        many = self.design.n_units > self.most_permuted
         return self.calibration == "binned" or (
             self.calibration != "permutation" and many
         )
@@ -160,7 +161,10 @@ class Comparison:
     def permuted(self) -> Design:
         """The design whose units are permuted."""
         if self.binned:
-            return coarsen(self.design, self.pool.seed.rng("bins"))
+            # Just above the limit there are more bins, so that nothing changes abruptly.
+            near = self.calibration == "auto" and self.design.n_units <= WHOLE_ROWS
+            n_bins = 2 * N_BINS if near else N_BINS
+            return coarsen(self.design, self.pool.seed.rng("bins"), n_bins)
         return self.design
 
     @property

@@ -27,10 +27,11 @@ class Blemishes(ImageView):
     @classmethod
     def learn(cls, layout: ImageLayout, pilot: Chunk) -> Self:
         view = super().learn(layout, pilot)
-        pixels = ImageView(layout, view.low, view.span)
-        some = Chunk(pilot.rows[: max(16, _PATCHES // (layout.height * layout.width))])
-        images = pixels.codes(some).unflatten(1, (layout.channels, layout.height, -1))
-        patches = nn.functional.unfold(_padded_grey(images), _PATCH).transpose(0, 1)
+        count = max(16, _PATCHES // (layout.height * layout.width))
+        images = view.scaled(torch.from_numpy(pilot.rows[:count]))
+        patches = nn.functional.unfold(
+            _padded_grey(images), _PATCH, stride=layout.coarsening
+        ).transpose(0, 1)
         variances, axes = torch.linalg.eigh(patches.flatten(1).double().cov())
         gains = (variances.clamp_min(0) + 1e-4 * variances[-1] + 1e-9).rsqrt()
         return replace(

@@ -14,11 +14,12 @@ from ..._statistics.references import Distances
 _NEIGHBOURS = 8
 _ANCHORS = 256
 _STEPS = (3, 6)
-_LANDMARKS = 512  # of a pool too large to be a graph itself
+_MIN_NODES, _DISTANCES = 512, 2**23
 
 
 def n_nodes(pool: Pool) -> int:
-    return len(pool) if pool.whole else _LANDMARKS
+    """Take every row of a small pool, and ever fewer of a larger one."""
+    return min(len(pool.pilot_index), max(_MIN_NODES, _DISTANCES // len(pool)))
 
 
 def to_landmarks(view: Encoder, pilot: Chunk, count: int) -> Distances:

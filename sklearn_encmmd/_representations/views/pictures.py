@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from ..._backend.encoders import Encoder
-from ..._backend.images import ImageLayout
+from ..._backend.images import ImageLayout, shrink
 from ..._backend.pool import Chunk
 from ..modules import on_device
 from ..networks import ScaledEncoder
@@ -51,14 +52,16 @@ class ImageView(Encoder):
         return cls(layout, low, span)
 
     def describe(self, images: Tensor) -> Tensor:
-        return images.flatten(1)
+        return shrink(images, self.layout.coarsening).flatten(1)
 
     def _encode(self, chunk: Chunk) -> Tensor:
         batches = super()._encode(chunk).split(max(1, 2**16 // chunk.rows.shape[1]))
-        scaled = (
-            ((b - self.low) / self.span).clamp_(-1e4, 1e4).float() for b in batches
-        )
-        return torch.cat([self.describe(self.layout.unflatten(b)) for b in scaled])
+        return torch.cat([self.describe(self.scaled(batch)) for batch in batches])
+
+    def scaled(self, rows: Tensor) -> Tensor:
+        """Turn flat rows into images of shape (n, C, H, W), with values near 0–1."""
+        rows = (rows - self.low).div_(self.span).clamp_(-1e4, 1e4)
+        return self.layout.unflatten(rows.float())
 
 
 class Edges(ImageView):
@@ -74,12 +77,9 @@ class Edges(ImageView):
         down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
         # An edge counts toward the directions within 45 degrees of its own.
         slopes = torch.cat([across, down, across.hypot(down)], 1).flatten(2)
-        angles = torch.arange(_DIRECTIONS).to(grey) * (2 * math.pi / _DIRECTIONS)
-        mix = torch.stack(
-            [angles.cos(), angles.sin(), torch.full_like(angles, -0.7)], 1
-        )
-        strengths = (mix @ slopes).clamp_min_(0).unflatten(2, (height, width))
-        cells = _windows(height, grey).T @ (strengths @ _windows(width, grey))
+        strengths = (_directions().to(grey) @ slopes).clamp_min_(0)
+        rows, columns = (_windows(side).to(grey) for side in (height, width))
+        cells = rows.T @ (strengths.unflatten(2, (height, width)) @ columns)
         return nn.functional.normalize(cells.flatten(1).sqrt_())
 
 
@@ -88,11 +88,18 @@ def edge_components(layout: ImageLayout, pilot: Chunk) -> Encoder:
     return Components.learn(Edges.learn(layout, pilot), pilot, 30)
 
 
-def _windows(side: int, like: Tensor) -> Tensor:
+@cache
+def _directions() -> Tensor:
+    angles = torch.arange(_DIRECTIONS).float() * (2 * math.pi / _DIRECTIONS)
+    return torch.stack([angles.cos(), angles.sin(), torch.full_like(angles, -0.7)], 1)
+
+
+@cache
+def _windows(side: int) -> Tensor:
     """Return overlapping Gaussian weights, shape (side, cells)."""
     cells = min(_CELLS, side)
-    places = (torch.arange(side).to(like) + 0.5) * cells / side - 0.5
-    gaps = places[:, None] - torch.arange(cells).to(like)
+    places = (torch.arange(side).float() + 0.5) * cells / side - 0.5
+    gaps = places[:, None] - torch.arange(cells).float()
     return torch.where(gaps.abs() < 2.5, (-2 * gaps.square()).exp(), 0.0)
 
 

@@ -45,7 +45,8 @@ from .waves import COUNTS, Waves, ladder
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-_LANDMARKS = 128
+_MAX_GRAM_ROWS = 3072
+_MIN_LANDMARKS, _MAX_LANDMARKS, _LANDMARK_VALUES = 128, 512, 2**21
 MAX_SCANNED_COLUMNS = 512
 WIDE = 2048  # columns, beyond which views save memory
 _MAX_AXES = 64
@@ -94,7 +95,7 @@ def _axes(pool: Pool) -> Components:
 
 @_shared
 def _graph(pool: Pool, view: Encoder | None) -> Distances:
-    if not pool.whole:
+    if n_nodes(pool) < len(pool):
         _note_landmarks()
     if view is None and _is_wide(pool):
         _note_components(pool, "neighbourhoods", _MAX_AXES)
@@ -104,6 +105,12 @@ def _graph(pool: Pool, view: Encoder | None) -> Distances:
 
 @_shared
 def _pixels(pool: Pool, layout: ImageLayout) -> ImageView:
+    if (factor := layout.coarsening) > 1:
+        note(
+            "resized",
+            f"The views 'gaussian' and 'pixels' saw the means of {factor} × {factor} pixels. "
+            "The views 'summaries' and 'defects' see every pixel.",
+        )
     return ImageView.learn(layout, pool.pilot)
 
 
@@ -363,10 +370,12 @@ def _gaussian(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
         multiscale_bandwidths(squares) if multiscale else [median_bandwidth(squares)]
     )
     bandwidths = [kernel.unit * sigma for sigma in sigmas]
-    if pool.whole:
+    if pool.whole and len(pool) <= _MAX_GRAM_ROWS:
         return Plan(gaussian_statistics(view, bandwidths, pool))
     _note_landmarks()
-    return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=_LANDMARKS))
+    # Their number falls gradually, or power would drop where the Gram matrix ends.
+    count = min(_MAX_LANDMARKS, max(_MIN_LANDMARKS, _LANDMARK_VALUES // len(pool)))
+    return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=count))
 
 
 def _is_wide(pool: Pool) -> bool:
@@ -376,7 +385,7 @@ def _is_wide(pool: Pool) -> bool:
 def _note_landmarks() -> None:
     note(
         "landmarks",
-        "To keep the time linear, views compare each row with a few hundred random rows "
+        "To keep the time linear, views compare each row with some random rows "
         "and not with all. The p-value stays exact.",
     )
 
@@ -412,7 +421,7 @@ def _level_and_density(rows: Encoder, chunk: Chunk) -> Tensor:
 
 
 def _thumbnail(pixels: ImageView, chunk: Chunk) -> Tensor:
-    layout = pixels.layout
+    layout = pixels.layout.shrunk(pixels.layout.coarsening)
     images = pixels.codes(chunk).unflatten(
         1, (layout.channels, layout.height, layout.width)
     )

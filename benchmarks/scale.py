@@ -1,0 +1,238 @@
+"""The default test as the rows, columns and pixels grow. Run it on an idle machine."""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from functools import partial
+
+import joblib
+import numpy as np
+import torch
+from scipy import sparse, stats
+
+import sklearn_encmmd as mmd
+
+from .report import FIGURES, cached, publish
+
+
+def timed(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def _peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+
+
+def _measure(make, run):
+    samples = make()
+    before = _peak()
+    return timed(partial(run, *samples)), _peak() - before, _peak()
+
+
+def measure(make, run=mmd.two_sample_test):
+    """Return the seconds, and the peak MB beyond the input and in all, in a fresh process."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_measure, (make, run))
+
+
+def uniform(n, folder=None):
+    rng, shape = np.random.default_rng(0), (n, 32)
+    samples = [
+        np.memmap(f"{folder}/{name}", "f4", "w+", shape=shape)
+        if folder
+        else np.empty(shape, "f4")
+        for name in "XY"
+    ]
+    for rows in samples:
+        rng.random(out=rows, dtype="f4")
+    return samples
+
+
+def ks_loop(X, Y):
+    return [stats.ks_2samp(x, y).pvalue for x, y in zip(X.T, Y.T, strict=True)]
+
+
+def on_threads(X, Y, n_jobs=2, estimator=None):
+    torch.set_num_threads(1)
+    mmd.two_sample_test(X, Y, estimator, n_jobs=n_jobs)
+
+
+def long():
+    encoder = partial(
+        mmd.two_sample_test, estimator=mmd.EncoderKernelMMDTest("passthrough")
+    )
+    runs = {
+        "``ks_2samp`` on each column": ks_loop,
+        "default": mmd.two_sample_test,
+        "default, two jobs of one thread": on_threads,
+        "encoder": encoder,
+    }
+    rows = []
+    for name, run in runs.items():
+        (short, *_), (seconds, growth, _) = (
+            measure(partial(uniform, n), run) for n in (10**5, 10**6)
+        )
+        rows.append([name, f"{short:.1f}", f"{seconds:.1f}", f"{growth:.0f}"])
+    rows += on_a_cluster()
+    header = ["test", "100,000 rows, s", "1,000,000 rows, s", "MB beyond the input"]
+    publish("speed-large", header, rows)
+
+
+def on_a_cluster():
+    import dask.array as da
+    import dask.dataframe as dd
+    from dask.distributed import Client
+
+    rows = []
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
+        for name, wrap in {"arrays": lambda a: a, "frames": dd.from_dask_array}.items():
+            times = []
+            for n in 10**5, 10**6:
+                arrays = (da.from_array(own, chunks=(50_000, 32)) for own in uniform(n))
+                samples = [wrap(own).persist() for own in arrays]
+                times.append(timed(partial(mmd.two_sample_test, *samples)))
+            rows.append([f"default, Dask {name}", *(f"{t:.1f}" for t in times), ""])
+    return rows
+
+
+def broad(width, density=None):
+    rng = np.random.default_rng(0)
+    if density is None:
+        return [rng.normal(size=(500, width)) for _ in "XY"]
+    return [
+        sparse.random_array((500, width), density=density, format="csr", rng=rng)
+        for _ in "XY"
+    ]
+
+
+def photographs():
+    return np.random.default_rng(0).integers(
+        256, size=(2, 200, 224, 224, 3), dtype="u1"
+    )
+
+
+def wide():
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        encoder = partial(on_threads, estimator=mmd.EncoderKernelMMDTest("passthrough"))
+        for name, *arguments in [
+            ("500 rows of 3,000 columns", partial(broad, 3000)),
+            ("500 rows of 30,000 columns", partial(broad, 30_000)),
+            ("the same, sparse and 1% filled", partial(broad, 30_000, 0.01)),
+            ("200 colour images of 224 × 224", photographs),
+            (
+                "10,000,000 rows on disk, encoder test",
+                partial(uniform, 10**7, folder),
+                encoder,
+            ),
+        ]:
+            seconds, growth, peak = measure(*arguments)
+            rows.append([name, f"{seconds:.1f}", f"{growth:,.0f}", f"{peak:,.0f}"])
+    publish(
+        "speed-wide", ["each side", "seconds", "MB beyond the input", "MB in all"], rows
+    )
+
+
+def jobs():
+    rows, threads = [], torch.get_num_threads()
+    for name, n, test in [
+        ("default", 200_000, None),
+        (
+            "default, 9,999 permutations",
+            1000,
+            mmd.AggregatedMMDTest(n_permutations=9999),
+        ),
+        ("encoder", 2_000_000, mmd.EncoderKernelMMDTest("passthrough")),
+        ("Gaussian", 25_000, mmd.GaussianMMDTest()),
+    ]:
+        X, Y = uniform(n)
+        # In turns, so that a slow spell of the machine falls on both alike.
+        turns = [
+            [timed(partial(on_threads, X, Y, j, test)) for j in (1, 2)]
+            for _ in range(3)
+        ]
+        one, two = np.median(turns, axis=0)
+        rows.append([name, f"{n:,}", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"])
+    torch.set_num_threads(threads)
+    publish(
+        "speed-jobs", ["test", "rows a side", "1 job, s", "2 jobs, s", "speed-up"], rows
+    )
+
+
+# The test changes its method between the sizes in each pair.
+PAIRS = [(999, 1000), (1024, 1025), (1536, 1537), (2048, 2049)]
+SIZES = sorted([500, 4000, 8000, *np.ravel(PAIRS).tolist()])
+
+
+def changed(change, n, seed):
+    """Draw 30 columns. The change shrinks as the rows grow, to keep the power near a half."""
+    rng = np.random.default_rng(seed)
+    X, Y = rng.normal(size=(2, 8000, 30))
+    if change == "shift of all columns":
+        Y += 0.75 / n**0.5
+    else:
+        Y[rng.random(8000) < 0.9 / n**0.5] *= 0.55
+    return X[:n], Y[:n]
+
+
+def _rejects(change, n):
+    def compute():
+        return [
+            mmd.two_sample_test(*changed(change, n, seed), random_state=seed).reject
+            for seed in range(60)
+        ]
+
+    return np.mean(cached(f"scale/{change} {n}", compute))
+
+
+def steps():
+    from matplotlib import pyplot as plt
+
+    changes, sizes = (
+        ["shift of all columns", "a tight cluster"],
+        np.ravel(PAIRS[1:]).tolist(),
+    )
+    powers = joblib.Parallel(-1)(
+        joblib.delayed(_rejects)(c, n) for c in changes for n in sizes
+    )
+    calls = [partial(mmd.two_sample_test, *changed(changes[0], n, 0)) for n in SIZES]
+    times = np.median([[timed(call) for call in calls] for _ in range(5)], axis=0)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.8), layout="constrained")
+    left.plot(SIZES, times, "o-", markersize=4)
+    left.set(xscale="log", xlabel="rows a side", ylabel="seconds", ylim=0)
+    left.set_xticks(ticks := [500, 1000, 2000, 4000, 8000], map(str, ticks))
+    left.minorticks_off()
+    powers = np.reshape(powers, (2, -1))
+    for change, own, style in zip(changes, powers, ("o-", "s--"), strict=True):
+        right.plot(sizes, own, style, markersize=4, label=change)
+    right.set(xlabel="rows a side", ylabel="power", ylim=(0, 1))
+    right.legend()
+    figure.savefig(FIGURES / "speed-steps.png", dpi=100)
+    rows = [
+        [
+            f"{a:,} to {b:,}",
+            " to ".join(f"{times[SIZES.index(n)]:.2f}" for n in (a, b)),
+            *(
+                " to ".join(f"{own[sizes.index(n)]:.2f}" for n in (a, b))
+                for own in powers
+            ),
+        ]
+        for a, b in PAIRS[1:]
+    ]
+    publish("speed-steps", ["rows a side", "seconds", *changes], rows)
+
+
+def main():
+    parts = {part.__name__: part for part in (long, wide, jobs, steps)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
+    for part in parser.parse_args().parts:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()
