@@ -163,7 +163,7 @@ class Comparison:
         if self.binned:
             # Just above the limit there are more bins, so that nothing changes abruptly.
             near = self.calibration == "auto" and self.design.n_units <= WHOLE_ROWS
-            n_bins = 2 * N_BINS if near else N_BINS
+            n_bins = 3 * N_BINS // 2 if near else N_BINS
             return coarsen(self.design, self.pool.seed.rng("bins"), n_bins)
         return self.design
 
