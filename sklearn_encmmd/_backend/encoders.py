@@ -23,9 +23,8 @@ class NoJacobiansError(ValueError):
 class Encoder:
     """The identity, and the base of the other encoders."""
 
-    is_cheap: ClassVar[bool] = (
-        False  # whether codes are quicker to make again than to keep
-    )
+    # Whether codes are quicker to make again than to keep.
+    is_cheap: ClassVar[bool] = False
 
     def codes(self, chunk: Chunk) -> Tensor:
         """Return the finite codes of a chunk, shape (n, latent), computed once."""

@@ -107,9 +107,8 @@ def _only(words: pa.Array, pattern: str) -> pa.Array:
 def _numbers(words: pa.Array, source: Source | None, name: str) -> pa.Array:
     """Without a `source`, only tell which words could be numbers."""
     words = _only(pc.replace_substring(words, "−", "-"), r"^[-+]?[.,]?\d|^[-+]?[iI]nf$")
-    words = pc.if_else(
-        pc.match_substring_regex(words, r"^0\d"), None, words
-    )  # 007 is a code
+    # 007 is a code.
+    words = pc.if_else(pc.match_substring_regex(words, r"^0\d"), None, words)
     readings = {
         "point": _only(words, rf"{_PLAIN}|{_MARKED['point']}|nf$"),
         "comma": _only(words, rf"{_MARKED['comma']}|nf$"),

@@ -159,9 +159,8 @@ def _describe(contents: object) -> str:
 def _explain(samples: _Samples, args: Namespace) -> Explanation:
     test = AggregatedMMDTest(encoder=args.encoder and PretrainedEncoder(args.encoder))
     if not args.encoder and sum(map(len, samples.datasets)) > _SHOWN_ROWS:
-        torch.set_num_threads(
-            1
-        )  # chunks of rows share the cores better than products do
+        # Chunks of rows share the cores better than products do.
+        torch.set_num_threads(1)
     return answer(
         partial(explain, tolerance=args.tolerance, most_rows=_SHOWN_ROWS),
         samples.datasets,

@@ -222,9 +222,8 @@ class Table(_Tabular):
 
     frame: nw.DataFrame
     whole: "Table | None" = None  # the table that these rows were taken from
-    kinds: Mapping[Hashable, Kind] = field(
-        default_factory=dict
-    )  # as the user has asked
+    # As the user has asked.
+    kinds: Mapping[Hashable, Kind] = field(default_factory=dict)
 
     @property
     def native(self) -> ArrayLike:

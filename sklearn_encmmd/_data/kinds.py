@@ -21,9 +21,8 @@ class ColumnType:
     """How a column is read in every sample."""
 
     kind: Kind
-    levels: tuple[
-        str, ...
-    ] = ()  # sorted, as their order of appearance shows the sample
+    # Sorted, as their order of appearance shows the sample.
+    levels: tuple[str, ...] = ()
     origin: int = 0  # is taken from integers that a float could not hold
     prefix: int = 0  # of an identifier, how many characters of its pattern count
 

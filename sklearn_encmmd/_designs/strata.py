@@ -81,9 +81,8 @@ def _narrow(
     """
     is_line = scores.shape[1] == 1
     position = scores[:, 0] if is_line else _propensity(scores, labels)
-    order = np.lexsort(
-        (rng.random(len(levels)), levels)
-    )  # ties must not keep their samples
+    # Ties must not keep their samples.
+    order = np.lexsort((rng.random(len(levels)), levels))
     pending = np.split(order, np.flatnonzero(np.diff(levels[order])) + 1)[::-1]
     strata, count = np.empty(len(levels), int), 0
     while pending:

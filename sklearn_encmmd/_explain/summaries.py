@@ -14,9 +14,8 @@ class Clue(NamedTuple):
 
     aspect: str
     value: float = np.nan
-    term: tuple[str, float, float] | None = (
-        None  # with the shares of texts that hold it
-    )
+    # With the shares of texts that hold it.
+    term: tuple[str, float, float] | None = None
 
 
 def summarise(

@@ -13,9 +13,8 @@ MIN_ROWS = 200  # fewer do not show how the scores go together
 MAX_ROWS = 4096
 
 _STREAMS = 400
-_LONGEST = (
-    400  # beyond this, the run length is taken to grow in step with the threshold
-)
+# Beyond this, the run length is taken to grow in step with the threshold.
+_LONGEST = 400
 _MARGIN = 1.15  # for the error of the simulation, which is about 6%
 
 

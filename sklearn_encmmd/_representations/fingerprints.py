@@ -23,9 +23,8 @@ class Sighting:
     """Which rows of a pool something has learned from."""
 
     rows: np.ndarray  # flags them
-    whole: bool = (
-        False  # it was given all of them, so its state is no clue to any label
-    )
+    # It was given all of them, so its state is no clue to any label.
+    whole: bool = False
     labelled: bool = False  # they came with a y that tells the samples apart
 
 
@@ -208,9 +207,8 @@ def _so_alike(a: np.ndarray, b: np.ndarray) -> float:
     """Return the chance that independent samples have counts as alike as these."""
     a, totals = a[a + b > 0], (a + b)[a + b > 0]
     share = a.sum() / totals.sum()
-    gaps = np.maximum(
-        np.abs(a - share * totals), 0.25
-    )  # whole numbers can tie by chance
+    # Whole numbers can tie by chance.
+    gaps = np.maximum(np.abs(a - share * totals), 0.25)
     squares = np.sum(gaps**2 / (totals * share * (1 - share)))
     return float(stats.chi2.cdf(squares, len(a) - 1)) if len(a) > 1 else 1.0
 

@@ -40,9 +40,8 @@ class ScaledEncoder(nn.Module):
         if self.layout is None:
             return ((rows.flatten(1) - self.shift) / self.scale).to(dtype)
         images = shrink(self.layout.unflatten(rows), self.downscale)
-        return ((images - self.shift[:1]) / self.scale[:1]).to(
-            dtype
-        )  # all pixels share them
+        # All pixels share them.
+        return ((images - self.shift[:1]) / self.scale[:1]).to(dtype)
 
     def denormalise(self, outputs: Tensor) -> Tensor:
         """Undo `normalise`, but for the detail that it has averaged away."""

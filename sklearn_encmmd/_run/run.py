@@ -25,9 +25,8 @@ class Run:
     inputs: list[Dataset]  # the same after the steps
     everything: Pool  # the same as floats
     dependence: Dependence  # of the tested rows
-    tested: np.ndarray | None = (
-        None  # flags the rows that tuning has left, if it took any
-    )
+    # Flags the rows that tuning has left, if it took any.
+    tested: np.ndarray | None = None
     held: np.ndarray | None = None  # flags the tested rows whose labels may not move
     refitted: bool = False
     ignored: Labels = field(default_factory=list)

@@ -146,9 +146,8 @@ class Comparison:
     calibration: str
     n_permutations: int
     most_permuted: int  # the units beyond which calibration="auto" means "binned"
-    learned: Sequence[
-        tuple["Comparison", float]
-    ] = ()  # on other rows, with their shares
+    # On other rows, with their shares.
+    learned: Sequence[tuple["Comparison", float]] = ()
 
     @cached_property
     def binned(self) -> bool:
