@@ -1,4 +1,6 @@
 import os
+import random
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -16,8 +18,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _seed_modules():
+def _seed_everything(monkeypatch):
+    """Calls with no random_state get different seeds, but the same ones in every run."""
     torch.manual_seed(0)
+    entropy = SimpleNamespace(randbits=random.Random(0).getrandbits)
+    monkeypatch.setattr("sklearn_encmmd._backend.parameters.secrets", entropy)
 
 
 @pytest.fixture

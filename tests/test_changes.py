@@ -89,7 +89,7 @@ def test_a_segment_explains_a_change_that_no_column_shows(n, rng):
     found = explain_difference(X, Y, random_state=0)
     first = found.segments[0]
     assert first.rule.startswith("carrier = EV and distance ")
-    assert first.adjusted_pvalue == 0.001
+    assert first.adjusted_pvalue == 1 / 250  # beyond every split of the search
     query = first.rule.replace("= EV", "== 'EV'")
     assert first[1:3] == pytest.approx([own.eval(query).mean() for own in (X, Y)])
     assert all(column.adjusted_pvalue > 0.05 for column in found.columns)

@@ -184,3 +184,46 @@ def test_limits(limit, message, tmp_path, monkeypatch):
     monkeypatch.setattr(source, limit, 4)
     path = write(tmp_path / "table.parquet", TABLE.to_parquet)
     assert f"more than {message}" in compare(path, path).err
+
+
+def both_formats(table, tmp_path, text=None):
+    old = write(tmp_path / "old.parquet", table.to_parquet)
+    return old, write(tmp_path / "new.csv", text or csv(table))
+
+
+@pytest.mark.parametrize("name", ["items", "paid", "day", "price"])
+def test_a_category_by_request_is_the_same_in_any_format(name, tmp_path):
+    paths = both_formats(TABLE[[name, "town"]], tmp_path)
+    found = compare(*paths, "--json", "--kind", f"{name}=category").json
+    assert [column["size"] for column in found["columns"]] == [0, 0]
+
+
+def test_line_ends_in_cells_and_a_named_index(tmp_path):
+    table = TABLE.assign(town=TABLE.town + "\r\nEarth").rename_axis("row")
+    paths = both_formats(table, tmp_path, csv(table, index=True))
+    old, new = cells(*map(source.Source, ("OLD", "NEW"), paths))
+    assert old == new
+    assert list(range(60)) in old
+
+
+@pytest.mark.parametrize(
+    ("spell", "message", "flags"),
+    [
+        (
+            lambda n: f"{n:,}".replace(",", "."),
+            "marks thousands",
+            ["--decimal", "comma"],
+        ),
+        (lambda n: f"{n:04}", "Save both alike", ["--kind", "code=category"]),
+    ],
+)
+def test_whole_numbers_in_another_spelling_are_asked_about(
+    spell, message, flags, tmp_path
+):
+    table = pd.DataFrame({"code": np.arange(900, 4900, 70), "other": 1})
+    paths = both_formats(table, tmp_path, csv(table.assign(code=table.code.map(spell))))
+    assert message in compare(*paths).err
+    assert [c["size"] for c in compare(*paths, *flags, "--json").json["columns"]] == [
+        0,
+        0,
+    ]

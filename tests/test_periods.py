@@ -40,7 +40,7 @@ def test_an_unusual_day_is_explained_and_the_next_is_judged_afresh(rng, tmp_path
     faulty = day(rng).assign(weight=lambda own: 2.2 * own.weight)
     state = monitor.update(faulty)
     assert state[:2] == (True, 150)
-    assert state.evidence == pytest.approx(41)
+    assert state.evidence == pytest.approx(31)  # 10 of the 40 days built the kernel
     assert monitor.explanation_.columns[0].name == "weight"
     mmd.save(monitor, tmp_path / "monitor")
     loaded = mmd.load(tmp_path / "monitor")
@@ -53,7 +53,7 @@ def test_an_unusual_day_is_explained_and_the_next_is_judged_afresh(rng, tmp_path
 @pytest.mark.slow
 def test_ordinary_days_raise_alarms_at_the_asked_rate_where_rows_would_raise_many():
     def trial(rng, seed):
-        rows, periods = baseline(rng, 19)
+        rows, periods = baseline(rng, 25)
         monitor = DriftMonitor(make("gaussian"), alpha=0.1, random_state=seed)
         new = day(rng)
         with pytest.MonkeyPatch.context() as patch:  # only the alarms are wanted
@@ -69,6 +69,20 @@ def test_ordinary_days_raise_alarms_at_the_asked_rate_where_rows_would_raise_man
         stats.binom.ppf(0.001, 200, 0.05) <= by_day <= stats.binom.ppf(0.999, 200, 0.1)
     )
     assert by_row > stats.binom.ppf(0.999, 200, 0.1)
+
+
+def test_days_that_are_far_apart_keep_the_level(monkeypatch):
+    monkeypatch.setattr(
+        "sklearn_encmmd._monitor.monitor.explain_difference", lambda *_, **__: 0
+    )
+
+    def trial(rng, seed):
+        days = rng.normal(size=(80, 30, 20)) + 2 * rng.normal(size=(80, 1, 20))
+        monitor = DriftMonitor(make("gaussian"), random_state=seed)
+        monitor.fit(np.concatenate(days[:60]), periods=np.arange(1800) // 30)
+        return np.mean([monitor.update(rows).alarm for rows in days[60:]])
+
+    assert 0.02 < simulate(trial, 40).mean() < 0.07
 
 
 def test_periods_of_images_and_text(digits, rng):
@@ -88,12 +102,12 @@ def test_periods_of_images_and_text(digits, rng):
 
 def test_too_few_periods_are_refused(rng):
     rows, periods = baseline(rng, 10)
-    with pytest.raises(ValueError, match="at least 19 periods"):
+    with pytest.raises(ValueError, match="at least 20 periods"):
         DriftMonitor().fit(rows, periods=periods)
     with pytest.raises(ValueError, match="a label for each"):
         DriftMonitor().fit(rows, periods="day")
     monitor = DriftMonitor(make("gaussian"), alpha=0.1).fit(rows, periods=periods)
-    with pytest.raises(ValueError, match="at least 99 periods"):
+    with pytest.raises(ValueError, match="at least 100 periods"):
         monitor.set_params(alpha=0.01).reset()
 
 

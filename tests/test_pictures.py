@@ -150,7 +150,9 @@ def test_files_work_in_every_entry_point(pixels, tmp_path):
     search = GridSearchCV(QUICK, {"bandwidth": [1e-2, 2]}, cv=2)
     assert search.fit(*mmd.stack_samples(X, Y)).best_params_ == {"bandwidth": 2}
     assert mmd.pairwise_mmd([X, X, Y])[0].argmax() == 2
-    assert mmd.power_curve(X, Y, QUICK, sample_sizes=[20], n_trials=2).power == 1
+    options = {"sample_sizes": [20], "n_trials": 4, "random_state": 0}
+    of_arrays = mmd.power_curve(*pixels, QUICK, **options).pvalues
+    assert mmd.power_curve(X, Y, QUICK, **options).pvalues == pytest.approx(of_arrays)
 
 
 def test_a_monitor_takes_folders(digits, tmp_path):

@@ -225,3 +225,27 @@ def test_bad_questions(data):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.slow
+def test_rare_events_are_not_signed_off_too_often():
+    rates = np.array([0.001, 0.004])
+    margin = np.ptp(rates) / np.mean(rates * (1 - rates)) ** 0.5
+    test = mmd.EncoderKernelMMDTest("passthrough", n_references=8, bandwidth=1)
+    test.fit(np.arange(8)[:, None] % 2 + 1e-3)
+
+    def trial(rng, seed):
+        X, Y = 1.0 * (rng.random((2, 2500, 1)) < rates[:, None, None])
+        alike = 1.0 * (rng.random((2, 700, 1)) < 0.004)
+        return [
+            mmd.equivalence_test(X, Y, test, margin=margin).reject,
+            mmd.mmd_distance(*alike, random_state=seed).interval[0] > 0,
+        ]
+
+    assert (simulate(trial, 200).sum(0) <= stats.binom.ppf(0.99, 200, 0.05)).all()
+
+
+def test_rows_that_the_kernel_has_seen_are_left_out_of_a_normal_limit(rng):
+    X, Y, others = rng.normal(size=(3, 200, 3))
+    test = mmd.GaussianMMDTest().fit(np.r_[X[:20], others])
+    assert mmd.equivalence_test(X, Y, test, margin=0.3).sample_sizes == (180, 200)

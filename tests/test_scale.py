@@ -308,6 +308,13 @@ class TestCluster:
         assert_same(result, two_sample_test(X, Y, ignore="b", random_state=0))
         assert "fetched" not in [note.code for note in result.notes]
 
+    def test_some_columns_of_parquet_files(self, client, large, tmp_path):
+        X, Y = (pd.DataFrame(rows[:400], columns=list("abcdef")) for rows in large[1:])
+        dd.from_pandas(X, npartitions=8).to_parquet(tmp_path)
+        part, test = dd.read_parquet(tmp_path)[["a", "b"]], make("gaussian")
+        expected = two_sample_test(X[["a", "b"]], Y[["a", "b"]], test)
+        assert_same(two_sample_test(part, Y[["a", "b"]], test), expected)
+
     @pytest.mark.parametrize("change", [lambda a: a.mask(a > 1), lambda a: a > 1])
     def test_other_dask_frames_are_fetched(self, change, client, large):
         X, Y = (pd.DataFrame(rows[:99], columns=list("abcdef")) for rows in large[1:])

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import secrets
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import TypeGuard
@@ -78,7 +79,7 @@ def is_real(value: object) -> TypeGuard[float]:
 def make_seed(random_state: RandomStateLike, *, advance: bool = True) -> Seed:
     """Derive a seed. None takes fresh entropy, and leaves the global generator alone."""
     if random_state is None:
-        return Seed(int(np.random.default_rng().integers(2**63)))
+        return Seed(secrets.randbits(63))
     if is_integer(random_state) and random_state >= 0:
         return Seed(int(random_state))
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

@@ -29,7 +29,8 @@ def progress(
             if done == total or done % max(1, total // 10) == 0:
                 print(f"{label}: {done}/{total} {status()}".strip(), file=sys.stderr)
         return
-    with tqdm(total=total, desc=label, leave=False) as bar:
+    interval = 0.1 if total > 20 else 0  # each of a few steps is shown, however quick
+    with tqdm(total=total, desc=label, leave=False, mininterval=interval) as bar:
         for step in steps:
             yield step
             bar.set_postfix_str(status(), refresh=False)

@@ -58,6 +58,8 @@ def tidy(column: pa.ChunkedArray, source: Source) -> pa.Array:
     if type_ in (pa.string(), pa.large_string(), pa.string_view()):
         text = pc.utf8_trim_whitespace(column.cast(pa.large_string()).combine_chunks())
         source.check_cell_length(pc.max(pc.utf8_length(text)).as_py() or 0)
+        if pc.any(pc.match_substring(text, "\r")).as_py():
+            text = pc.replace_substring_regex(text, "\r\n?", "\n")
         if not pc.all(pc.string_is_ascii(text)).as_py():
             text = pc.utf8_normalize(text, "NFC")
         if pc.any(pc.is_in(text, pa.array(BLANKS[1:]))).as_py():

@@ -165,7 +165,14 @@ def _read_parquet(source: Source) -> pa.Table:
     with source.path.open("rb") as file:
         parquet = pyarrow.parquet.ParquetFile(file)
         source.check_size(parquet.metadata.num_rows, parquet.metadata.num_columns)
-        return parquet.read()
+        table = parquet.read()
+    # pandas keeps an index that counts the rows only in the metadata, but writes it to a CSV.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] is not None:
+            numbers = np.arange(index["start"], index["stop"], index["step"])
+            if len(numbers) == table.num_rows:
+                table = table.append_column(str(index["name"]), pa.array(numbers))
+    return table
 
 
 def _read_json_lines(source: Source) -> pa.Table:

@@ -101,10 +101,10 @@ def shared_tables(
         if (name := old.names[key]) in ignored:
             continue
         stored = [(s, tidy(own, s)) for side in sides for s, own in side.pop(key)]
-        if name in as_text:
-            parts = [own.cast(pa.large_string()) for _, own in stored]
-        else:
+        if name not in as_text:
             parts = _one_type([parse(own, s, name) for s, own in stored], name)
+        else:
+            parts = _as_text(stored, name)
         split = len(old.files)
         for found, own in zip(columns, (parts[:split], parts[split:]), strict=True):
             found[name] = pa.concat_arrays(own) if own[1:] else own[0]
@@ -116,6 +116,22 @@ def shared_tables(
             "No column is left to compare, once those in --ignore are out."
         )
     return [_without_empty_rows(pa.table(own)) for own in columns]
+
+
+def _as_text(files: list[tuple[Source, pa.Array]], name: str) -> list[pa.Array]:
+    """Keep text as it is written, unless another file has the column as numbers or dates."""
+    parts = [own for _, own in files]
+    if any(own.type != pa.large_string() for own in parts):
+        cells = [parse(_unpadded(own), source, name) for source, own in files]
+        if all(own.values is not None and not own.strays for own in cells):
+            parts = _one_type(cells, name)
+    return [own.cast(pa.large_string()) for own in parts]
+
+
+def _unpadded(values: pa.Array) -> pa.Array:
+    if values.type != pa.large_string():
+        return values
+    return pc.replace_substring_regex(values, r"^0+(\d+)$", r"\1")
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
@@ -136,6 +152,7 @@ def _one_type(files: list[Cells], name: str) -> list[pa.Array]:
             "--ignore, or save embeddings as .npy."
         )
     typed = [own for own in filled if own.values is not None]
+    _refuse_grouped_thousands(typed, name)
     types = {own.values.type for own in typed if own.values is not None}
     if len(types) > 1 and all(
         pa.types.is_integer(t) or pa.types.is_floating(t) for t in types
@@ -145,7 +162,10 @@ def _one_type(files: list[Cells], name: str) -> list[pa.Array]:
     strays = sorted({word for own in typed for word in own.strays})
     if len(typed) == len(filled) and len(types) <= 1:
         varied = strays and max(len(own.stored.unique()) for own in typed) > _MIN_VALUES
-        if not strays or (varied and len(strays) <= MAX_STRAYS):
+        codes = any(
+            word.isdecimal() for word in strays
+        )  # such as 007, which is no blank
+        if not strays or (varied and len(strays) <= MAX_STRAYS and not codes):
             if strays:
                 note(
                     "reading", f"Among its values, {strays} counted as missing.", [name]
@@ -160,6 +180,34 @@ def _one_type(files: list[Cells], name: str) -> list[pa.Array]:
     texts = [own.stored.cast(pa.large_string()) for own in files]
     _refuse_two_spellings(files, texts, name)
     return texts
+
+
+def _refuse_grouped_thousands(files: list[Cells], name: str) -> None:
+    """Beside a file of whole numbers, 2.787 may well be 2787."""
+    numbers = [
+        own
+        for own in files
+        if own.values is not None
+        and (
+            pa.types.is_integer(own.values.type)
+            or pa.types.is_floating(own.values.type)
+        )
+    ]
+    if not any(
+        pc.all(pc.equal(pc.floor(own.values), own.values)).as_py() for own in numbers
+    ):
+        return
+    for own in numbers:
+        if own.stored.type != pa.large_string() or own.source.decimal:
+            continue
+        dotted = own.stored.filter(pc.match_substring(own.stored, "."))
+        if pc.all(pc.match_substring_regex(dotted, r"^-?[1-9]\d{0,2}\.\d{3}$")).as_py():
+            example = dotted[0].as_py()
+            raise ValueError(
+                f"Column {name!r} of {own.source} has numbers such as {example!r}. If the "
+                f"dot marks thousands, {own.source.advise('decimal', 'comma', 'point')}. If "
+                "it is a decimal point, pass --decimal point."
+            )
 
 
 def _refuse_two_spellings(files: list[Cells], texts: list[pa.Array], name: str) -> None:

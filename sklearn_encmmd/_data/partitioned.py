@@ -48,13 +48,19 @@ def read_partitions(
     frame: "dask.dataframe.DataFrame", name: str
 ) -> "Partitioned | pandas.DataFrame":
     """Look through a Dask frame once, and fetch it unless it holds only plain numbers."""
-    import dask
+    import dask.array
 
-    found = dask.compute(*map(dask.delayed(_survey), frame.to_delayed()))
-    lengths, plain = zip(*found, strict=True)
-    if all(plain) and frame.columns.is_unique:
-        rows = frame.astype(np.result_type(*frame.dtypes)).to_dask_array(lengths)
-        return Partitioned(name, rows, list(frame.columns))
+    parts = frame.to_delayed()  # these need not be the frame's own partitions
+    lengths, dtypes = zip(
+        *dask.compute(*map(dask.delayed(_survey), parts)), strict=True
+    )
+    if all(dtype is not None for dtype in dtypes) and frame.columns.is_unique:
+        dtype, width = np.result_type(*dtypes), len(frame.columns)
+        blocks = [
+            dask.array.from_delayed(part.to_numpy(dtype), (length, width), dtype)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+        return Partitioned(name, dask.array.concatenate(blocks), list(frame.columns))
     _require_room(name, sum(lengths), len(frame.columns))
     note(
         "fetched",
@@ -63,13 +69,13 @@ def read_partitions(
     return frame.compute()
 
 
-def _survey(part: "pandas.DataFrame") -> tuple[int, bool]:
-    """Return a partition's length, and whether all its cells are plain numbers."""
+def _survey(part: "pandas.DataFrame") -> tuple[int, np.dtype | None]:
+    """Return a partition's length and, if all its cells are plain numbers, their dtype."""
     if not all(isinstance(t, np.dtype) and t.kind in "iuf" for t in part.dtypes):
-        return len(part), False
-    whole = part.select_dtypes("integer").to_numpy()
+        return len(part), None
+    cells, whole = part.to_numpy(), part.select_dtypes("integer").to_numpy()
     huge = whole.size and is_huge(np.array([whole.min(), whole.max()]))
-    return len(part), not huge and bool(np.isfinite(part.to_numpy()).all())
+    return len(part), cells.dtype if not huge and np.isfinite(cells).all() else None
 
 
 def _require_room(name: str, n_rows: int, n_columns: int) -> None:

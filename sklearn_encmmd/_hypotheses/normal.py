@@ -16,6 +16,11 @@ _MAX_PAIRWISE_ROWS = 10_000  # of each sample
 def kernel_of(run: Run) -> tuple[Run, Embedding]:
     """Return a run that the test's one kernel can afford, and that kernel."""
     kernel = run.chain.kernels[""]
+    if (
+        run.held is not None
+    ):  # with no permutations, holding their labels would do nothing
+        run = run.part(~run.held)
+        note("held", "Those rows were left out, as this test permutes nothing.")
     diagnostics.warn_if_duplicated(run.pool)
     run.diagnose()
     if kernel.pairwise and max(run.pool.sizes) > _MAX_PAIRWISE_ROWS:

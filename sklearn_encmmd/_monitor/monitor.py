@@ -1,6 +1,5 @@
 """Watch a stream for drift, with a bound on false alarms."""
 
-import math
 import threading
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
@@ -22,7 +21,6 @@ from .._data.arrays import require_row_shape
 from .._data.columns import Column
 from .._data.datasets import Dataset
 from .._data.reading import Schema, read
-from .._designs.dependence import number_groups
 from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explanation import Explanation
 from .._functions.two_sample import explain_difference
@@ -32,7 +30,7 @@ from .._run.chain import Chain
 from . import run_length
 from .baseline import Checksums, beside, keep_rows, refuse_leaks
 from .martingale import Cells, History, Martingale
-from .periods import Periods
+from .periods import Periods, require_periods, split_periods
 from .watching import watched_views
 
 _MAX_KERNEL_ROWS = 2048
@@ -185,7 +183,8 @@ class DriftMonitor(BaseEstimator):
             Accepted for scikit-learn's sake.
         periods : array-like of shape (n_rows,), default=None
             The day, batch or other period of each row. Each `update` is then one period.
-            There must be at least ``1 / alpha - 1`` of them, and many more are better.
+            There must be at least ``1 / alpha`` of them, and many more are better. Up to a
+            quarter of them build the kernel, and new ones are ranked among the rest.
 
         Returns
         -------
@@ -205,10 +204,8 @@ class DriftMonitor(BaseEstimator):
         )
         if data.is_numeric and not chain.steps:
             data.numbers().require_finite()  # here, a bad row is named by its true place
-        order = seed.rng("split").permutation(len(data))
-        count = min(len(order) // (2 if periods is None else 4), _MAX_KERNEL_ROWS)
-        kernel_rows = data.take(np.sort(order[:count]))
-        others = self._gather(order[count:], periods, len(data))
+        first, others = self._split(len(data), periods, seed.rng("split"))
+        kernel_rows = data.take(first)
         with all_or_nothing(self):
             record_input(self, data)
             self._schema, frozen = Schema.of([data]), chain.is_fitted
@@ -340,7 +337,7 @@ class DriftMonitor(BaseEstimator):
     def _restart(self, n_draws: int) -> None:
         mode = self._threshold(), self.average_run_length is not None
         if self._periods is not None:
-            self._require_periods(len(self._periods.sizes))
+            require_periods(len(self._periods.sizes), mode[0])
         if mode != getattr(self, "_mode", None):
             self._gain = 1.0
             if mode[1] and self._calibration is not None:
@@ -351,30 +348,17 @@ class DriftMonitor(BaseEstimator):
             self._mode, self._explanation = mode, None
             self._stream = Stream(self._start, History(np.empty(0)), state, n_draws)
 
-    def _gather(
-        self, rows: np.ndarray, periods: ArrayLike | None, n_rows: int
-    ) -> list[np.ndarray]:
-        """Gather shuffled row numbers by their periods, or all together."""
-        groups = [rows]
-        if periods is not None:
-            if np.ndim(periods) != 1 or np.shape(periods) != (n_rows,):
-                raise ValueError(
-                    f"periods must hold a label for each of the baseline's {n_rows:,} rows, "
-                    f"such as baseline['day']; got shape {np.shape(periods)}."
-                )
-            numbers = number_groups(periods, "periods")[rows]
-            order = numbers.argsort(kind="stable")
-            groups = np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1)
-            self._require_periods(len(groups))
-        return [np.sort(own[:_MAX_CALIBRATION_ROWS]) for own in groups]
-
-    def _require_periods(self, count: int) -> None:
-        if count < (needed := math.ceil(self._threshold() - 1 - 1e-9)):
-            raise ValueError(
-                f"A period can be no rarer than 1 in {count + 1} among {count} of the "
-                f"baseline, so no alarm could be raised. Give at least {needed} periods, or "
-                "allow more false alarms."
-            )
+    def _split(
+        self, n_rows: int, periods: ArrayLike | None, rng: np.random.Generator
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return the rows that build the kernel, and the others by period or all together."""
+        order = rng.permutation(n_rows)
+        if periods is None:
+            first, *others = np.split(order, [min(n_rows // 2, _MAX_KERNEL_ROWS)])
+        else:
+            first, others = split_periods(order, periods, self._threshold(), rng)
+        others = [np.sort(own[:_MAX_CALIBRATION_ROWS]) for own in others]
+        return np.sort(first[:_MAX_KERNEL_ROWS]), others
 
     def _threshold(self) -> float:
         check_between("alpha", self.alpha, 0, 1)

@@ -5,12 +5,15 @@ strangeness is its largest deviation from all the periods in any of those. The n
 treated exactly as the baseline's are, so if periods are exchangeable, its rank is uniform.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
+from .._designs.dependence import number_groups
 from .martingale import count_below
 
 
@@ -45,6 +48,44 @@ class Periods:
         strangeness = deviations.max((1, 2))
         pvalue = np.mean(strangeness >= strangeness[-1] * (1 - 1e-9))
         return float(pvalue), int(deviations[-1].max(0).argmax())
+
+
+def split_periods(
+    order: np.ndarray, periods: ArrayLike, threshold: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Share out shuffled row numbers: those that build the kernel, and each other period's.
+
+    The kernel takes whole periods. One that had lent it rows would be closer to the
+    reference points than any new period, which would then look strange.
+    """
+    if np.ndim(periods) != 1 or np.shape(periods) != order.shape:
+        raise ValueError(
+            f"periods must hold a label for each of the baseline's {len(order):,} rows, "
+            f"such as baseline['day']; got shape {np.shape(periods)}."
+        )
+    numbers = number_groups(periods, "periods")[order]
+    count = int(numbers.max()) + 1
+    spare = 1 + require_periods(count - 1, threshold)
+    numbers = rng.permutation(count)[numbers]
+    lent = min(spare, max(1, count // 4))
+    by_period = order[numbers.argsort(kind="stable")]
+    groups = np.split(by_period, np.bincount(numbers).cumsum()[:-1])
+    if len(first := order[numbers < lent]) < 2:
+        raise ValueError(
+            "Each period needs several rows. For single rows, leave periods out."
+        )
+    return first, groups[lent:]
+
+
+def require_periods(ranked: int, threshold: float) -> int:
+    """Return how many more periods there are to rank among than an alarm needs."""
+    if ranked < (needed := math.ceil(threshold - 1 - 1e-9)):
+        raise ValueError(
+            f"A new period is ranked among {ranked} of the baseline's, so it can be no rarer "
+            f"than 1 in {ranked + 1}, and no alarm could be raised. Fit on at least "
+            f"{needed + 1} periods, or allow more false alarms."
+        )
+    return ranked - needed
 
 
 def _summary(table: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -191,7 +191,7 @@ def _report(run: Run, exposure: Exposure, n_held: int) -> None:
         note(
             "held",
             f"The estimator had learned from {n_held:,} of the tested rows. They count in "
-            "the statistic, but keep their labels in every split, so the p-value is exact.",
+            "the statistic, but keep their labels whenever the rows are permuted.",
         )
     elif own and own.labelled:
         warn(

@@ -55,7 +55,12 @@ class Moments:
         variances = np.array([values.var(ddof=1) for values in witness])
         along = variances / biased if biased > 0 else np.zeros(2)
         mmd2 = float(biased - traces @ (1 / sizes))
-        return cls(sizes, mmd2, along, traces, *_higher_traces(gram, pool))
+        squares, cube = _higher_traces(gram, pool)
+        if _rests_on_few_rows(x[:, 2], x[:, 0]) or _rests_on_few_rows(y[:, 2], y[:, 1]):
+            # Pairs of those rows are too rare to count on, so we take the most that these
+            # traces could be. They are that if all the variance is in one direction.
+            squares, cube = np.outer(traces, traces), float(traces.sum() ** 3)
+        return cls(sizes, mmd2, along, traces, squares, cube)
 
     def interval(self) -> tuple[float, float]:
         """Return the values θ ≥ 0 of MMD² that are within 1.96 deviations of the estimate.
@@ -113,6 +118,17 @@ class Moments:
 
 def _three_cumulants(mean: float, variance: float, third: float) -> stats.rv_continuous:
     return stats.pearson3(max(third, 0) / variance**1.5, mean, math.sqrt(variance))
+
+
+def _rests_on_few_rows(diagonal: np.ndarray, means: np.ndarray) -> bool:
+    """Tell whether a sample's variance comes from rare rows, as that of a rare event does."""
+    deviations = diagonal - 2 * means + means.mean()  # each row's, squared
+    if not deviations.any():
+        return False
+    deviations = deviations / np.abs(deviations).max()
+    effective = deviations.sum() ** 2 / (deviations @ deviations)
+    drawn = _GRAM_ROWS / 2 / len(deviations)
+    return bool(effective < 2 if drawn >= 1 else effective * drawn < 20)
 
 
 def _higher_traces(kernel: Gram, pool: Pool) -> tuple[np.ndarray, float]:
