@@ -123,6 +123,22 @@ def test_the_run_length_is_close_to_the_one_asked(rng):
     assert 60 <= np.mean(lengths) <= 1.3 * 60
 
 
+@pytest.mark.slow
+def test_an_extrapolated_run_length_is_close_to_the_one_asked(rng):
+    lengths = []
+    for seed in range(6):
+        monitor = DriftMonitor(
+            make("gaussian"), average_run_length=4000, random_state=seed
+        )
+        monitor.fit(rng.normal(size=(1000, 6)))
+        for _ in range(100):
+            monitor.reset()
+            while not monitor.update(rng.normal(size=(1000, 6))).alarm:
+                pass
+            lengths.append(monitor.state_.alarm_at)
+    assert 4000 <= np.mean(lengths) <= 1.3 * 4000
+
+
 def test_the_baseline_sent_again_is_recognised_unless_rows_repeat_anyway(rng):
     rows = rng.normal(size=(3000, 4))
     monitor = DriftMonitor(make("gaussian"), random_state=0).fit(rows)

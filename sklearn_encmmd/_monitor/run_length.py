@@ -13,8 +13,10 @@ MIN_ROWS = 200  # fewer do not show how the scores go together
 MAX_ROWS = 4096
 
 _STREAMS = 400
-# Beyond this, the run length is taken to grow in step with the threshold.
-_LONGEST = 400
+_LONGEST = 400  # longer runs are extrapolated
+# Wealth takes some rows to build up, which flatters short runs. In long simulations the
+# gain falls by up to this factor from `_LONGEST` on, about as one over the root of the length.
+_FALL = 1.25
 _MARGIN = 1.15  # for the error of the simulation, which is about 6%
 
 
@@ -36,7 +38,8 @@ def evidence_gain(
         low, high = (
             (low, middle) if watched >= _MARGIN * length * alarms else (middle, high)
         )
-    return float(length / high)
+    fall = _FALL - (_FALL - 1) * (length / run_length) ** 0.5
+    return float(length / high / fall)
 
 
 def _simulate(cells: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
