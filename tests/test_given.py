@@ -58,6 +58,15 @@ def test_changes_that_cancel_between_strata_are_found(rng):
     assert mmd.two_sample_test(X, Y, given="region", random_state=0).pvalue == 0.001
 
 
+@pytest.mark.parametrize("shape", [np.tanh, lambda known: np.cos(2 * known) - 0.14])
+def test_a_change_that_cancels_over_a_given_number_is_found(shape, rng):
+    known, (X, Y) = rng.normal(size=(2, 2, 400))
+    result = mmd.two_sample_test(
+        X, Y + 0.8 * shape(known[1]), make("gaussian"), given=known
+    )
+    assert result.pvalue < 0.01
+
+
 def test_the_statistic_of_two_by_two_tables_is_cochrans(rng):
     strata = [rng.choice(12, 300, p=p / p.sum()) for p in rng.random((2, 12)) + 0.3]
     X, Y = (

@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+MAX_OWN_CONTEXTS = 8
+_WAVE_WEIGHTS = 0.8, 0.3, 0.15
+
 
 @dataclass(frozen=True)
 class Strata:
@@ -158,16 +161,25 @@ class Design:
 
     @cached_property
     def _by_context(self) -> np.ndarray:
-        """Factors for one contrast over all units, and for one within each context.
+        """Factors for one contrast over all units, and for some that vary with the context.
 
-        The latter see changes that differ between contexts, and cancel in the first. The
+        The latter see changes that differ between contexts, and cancel in the first. A few
+        contexts get one each. More are in order, and share slow waves along that order. The
         contrasts' squared lengths add up to 1.
         """
         assert self.contexts is not None
-        contexts = np.unique(self.contexts[self._rates % 1 > 0])
-        own = self.contexts == contexts[:, None] if len(contexts) > 1 else []
-        factors = np.array([np.ones(self.n_units), *(2**0.5 * flags for flags in own)])
         squares = self.sizes * self._rates * (1 - self._rates)
+        totals = np.bincount(self.contexts, squares)
+        contexts = np.flatnonzero(totals)
+        if len(contexts) > MAX_OWN_CONTEXTS:
+            places = ((totals.cumsum() - totals / 2) / totals.sum())[self.contexts]
+            own = [
+                weight**0.5 * np.cos(np.pi * j * places)
+                for j, weight in enumerate(_WAVE_WEIGHTS, 1)
+            ]
+        else:
+            own = [self.contexts == c for c in contexts if len(contexts) > 1]
+        factors = np.array([np.ones(self.n_units), *(2**0.5 * each for each in own)])
         return (factors / np.sqrt((factors**2 @ squares).sum() or 1)).astype(np.float32)
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from .design import MAX_OWN_CONTEXTS
+
 _MAX_LEVELS = 256  # of a number that is taken as discrete
 _ROWS_A_LEVEL = 16
 _CELL_ROWS = 128
 _STRATUM_ROWS = 5
-_CONTEXTS = 4
-_MAX_OWN_CONTEXTS = 8  # so few strata are each a context
+_CONTEXTS = 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Stratification:
             strata = _narrow(strata, scores, labels, rng)
             imbalance = _imbalance(strata, scores, labels)
         contexts, sizes = strata, np.bincount(strata)
-        if len(sizes) > _MAX_OWN_CONTEXTS:
+        if len(sizes) > MAX_OWN_CONTEXTS:  # fewer strata are each a context
             contexts = ((sizes.cumsum() - sizes // 2 - 1) * _CONTEXTS // len(cells))[
                 strata
             ]
