@@ -1,6 +1,8 @@
 """From the ways in which a file spells numbers, dates and blanks to their values."""
 
+from functools import partial
 from typing import NamedTuple
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,7 +63,10 @@ def tidy(column: pa.ChunkedArray, source: Source) -> pa.Array:
         if pc.any(pc.match_substring(text, "\r")).as_py():
             text = pc.replace_substring_regex(text, "\r\n?", "\n")
         if not pc.all(pc.string_is_ascii(text)).as_py():
-            text = pc.utf8_normalize(text, "NFC")
+            # The normaliser of older pyarrows takes accents apart, even for NFC.
+            coded = text.dictionary_encode()
+            words = map(partial(normalize, "NFC"), coded.dictionary.to_pylist())
+            text = pa.array(words, text.type).take(coded.indices)
         if pc.any(pc.is_in(text, pa.array(BLANKS[1:]))).as_py():
             note(
                 "reading",
