@@ -70,6 +70,7 @@ def test_flat_and_channels_last_images_give_the_same_codes(rng):
 
 
 @pytest.mark.parametrize("flat", [False, True])
+@pytest.mark.slow
 def test_it_reconstructs_digits_better_than_pca(flat, digits):
     rows = digits[0].reshape(-1, 64)
     pca = PCA(4).fit(rows[:1500])

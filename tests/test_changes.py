@@ -128,6 +128,7 @@ def test_nothing_is_flagged_under_the_null_beyond_alpha():
 
 
 @pytest.mark.parametrize("n_trials", [30, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_unchanged_columns_are_not_flagged_when_others_changed(n_trials):
     def trial(rng, seed):
         X, Y = parcels(rng, 60), parcels(rng, 100)

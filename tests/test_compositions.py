@@ -150,6 +150,7 @@ def pvalues(numbers, n_trials):
     return np.array(found)
 
 
+@pytest.mark.slow
 def test_level_of_random_compositions():
     assert_uniform(pvalues(range(60), 8))
 

@@ -149,6 +149,7 @@ def test_regions_are_where_the_samples_differ(kind, rng):
 
 
 @pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.slow
 def test_regions_are_seldom_flagged_under_the_null(grouped):
     def trial(rng, seed):
         subjects = np.arange(90) // (3 if grouped else 1)
@@ -176,6 +177,7 @@ def gaussian_mmd2(shift, width, sigma):
 
 @pytest.mark.parametrize("n_trials", [60, pytest.param(500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("shift", [0, 0.15, 0.6])
+@pytest.mark.slow
 def test_intervals_cover_the_true_mmd(shift, n_trials):
     truth = gaussian_mmd2(shift, 4, 2.0)
 
@@ -205,6 +207,7 @@ def test_spectrum_matches_the_centred_gram_matrix(kind, data):
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "encoder"])
+@pytest.mark.slow
 def test_predicted_power_matches_simulation(kind, rng):
     X, Y = rng.normal(size=(2, 2000, 6))
     params = {"encoder": "passthrough", "n_permutations": 199}

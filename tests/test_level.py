@@ -100,7 +100,9 @@ def pooled(cells):
     return np.concatenate(found)
 
 
-@pytest.mark.parametrize("kind", ALL)
+@pytest.mark.parametrize(
+    "kind", [*SINGLE, pytest.param("aggregated", marks=pytest.mark.slow)]
+)
 def test_level_over_the_designs(kind):
     assert_uniform(pooled([(kind, design, plain(kind)) for design in DESIGNS]))
 
@@ -159,6 +161,7 @@ OPTIONS = [
 ]
 
 
+@pytest.mark.slow
 def test_level_over_the_options():
     assert_uniform(pooled([(kind, independent, params) for kind, params in OPTIONS]))
 
@@ -195,6 +198,7 @@ LARGE = [sorted_rows, lopsided, many_groups, many_pairs, spanning]
 BINNED = {"encoder": "passthrough", "calibration": "binned", "n_references": 16}
 
 
+@pytest.mark.slow
 def test_binned_level_and_power():
     assert_uniform(pooled([("encoder", design, BINNED) for design in LARGE]))
     for design in LARGE:
@@ -216,6 +220,7 @@ def test_level_of_the_streamed_default():
     assert_uniform(simulate(trial, 100))
 
 
+@pytest.mark.slow
 def test_asymptotic_level():
     params = {"calibration": "asymptotic"}
     assert_level(pooled([(kind, three_samples, params) for kind in SINGLE]))

@@ -71,6 +71,7 @@ def test_ordinary_days_raise_alarms_at_the_asked_rate_where_rows_would_raise_man
     assert by_row > stats.binom.ppf(0.999, 200, 0.1)
 
 
+@pytest.mark.slow
 def test_days_that_are_far_apart_keep_the_level(monkeypatch):
     monkeypatch.setattr(
         "sklearn_encmmd._monitor.monitor.explain_difference", lambda *_, **__: 0
@@ -111,6 +112,7 @@ def test_too_few_periods_are_refused(rng):
         monitor.set_params(alpha=0.01).reset()
 
 
+@pytest.mark.slow
 def test_the_run_length_is_close_to_the_one_asked(rng):
     lengths = []
     for seed in range(4):

@@ -51,6 +51,7 @@ def large():
 
 @every
 @pytest.mark.parametrize("size", [300, 2500], ids=["whole", "streamed"])
+@pytest.mark.slow
 def test_jobs_backends_and_memory_do_not_change_the_answer(kind, size, large):
     X, Y = large[1][:size], large[2][:size]
     test = make(kind).fit(large[0])
@@ -293,6 +294,7 @@ def client():
 
 @pytest.mark.xdist_group("cluster")
 @pytest.mark.filterwarnings("ignore:(Sending large graph|Port 8787)")
+@pytest.mark.slow
 class TestCluster:
     @every
     def test_dask_arrays_agree_with_local_ones(self, kind, client, large):

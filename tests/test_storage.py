@@ -149,6 +149,7 @@ def test_identifiers_are_compared_by_their_patterns(rng):
     assert "new pattern 'INV-#': 100.0%" in found.columns[0].summary
 
 
+@pytest.mark.slow
 def test_twenty_ones_among_a_hundred_thousand_zeros(rng):
     X, Y = rng.normal(size=(2, 100_000, 3)) * [0, 1, 1]
     X[rng.choice(100_000, 20, replace=False), 0] = 1
