@@ -21,7 +21,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from torch.utils.data import DataLoader, IterableDataset
 
-from sklearn_encmmd import Autoencoder, DriftMonitor, power_curve, two_sample_test
+from sklearn_encmmd import (
+    Autoencoder,
+    DriftMonitor,
+    EncoderKernelMMDTest,
+    power_curve,
+    two_sample_test,
+)
 from sklearn_encmmd._backend import device
 from sklearn_encmmd._backend.parallel import spread
 from sklearn_encmmd._designs import permutation
@@ -229,6 +235,18 @@ def test_a_bad_row_deep_in_a_large_sample_is_named(large, rng):
     for rows in X, da.from_array(X, chunks=(9000, 4)):
         with pytest.raises(ValueError, match="X contains NaN, first in row 40001"):
             make("encoder").fit(large[0]).test(rows, large[2])
+
+
+def test_a_row_that_breaks_the_encoder_is_named_though_rows_go_by_bins(large, rng):
+    class Fragile(torch.nn.Module):
+        def forward(self, rows):
+            return (rows + 50).sqrt()
+
+    X = rng.normal(size=(70_000, 6))
+    X[40_001, 3] = -60
+    test = EncoderKernelMMDTest(Fragile(), random_state=0).fit(large[0])
+    with pytest.raises(ValueError, match="latent code of row 40001 of X"):
+        test.test(X, large[2])
 
 
 def test_leaks_are_found_in_large_samples(large):

@@ -1,7 +1,7 @@
 """The rows of all samples together, handed out in chunks."""
 
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
@@ -41,13 +41,18 @@ class Chunk:
         self.networks, self.device = self.device, with_float64(self.device)
 
     @classmethod
-    def read(cls, sample: Sample, index: slice, device: torch.device) -> "Chunk":
-        start = sample.first_row + index.start
+    def read(
+        cls, sample: Sample, index: slice | np.ndarray, device: torch.device
+    ) -> "Chunk":
+        def locate(rows: np.ndarray) -> str:
+            row = sample.first_row + np.arange(len(sample))[index][rows].min()
+            return f"row {row} of {sample.name}"
+
         cells = sample.cells and sample.cells.part(index)
         return cls(
             sample.read(index),
             device,
-            lambda rows: f"row {start + rows.min()} of {sample.name}",
+            locate,
             cells.values if cells else None,
             cells.texts if cells else {},
         )
@@ -211,7 +216,10 @@ class Pool:
         tags: np.ndarray,
         label: str,
     ) -> T:
-        """Summarise each chunk with its share of the arranged `tags`, and merge."""
+        """Summarise each chunk with its share of the arranged `tags`, and merge.
+
+        Rows are visited in their own order only if the tags never fall.
+        """
         if self.whole:
             return summarise(self.pilot, tags)
         work = partial(_fold_segment, summarise, merge, self.resources.networks)
@@ -253,10 +261,15 @@ def _fold_segment(
     segment: Sample,
     tags: np.ndarray,
 ) -> T:
+    chunks: Iterator[slice | np.ndarray] = segment.slices()
+    if (np.diff(tags) < 0).any():
+        # A chunk then holds a few whole bins, and not a few rows of every bin.
+        order = tags.argsort(kind="stable")
+        chunks = (order[index] for index in segment.slices())
     with full_precision(with_float64(device)):
         parts = (
             summarise(Chunk.read(segment, index, device), tags[index])
-            for index in segment.slices()
+            for index in chunks
         )
         return tree_reduce(merge, parts)
 

@@ -76,9 +76,11 @@ class Dependence:
         groups = np.arange(len(labels)) if self.groups is None else self.groups
         present = np.zeros((groups.max() + 1, labels.max() + 1), bool)
         present[groups, labels] = True
-        kind = np.unique(present, axis=0, return_inverse=True)[1].ravel()
+        # Groups are alike if they have rows in the same samples.
+        order = np.lexsort(present.T[::-1])
+        changes = np.flatnonzero(np.diff(present[order], axis=0).any(1)) + 1
         chosen = np.zeros(len(present), bool)
-        for alike in (np.flatnonzero(kind == k) for k in range(kind.max() + 1)):
+        for alike in np.split(order, changes):
             # A series is cut once, so that the halves touch in only one place.
             chosen[
                 (alike if self.serial else rng.permutation(alike))[: len(alike) // 2]

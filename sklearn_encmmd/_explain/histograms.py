@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .summaries import count_each, distinct_values, without_missing
 from .table import Heading
 
 _BINS = 24
@@ -23,18 +24,17 @@ class Histogram(NamedTuple):
 
 
 def histogram(heading: Heading, x: np.ndarray, y: np.ndarray) -> Histogram:
-    """Take each sample's cells."""
-    known = [cells[~np.isnan(cells)] for cells in (x, y)]
+    """Take each sample's sorted cells."""
+    known = without_missing(x, y)
     sizes, both = np.array([[len(x)], [len(y)]]), np.concatenate(known)
     bins, ends, counts = np.empty((2, 0)), tuple[str, ...](), {}
-    values = np.unique(both)
+    values = distinct_values(known)
     if heading.type.has_levels or len(values) <= 2:
         counts = _count_levels(heading, values, known, sizes)
     else:
         edges = _edges(both, values)
         # The outer bins take in the tails, so that one outlier does not flatten the rest.
-        clipped = (cells.clip(edges[0], edges[-1]) for cells in known)
-        bins = np.array([np.histogram(cells, edges)[0] for cells in clipped]) / sizes
+        bins = count_each(np.append(-np.inf, edges[1:-1]), known) / sizes
         inside = values[(values >= edges[0]) & (values <= edges[-1])]
         ends = tuple(heading.show(value, 3) for value in inside[[0, -1]].tolist())
     if len(both) < sizes.sum():
@@ -61,9 +61,7 @@ def _count_levels(
     heading: Heading, values: np.ndarray, known: list[np.ndarray], sizes: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Count the commonest levels and those that differ most, and the others together."""
-    counts = np.array(
-        [np.bincount(values.searchsorted(own), minlength=len(values)) for own in known]
-    )
+    counts = count_each(values, known)
     totals, shares = counts.sum(0), counts / sizes
     common = np.flatnonzero(totals >= _FEWEST)
     gaps = (shares[0] - shares[1])[common] ** 2 / totals[common]

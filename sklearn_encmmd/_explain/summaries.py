@@ -38,20 +38,41 @@ def summarise(
     return max(size, own), gaps if clue.aspect == "missing" else summary
 
 
+def without_missing(*ordered: np.ndarray) -> list[np.ndarray]:
+    """Drop the NaN from the end of each sample's sorted cells."""
+    return [cells[: cells.searchsorted(np.nan)] for cells in ordered]
+
+
+def distinct_values(ordered: list[np.ndarray]) -> np.ndarray:
+    """List the values in the samples' sorted cells. A stable sort only has to merge them."""
+    both = np.sort(np.concatenate(ordered), kind="stable")
+    return np.append(both[:1], both[1:][both[1:] != both[:-1]])
+
+
+def count_each(values: np.ndarray, ordered: list[np.ndarray]) -> np.ndarray:
+    """Count each sample's sorted cells from each value up to the next."""
+    starts = [np.append(cells.searchsorted(values), len(cells)) for cells in ordered]
+    return np.diff(starts)
+
+
+def _lead(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the most by which the distribution function of sorted `a` is above `b`'s."""
+    own = np.arange(1, len(a) + 1) / len(a)
+    return float((own - b.searchsorted(a, "right") / len(b)).max())
+
+
 def _numbers(
     heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
 ) -> tuple[float, str]:
-    known = x[~np.isnan(x)], y[~np.isnan(y)]
-    both = np.concatenate(known)
-    # Kolmogorov and Smirnov's distance.
-    lower = [own.searchsorted(both, "right") / len(own) for own in known]
-    size = float(np.abs(lower[0] - lower[1]).max())
+    known = without_missing(x, y)
+    size = max(_lead(*known), _lead(*known[::-1]))  # Kolmogorov and Smirnov's distance
     quartiles = np.array(
         [own[np.array([1, 2, 3]) * (len(own) - 1) // 4] for own in known]
     )
     aspect, value = clue.aspect, clue.value
     moved = quartiles[0, 1] != quartiles[1, 1]
-    if aspect in ("above", "below") and moved and 0.2 < np.mean(both < value) < 0.8:
+    lower = sum(own.searchsorted(value) for own in known) / sum(map(len, known))
+    if aspect in ("above", "below") and moved and 0.2 < lower < 0.8:
         aspect = "location"
     if aspect == "spread" and (quartiles[0, ::2] != quartiles[1, ::2]).any():
         a, b, c, d = _distinct(heading, quartiles[:, ::2].ravel())
@@ -73,13 +94,9 @@ def _numbers(
 
 
 def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> tuple[float, str]:
-    keys = np.unique(np.concatenate([x[~np.isnan(x)], y[~np.isnan(y)]]))
-    counts = np.array(
-        [
-            np.bincount(keys.searchsorted(c[~np.isnan(c)]), minlength=len(keys))
-            for c in (x, y)
-        ]
-    )
+    known = without_missing(x, y)
+    keys = distinct_values(known)
+    counts = count_each(keys, known)
     shares, totals = counts / [[len(x)], [len(y)]], counts.sum(0)
     gaps, rates = np.abs(shares[0] - shares[1]), totals / (len(x) + len(y))
     strongest = int(np.argmax(gaps**2 / (rates * (1 - rates) + 1e-12)))

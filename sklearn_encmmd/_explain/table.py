@@ -55,7 +55,11 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
             Heading(str(own[0].label), t)
             for own, t in zip(readable, types, strict=True)
         ]
-        return (_over(run, read_table(readable, types)), headings) if types else None
+        if not types:
+            return None
+        return _over(
+            run, _cells_read(run, headings) or read_table(readable, types)
+        ), headings
     is_flat = all(len(data.row_shape) == 1 and data.is_numeric for data in run.datasets)
     if not is_flat or any(sources.layout for sources in chain.view_sources):
         return None
@@ -85,6 +89,20 @@ def as_text(run: Run) -> tuple[Run, list[Heading]] | None:
     if any(column.kind is None for column in columns[0]):
         return None
     return _over(run, read_table(columns, [type_])), [Heading("text", type_)]
+
+
+def _cells_read(run: Run, headings: list[Heading]) -> list[Cells]:
+    """Return the test's own cells, if it has read the same columns in the same way."""
+    encoding = run.chain.memory.representation
+    if run.chain.steps or not isinstance(encoding, TableEncoding):
+        return []
+    # A level's cell depends on its name alone, whichever levels the test knows.
+    wanted, read = (
+        [(own.name, replace(own.type, levels=())) for own in columns]
+        for columns in (headings, map(Heading, encoding.names, encoding.types))
+    )
+    cells = [sample.cells for sample in run.everything.samples if sample.cells]
+    return cells if wanted == read else []
 
 
 def _is_readable(columns: Sequence[Column]) -> bool:

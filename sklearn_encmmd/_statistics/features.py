@@ -44,6 +44,10 @@ class UnitSums:
     def merge(self, later: "UnitSums") -> "UnitSums":
         if np.array_equal(self.units, later.units):
             return UnitSums(self.units, self.sums + later.sums)
+        if self.units[-1] == later.units[0]:  # one unit was cut between two chunks
+            sums = torch.cat([self.sums, later.sums[1:]])
+            sums[len(self.units) - 1] += later.sums[0]
+            return UnitSums(np.concatenate([self.units, later.units[1:]]), sums)
         units = np.concatenate([self.units, later.units])
         return UnitSums.of(units, torch.cat([self.sums, later.sums]))
 

@@ -41,7 +41,8 @@ class Blemishes(ImageView):
     def describe(self, images: Tensor) -> Tensor:
         assert self.whitening is not None
         grey = _padded_grey(images)
-        maps = [*_contrasts(grey), *_contrasts(-grey)]
+        ring = (_box_sums(grey, _PATCH) - _box_sums(grey[..., 1:-1, 1:-1], 3)) / 16
+        maps = [*_contrasts(grey, ring), *_contrasts(-grey, -ring)]
         white = nn.functional.conv2d(grey, self.whitening.to(grey.device))
         maps.append(white.square_().sum(1).add_(1e-6).log_() / 8)
         # Rounding to a coarse grid keeps equal images equal, whatever their batches.
@@ -65,8 +66,21 @@ def _padded_grey(images: Tensor) -> Tensor:
     )
 
 
-def _contrasts(padded: Tensor) -> list[Tensor]:
-    """Map how much brighter than their surroundings a pixel and a 3 × 3 block are."""
+def _box_sums(images: Tensor, side: int) -> Tensor:
+    """Sum each square of pixels, one axis at a time, which is quicker than pooling."""
+    for axis in 2, 3:
+        length = images.shape[axis] - side + 1
+        images = reduce(
+            torch.add, (images.narrow(axis, i, length) for i in range(side))
+        )
+    return images
+
+
+def _contrasts(padded: Tensor, ring: Tensor) -> list[Tensor]:
+    """Map how much brighter than their surroundings a pixel and a 3 × 3 block are.
+
+    `ring` is the mean of the 16 pixels around each block.
+    """
     height, width = (side - _PATCH + 1 for side in padded.shape[2:])
 
     def moved(steps: list[tuple[int, int]]) -> list[Tensor]:
@@ -77,8 +91,6 @@ def _contrasts(padded: Tensor) -> list[Tensor]:
     (centre,), sides, corners = moved([(0, 0)]), moved(_SIDES), moved(_CORNERS)
     beside = reduce(torch.maximum, sides)
     block = reduce(torch.minimum, [centre, *sides, *corners])
-    total = nn.functional.avg_pool2d(padded, _PATCH, 1, divisor_override=1)
-    ring = (total - reduce(torch.add, [centre, *sides, *corners])) / 16
     return [
         centre - beside,
         centre - reduce(torch.maximum, [beside, *corners]),
