@@ -57,6 +57,22 @@ def test_the_first_column_says_what_changed(summary, rng):
     assert first.summary in repr(found)
 
 
+@pytest.mark.parametrize(
+    ("damage", "summary"),
+    [
+        (lambda s: np.where(some(s, 0.1), -60, s), ": 0% -> 10.0%"),
+        (lambda s: np.where(some(s, 0.1), s + 7200, s), "above "),
+        (lambda s: s + 300, "median 0:"),
+    ],
+)
+def test_changes_in_durations_are_put_into_words(damage, summary, rng):
+    x, y = rng.normal(1800, 600, (2, 300)).round()
+    X, Y = (pd.DataFrame({"wait": pd.to_timedelta(s, "s")}) for s in (x, damage(y)))
+    found = explain_difference(X, Y, random_state=0)
+    assert summary in found.columns[0].summary
+    assert "wait" in found.to_html()
+
+
 def test_sizes_and_summaries_agree_with_scipy_and_pandas(rng):
     X, Y = parcels(rng, 601), parcels(rng, 601)
     Y = Y.assign(distance=Y.distance + 150, sent=Y.sent + pd.Timedelta(days=500))

@@ -19,6 +19,14 @@ from .oracles import ALL, SINGLE, make
 every = pytest.mark.parametrize("kind", ALL)
 
 
+def test_an_array_of_embeddings_as_objects_is_read_as_rows(data):
+    boxed = [pd.Series(list(rows)).to_numpy() for rows in data[1:]]
+    found, expected = (
+        two_sample_test(*own, make("encoder")) for own in (boxed, data[1:])
+    )
+    assert_allclose(found.null_distribution, expected.null_distribution)
+
+
 @every
 def test_distant_clouds_give_the_smallest_pvalue(kind, data):
     assert (

@@ -102,6 +102,21 @@ def test_infinite_cells_and_lists_are_errors(library):
         two_sample_test(nested, nested)
 
 
+@pytest.mark.parametrize(
+    ("cells", "name"), [(np.ones((4, 3)), "list"), ([{"x": 1, "y": 2}] * 4, "dict")]
+)
+def test_polars_arrays_and_structs_are_named_and_can_be_ignored(cells, name):
+    X = pl.DataFrame({"a": cells, "b": [1.0, 2.0, 3.0, 4.0]})
+    with pytest.raises(ValueError, match=f"'a' holds values of type {name}"):
+        two_sample_test(X, X)
+    with pytest.raises(ValueError, match="collect a lazy frame first"):
+        two_sample_test(X.lazy(), X)
+    Y = X.with_columns(pl.col("b") + 100)
+    found = two_sample_test(X, Y, ignore="a", random_state=0)
+    expected = two_sample_test(X.drop("a"), Y.drop("a"), random_state=0)
+    assert (found.statistic, found.pvalue) == (expected.statistic, expected.pvalue)
+
+
 @indexable
 def test_series_and_pipelines_get_the_frames_themselves(library, rng):
     X, Y = customers(rng, library), customers(rng, library, north=0.8)

@@ -86,6 +86,8 @@ def in_memory(value: object, name: str) -> np.ndarray:
         )
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         return np.ma.filled(value.astype(float), np.nan)
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
+        value = value.tolist()  # each cell may be a whole row
     if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
         value = [in_memory(row, name) for row in value]
     try:
@@ -98,7 +100,8 @@ def in_memory(value: object, name: str) -> np.ndarray:
         return data
     if not data.ndim:
         raise ValueError(
-            f"{name} must be an array of rows; got {type(value).__name__}."
+            f"{name} must be an array of rows; got {type(value).__name__}. Pass an array, "
+            "a list of rows or a data frame, and collect a lazy frame first."
         )
     if pandas := sys.modules.get("pandas"):
         data = np.where(pandas.isna(data), np.nan, data)

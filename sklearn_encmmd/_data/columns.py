@@ -41,6 +41,8 @@ class Column:
     @classmethod
     def read(cls, series: nw.Series, sample: str) -> "Column":
         values, label = series.to_numpy(), series.name
+        if values.ndim > 1:  # polars spreads out arrays and structs
+            return cls.of_objects(series.to_list(), label, sample)
         if values.dtype.kind == "M":
             seconds = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
             return cls(label, sample, "date", seconds)

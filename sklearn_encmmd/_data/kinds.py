@@ -76,7 +76,8 @@ class ColumnType:
         if column.kind is None:
             raise ValueError(
                 f"Column {column.label!r} holds values of type {column.levels[0]}. Spread "
-                "them over numeric columns, or leave the column out with ignore=."
+                "them over numeric columns, as numpy.stack does with embeddings, or leave "
+                "the column out with ignore=."
             )
         if column.missing.all():
             return np.full(len(column.values), np.nan)

@@ -117,7 +117,7 @@ def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> tuple[float, str]
         return float(gaps.max()), summary
     names = ", ".join(repr(heading.level(own)) for own in keys[new[:3]])
     names += f" and {len(new) - 3:,} more" * (len(new) > 3)
-    share = float(shares[1, new].sum())
+    share = float(counts[1, new].sum() / len(y))
     arrived = f"new {word}{'s' * (len(new) > 1)} {names}: {percent(share)}"
     return max(float(gaps.max()), share), arrived + f"; {summary}" * (
         strongest not in new

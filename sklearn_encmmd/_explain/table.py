@@ -29,6 +29,7 @@ class Heading:
         return next(level for level in self.type.levels if key(level) == cell)
 
     def show(self, cell: float, digits: int = 4) -> str:
+        cell = float(cell)
         if self.type.kind == "date":
             return show_date(cell)
         if self.type.kind == "duration":
