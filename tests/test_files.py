@@ -1,10 +1,12 @@
 """However a table was saved, the command reads the same cells, or names the cause."""
 
 import gzip
+import uuid
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from sklearn_encmmd._cli import source
@@ -196,6 +198,40 @@ def test_a_category_by_request_is_the_same_in_any_format(name, tmp_path):
     paths = both_formats(TABLE[[name, "town"]], tmp_path)
     found = compare(*paths, "--json", "--kind", f"{name}=category").json
     assert [column["size"] for column in found["columns"]] == [0, 0]
+
+
+@pytest.mark.parametrize("first", [10**17, 2**62, 2**63])
+def test_ids_with_more_digits_than_a_float_holds(first, tmp_path):
+    table = TABLE[["price"]].assign(id=np.arange(60, dtype="u8") * 10**9 + first)
+    old, new = both_formats(table, tmp_path)
+    for paths in (old, new), (old, old), (new, new):
+        assert [c["size"] for c in compare(*paths, "--json").json["columns"]] == [0, 0]
+
+
+def test_uuids_are_the_same_as_their_text(tmp_path):
+    ids = [uuid.UUID(int=3**70 * (i % 5)) if i % 7 else None for i in range(60)]
+    stored = pa.array([id_ and id_.bytes for id_ in ids], pa.binary(16))
+    table = pa.table({"id": stored.cast(pa.uuid()), "other": [1] * 60})
+    pq.write_table(table, old := tmp_path / "old.parquet")
+    new = write(tmp_path / "new.csv", csv(pd.DataFrame({"id": ids, "other": 1})))
+    assert [c["size"] for c in compare(old, new, "--json").json["columns"]] == [0, 0]
+
+
+@pytest.mark.parametrize("saved", ["ms", "pandas", "python"])
+def test_durations_are_the_same_in_any_unit_or_spelling(saved, tmp_path):
+    waits = pd.Series(pd.to_timedelta(np.arange(-20, 40) * 5000.5, "s")).dt.as_unit(
+        "ns"
+    )
+    table = pd.DataFrame({"wait": waits, "other": 1})
+    old, new = both_formats(table, tmp_path)
+    if saved == "ms":
+        other = table.assign(wait=waits.dt.as_unit("ms"))
+        new = write(tmp_path / "new.parquet", other.to_parquet)
+    elif saved == "python":
+        spelled = [str(wait.to_pytimedelta()) for wait in waits]
+        new = write(new, csv(table.assign(wait=spelled)))
+    found = {c["name"]: c for c in compare(old, new, "--json").json["columns"]}
+    assert (found["wait"]["kind"], found["wait"]["size"]) == ("duration", 0)
 
 
 def test_line_ends_in_cells_and_a_named_index(tmp_path):

@@ -221,6 +221,7 @@ def test_bad_questions(data):
         (lambda: mmd.relative_test(target, X, Y[:5]), "B has 5 sample"),
         (lambda: mmd.mmd_distance(X, Y, "fid"), "'kid', 'cmmd'"),
         (lambda: mmd.mmd_distance(X * 1e200, Y), "overflowed"),
+        (lambda: mmd.mmd_distance(np.r_[X[:1] * 1e32, X], Y), "overflowed"),
         (lambda: mmd.mmd_distance(WORDS[:2] * 9, WORDS[:2] * 9), "takes embeddings"),
     ]:
         with pytest.raises(ValueError, match=message):

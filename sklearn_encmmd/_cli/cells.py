@@ -74,12 +74,18 @@ def tidy(column: pa.ChunkedArray, source: Source) -> pa.Array:
             )
         return pc.if_else(pc.is_in(text, pa.array(BLANKS)), None, text)
     values = column.combine_chunks()
+    if getattr(type_, "extension_name", None) == "arrow.uuid":
+        return pa.array(
+            [id_ and str(id_) for id_ in values.to_pylist()], pa.large_string()
+        )
     if types.is_floating(type_) or types.is_decimal(type_):
         values = values.cast(pa.string()) if types.is_decimal(type_) else values
         values = values.cast(pa.float64())
         return pc.if_else(pc.is_nan(values), None, values)
     if types.is_date(type_) or types.is_timestamp(type_):
         return values.cast(pa.timestamp("us"), safe=False)
+    if types.is_duration(type_):
+        return values.cast(pa.duration("us"), safe=False)
     if types.is_time(type_):
         return (
             values.cast(pa.time64("us"), safe=False)
@@ -186,7 +192,9 @@ def _dates(words: pa.Array, source: Source | None, name: str) -> pa.Array:
 
 
 def _times(words: pa.Array, source: Source | None, name: str) -> pa.Array:
-    times = _only(words, r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$")
+    """Read times of day, and durations as pandas and Python write them."""
+    times = _only(words, r"^(-?\d+ days?,? \+?)?\d\d?:\d\d(:\d\d(\.\d+)?)?$")
+    times = pc.replace_substring_regex(times, "[,+]", "")
     microseconds = _query("epoch_us(try_cast(word AS INTERVAL))", times, pa.int64())
     return microseconds.cast(pa.duration("us"))
 

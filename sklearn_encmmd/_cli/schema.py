@@ -193,9 +193,7 @@ def _refuse_grouped_thousands(files: list[Cells], name: str) -> None:
             or pa.types.is_floating(own.values.type)
         )
     ]
-    if not any(
-        pc.all(pc.equal(pc.floor(own.values), own.values)).as_py() for own in numbers
-    ):
+    if not any(_is_whole(own.values) for own in numbers):
         return
     for own in numbers:
         if own.stored.type != pa.large_string() or own.source.decimal:
@@ -208,6 +206,11 @@ def _refuse_grouped_thousands(files: list[Cells], name: str) -> None:
                 f"dot marks thousands, {own.source.advise('decimal', 'comma', 'point')}. If "
                 "it is a decimal point, pass --decimal point."
             )
+
+
+def _is_whole(numbers: pa.Array) -> bool:
+    floats = numbers.cast(pa.float64(), safe=False)  # ids may have more digits than fit
+    return bool(pc.all(pc.equal(pc.floor(floats), floats)).as_py())
 
 
 def _refuse_two_spellings(files: list[Cells], texts: list[pa.Array], name: str) -> None:

@@ -60,7 +60,8 @@ class NamedKernel:
                     sums[index, -1] = values.diagonal().double()
                 else:
                     sums[columns, label] += values.sum(0)
-        if not sums.isfinite().all():
+        # The interval needs the cubes of these sums, even where they are in float64.
+        if not (sums.abs() < torch.finfo(torch.float32).max).all():
             raise ValueError("The kernel overflowed. Pass embeddings of order one.")
         return list((sums / sums.new_tensor([*pool.sizes, 1])).split(pool.sizes))
 
