@@ -52,6 +52,16 @@ VARIANTS = {
     "plainly day-first": (".csv", csv(date_format="%d/%m/%Y"), {}),
     "plainly month-first": (".csv", csv(date_format="%m/%d/%y"), {}),
     "midnight": (".csv", csv(date_format="%Y-%m-%dT%H:%M:%SZ"), {}),
+    "weekdays": (".csv", csv(date_format="%A, %B %d, %Y"), {}),
+    "as in mail": (".csv", csv(date_format="%a, %d %b %Y %H:%M:%S GMT"), {}),
+    "a comma before the time": (".csv", csv(date_format="%d/%m/%Y, %H:%M:%S"), {}),
+    "an offset": (".csv", csv(date_format="%Y-%m-%d 02:00:00.000 +0200"), {}),
+    "dollars": (
+        ".csv",
+        csv(TABLE.assign(price=TABLE.price.map("${:,.2f}".format))),
+        {},
+    ),
+    "euros": (".csv", csv(TABLE.assign(price=TABLE.price.map("{} €".format))), {}),
     "decimal commas": (".csv", csv(sep=";", decimal=","), {"decimal": "comma"}),
     "cp1252": (".csv", csv().encode("cp1252"), {"encoding": "cp1252"}),
     "utf-16": (".csv", csv(sep="\t").encode("utf-16"), {"encoding": "utf-16"}),
@@ -143,7 +153,7 @@ EARLY = TABLE.assign(day=pd.to_datetime(np.arange(60) % 9 + 19_024, unit="D"))
         (".xlsx", VARIANTS["a sheet"][1], "['a', 'b']. Name one with --sheet"),
         (
             ".csv",
-            csv(TABLE.assign(price=TABLE.price.map("${}".format))),
+            csv(TABLE.assign(price=TABLE.price.map("{} kg".format))),
             "Save both alike",
         ),
         (".csv", None, "does not exist"),
@@ -206,6 +216,35 @@ def test_ids_with_more_digits_than_a_float_holds(first, tmp_path):
     old, new = both_formats(table, tmp_path)
     for paths in (old, new), (old, old), (new, new):
         assert [c["size"] for c in compare(*paths, "--json").json["columns"]] == [0, 0]
+
+
+@pytest.mark.parametrize("shown", ["${:,.2f}", "{:.2f}%"])
+def test_a_shift_in_numbers_with_a_sign_is_found(shown, tmp_path):
+    prices = [orders(0).price, orders(1, price=100).price]
+    paths = [
+        write(
+            tmp_path / f"{i}.csv", csv(own.map(shown.format).to_frame().assign(other=1))
+        )
+        for i, own in enumerate(prices)
+    ]
+    read = cells(*map(source.Source, ("OLD", "NEW"), paths))
+    assert [own[1] for own in read] == [own.tolist() for own in prices]
+    found = compare(*paths, "--json").json
+    assert (found["columns"][0]["kind"], found["columns"][0]["size"]) == ("number", 1)
+
+
+def test_signs_that_disagree_are_kept(tmp_path):
+    def saved(name, shown):
+        table = TABLE[["price", "town"]].assign(price=TABLE.price.map(shown.format))
+        return write(tmp_path / f"{name}.csv", csv(table))
+
+    assert compare(saved("old", "${}"), saved("new", "£{}")).status == 1
+    assert "Save both alike" in compare(saved("old", "{}"), saved("new", "{}%")).err
+
+
+def test_an_infinite_cell_is_named_by_its_column(tmp_path):
+    path = write(tmp_path / "table.csv", "a,b\n1,2\n3,inf\n5,6\n")
+    assert "Column 'b' of OLD contains inf" in compare(path, path).err
 
 
 def test_uuids_are_the_same_as_their_text(tmp_path):

@@ -162,6 +162,18 @@ def test_numbers_stored_as_text_warn(rng):
         two_sample_test(X, Y)
 
 
+@pytest.mark.parametrize("shown", ["${:,.2f}", "{:.2f} %", "({:.2f})", "{:.2f} €"])
+def test_numbers_as_a_spreadsheet_shows_them_warn(shown, rng):
+    X, Y = (
+        pd.DataFrame(
+            {"price": map(shown.format, rng.uniform(1, 2000, 60)), "other": 1.0}
+        )
+        for _ in range(2)
+    )
+    with pytest.warns(UserWarning, match="'price' holds numbers as text, so"):
+        two_sample_test(X, Y, make("gaussian"))
+
+
 def test_a_missing_number_leaves_the_columns_in_their_units(data):
     X, Y = (pd.DataFrame(rows * [1, 1, 1, 1, 1, 100]) for rows in data[1:])
     clean = two_sample_test(X, Y, make("gaussian", bandwidth=200.0))

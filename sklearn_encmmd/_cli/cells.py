@@ -19,7 +19,9 @@ BLANKS = [
     "#N/A",
     "NaN",
     "nan",
+    "NAN",
     "NULL",
+    "Null",
     "null",
     "None",
     "<NA>",
@@ -40,6 +42,9 @@ _ORDERS = {
     "month-first": ["%m %d %y", "%m %d %Y", *_SPELLED],
 }
 _DATE = r"^(\d{1,2}|[[:alpha:]]{3,9})[-/. ]+(\d{1,2}|[[:alpha:]]{3,9})[-/., ]+(\d{4}|\d\d)( |$)"
+_WEEKDAY = r"^(Mon|Tues?|Wed(nes)?|Thu(rs)?|Fri|Sat(ur)?|Sun)(day)?,? +"
+_UNIT = r"[$€£¥%]"
+_AMOUNT = rf"^[-+]?[$€£¥] ?[-+]?\d[\d.,]*$|^[-+]?\d[\d.,]*[ \x{{a0}}]?{_UNIT}$"
 _SAMPLE = 64
 
 
@@ -93,6 +98,37 @@ def tidy(column: pa.ChunkedArray, source: Source) -> pa.Array:
             .cast(pa.duration("us"))
         )
     return values.cast(pa.int64()) if types.is_boolean(type_) else values
+
+
+def without_unit(columns: list[pa.Array], name: str) -> list[pa.Array]:
+    """Drop a currency or percent sign from one column of each file, if they all agree on it."""
+    filled = [own for own in columns if own.null_count < len(own)]
+    found = list(map(_units, filled))
+    units = set().union(*found)
+    # Beside 45%, a plain number could be 45 or 0.45.
+    if len(units) != 1 or (units == {"%"} and not all(found)):
+        return columns
+    (unit,) = units
+    note("reading", f"Its values were read as numbers, without their {unit!r}.", [name])
+    return [
+        pc.replace_substring_regex(own, rf"[ \x{{a0}}]?{_UNIT} ?", "")
+        if own.type == pa.large_string()
+        else own
+        for own in columns
+    ]
+
+
+def _units(stored: pa.Array) -> set[str]:
+    """Return the signs on a column's numbers, if all but a few of its words are such."""
+    if stored.type != pa.large_string():
+        return set()
+    for some in stored.drop_null()[:_SAMPLE], stored:  # the first is a quick look
+        words = some.unique().drop_null()
+        amounts = _only(words, _AMOUNT)
+        if amounts.null_count > min(MAX_STRAYS, len(words) - 1):
+            return set()
+    signs = pc.replace_substring_regex(amounts.drop_null(), r"[^$€£¥%]", "")
+    return set(signs.unique().to_pylist())
 
 
 def parse(stored: pa.Array, source: Source, name: str) -> Cells:
@@ -159,6 +195,8 @@ def _truths(words: pa.Array, source: Source | None, name: str) -> pa.Array:
 
 def _dates(words: pa.Array, source: Source | None, name: str) -> pa.Array:
     """Read dates with the year first, or last. Without a `source`, either order will do."""
+    words = pc.replace_substring_regex(words, rf"{_WEEKDAY}| (GMT|UTC)$", "")
+    words = pc.replace_substring_regex(words, r",( \d\d?:)| ([-+]\d\d:?\d\d)$", r"\1\2")
     year_first = _only(words, r"^\d{4}[-/]\d\d?[-/]\d")
     found = _query(
         "try_cast(word AS TIMESTAMPTZ)::TIMESTAMP", year_first, pa.timestamp("us")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._backend.notes import note
-from .cells import MAX_STRAYS, Cells, parse, tidy
+from .cells import MAX_STRAYS, Cells, parse, tidy, without_unit
 from .source import Source
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -102,7 +102,9 @@ def shared_tables(
             continue
         stored = [(s, tidy(own, s)) for side in sides for s, own in side.pop(key)]
         if name not in as_text:
-            parts = _one_type([parse(own, s, name) for s, own in stored], name)
+            bare = without_unit([own for _, own in stored], name)
+            pairs = zip(stored, bare, strict=True)
+            parts = _one_type([parse(own, s, name) for (s, _), own in pairs], name)
         else:
             parts = _as_text(stored, name)
         split = len(old.files)

@@ -171,7 +171,8 @@ class _Tabular(Dataset):
         return all(
             c.parsed.kind == "number"
             and c.forced in (None, "number")
-            and not (c.parsed.origin or c.missing.any())
+            and not c.parsed.origin
+            and np.isfinite(c.parsed.values).all()
             for c in self.columns
         )
 

@@ -12,7 +12,8 @@ from .._data.columns import Column
 from .._data.datasets import Dataset, Text, by_column
 from .._data.kinds import ColumnType
 
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+# Also as a spreadsheet shows them: $1,200.50, (3.10) or 45 %.
+_NUMBER = re.compile(r"[-+\s($€£¥]*[\d.,]*\d(e[-+]?\d+)?[-\s)%$€£¥]*", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)$", re.IGNORECASE)
 _SCALED = ", in units of their standard deviations"
 _MESSAGES = {
