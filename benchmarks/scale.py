@@ -5,6 +5,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import joblib
@@ -33,10 +34,14 @@ def _measure(make, run):
     return timed(partial(run, *samples)), _peak() - before, _peak()
 
 
+def in_a_fresh_process(function, *args):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
 def measure(make, run=mmd.two_sample_test):
     """Return the seconds, and the peak MB beyond the input and in all, in a fresh process."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_measure, (make, run))
+    return in_a_fresh_process(_measure, make, run)
 
 
 def uniform(n, folder=None):
@@ -77,7 +82,8 @@ def long():
             measure(partial(uniform, n), run) for n in (10**5, 10**6)
         )
         rows.append([name, f"{short:.1f}", f"{seconds:.1f}", f"{growth:.0f}"])
-    rows += on_a_cluster()
+    # Later processes would inherit the cluster's peak of memory, and its limit on threads.
+    rows += in_a_fresh_process(on_a_cluster)
     header = ["test", "100,000 rows, s", "1,000,000 rows, s", "MB beyond the input"]
     publish("speed-large", header, rows)
 

@@ -195,7 +195,7 @@ def calibration_cost(_):
         ),
         "anisotropic": mmd.AnisotropicMMDTest(encoder(), n_references=64),
     }.items():
-        times = [seconds(stage, 1) for stage in stages(test.fit(reference), X, Y)]
+        times = [seconds(stage, 3) for stage in stages(test.fit(reference), X, Y)]
         rows.append([name, *(f"{t:.3f}" for t in times)])
     publish(
         "speed-calibration", ["25,000 a side", "features, s", "calibration, s"], rows
@@ -242,7 +242,7 @@ def section_6_2(_):
             start = time.perf_counter()
             test.fit(reference)
             fits.append(time.perf_counter() - start)
-            tests.append(seconds(lambda test=test: test.test(X, Y), 1))
+            tests.append(seconds(lambda test=test: test.test(X, Y)))
         saving = (tests[0] - tests[1]) / 512
         even = f"{max(0, fits[1] - fits[0]) / saving:,.0f}" if saving > 0 else "never"
         return [
