@@ -86,8 +86,12 @@ def in_memory(value: object, name: str) -> np.ndarray:
         )
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         return np.ma.filled(value.astype(float), np.nan)
-    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
-        value = value.tolist()  # each cell may be a whole row
+    if (
+        isinstance(value, np.ndarray)
+        and value.ndim == 1
+        and isinstance(next(iter(value), None), list | np.ndarray | torch.Tensor)
+    ):
+        value = value.tolist()  # each cell is a whole row
     if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
         value = [in_memory(row, name) for row in value]
     try:

@@ -58,9 +58,8 @@ def as_table(run: Run) -> tuple[Run, list[Heading]] | None:
         ]
         if not types:
             return None
-        return _over(
-            run, _cells_read(run, headings) or read_table(readable, types)
-        ), headings
+        cells = _cells_read(run, headings) or read_table(readable, types)
+        return _over(run, cells), headings
     is_flat = all(len(data.row_shape) == 1 and data.is_numeric for data in run.datasets)
     if not is_flat or any(sources.layout for sources in chain.view_sources):
         return None
