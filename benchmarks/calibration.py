@@ -4,14 +4,17 @@ Rows have 4 columns, and the alternative shifts each of Y's. Every cell has its 
 """
 
 import argparse
+import copy
 import warnings
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
 import joblib
 import numpy as np
 import torch
 from scipy import signal, stats
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -223,14 +226,84 @@ def table(label, recipes, n_jobs):
     )
 
 
+def trained_encoders(kind, images, classes, epochs):
+    """Train a small network, and yield its encoder after each of some numbers of epochs."""
+    nn = torch.nn
+    encoder = nn.Sequential(
+        nn.Flatten(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 16)
+    )
+    inputs = torch.from_numpy(images)
+    if kind == "autoencoder":
+        head = nn.Sequential(nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 64))
+        targets, loss = inputs.flatten(1), nn.MSELoss()
+    else:
+        head = nn.Sequential(nn.ReLU(), nn.Linear(16, 10))
+        targets, loss = torch.from_numpy(classes), nn.CrossEntropyLoss()
+    network = nn.Sequential(encoder, head)
+    optimiser = torch.optim.Adam(network.parameters(), 3e-3, fused=True)
+    for epoch in range(1, max(epochs) + 1):
+        for batch in torch.randperm(len(inputs)).split(50):
+            optimiser.zero_grad()
+            loss(network(inputs[batch]), targets[batch]).backward()
+            optimiser.step()
+        if epoch in epochs:
+            yield epoch, copy.deepcopy(encoder)
+
+
+def leak_trial(kind, seed, size=200, epochs=(10, 200)):
+    """Return each test's p-value on a true null, by what the module was trained on."""
+    digits = load_digits()
+    rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])
+    index = rng.permutation(len(digits.target))[: 3 * size].reshape(3, size)
+    X, Y, Z = np.float32(digits.images[index] / 16)
+    torch.manual_seed(seed)
+    pvalues = {}
+    for epoch, encoder in trained_encoders(kind, X, digits.target[index[0]], epochs):
+        cases = {"X": (X, Y)} | ({"other rows": (Y, Z)} if epoch == max(epochs) else {})
+        tests = mmd.EncoderKernelMMDTest, mmd.AnisotropicMMDTest, mmd.AggregatedMMDTest
+        for trained_on, samples in cases.items():
+            pvalues[f"{kind}|{trained_on}|{epoch}"] = [
+                mmd.two_sample_test(
+                    *samples,
+                    test(encoder=encoder, n_permutations=99),
+                    random_state=seed,
+                ).pvalue
+                for test in tests
+            ]
+    return pvalues
+
+
+def leaks(n_jobs, n_trials=40):
+    """False alarms with a torch module that was trained on X, which no test can see."""
+    body = []
+    for kind in "autoencoder", "classifier":
+        trials = joblib.Parallel(n_jobs)(
+            joblib.delayed(cached)(
+                f"calibration/leaks/{kind} {seed}", partial(leak_trial, kind, seed)
+            )
+            for seed in range(n_trials)
+        )
+        for case in trials[0]:
+            alarms = np.sum([np.array(trial[case]) <= 0.05 for trial in trials], axis=0)
+            body.append([*case.split("|"), *(f"{n} of {n_trials}" for n in alarms)])
+    header = ["module", "trained on", "epochs", "encoder", "anisotropic", "default"]
+    publish("calibration-leaks", header, body)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--n-jobs", type=int, default=-1)
-    parts = {"calibration": RECIPES, "calibration-approximate": APPROXIMATE}
+    parts = {
+        "calibration": partial(table, "calibration", RECIPES),
+        "calibration-approximate": partial(
+            table, "calibration-approximate", APPROXIMATE
+        ),
+        "calibration-leaks": leaks,
+    }
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     args = parser.parse_args()
     for part in args.parts:
-        table(part, parts[part], args.n_jobs)
+        parts[part](args.n_jobs)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """MNIST (LeCun, Cortes and Burges) and Fashion-MNIST (Xiao, Rasul and Vollgraf)."""
 
+import copy
 import gzip
 import os
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import torch
 from sklearn.datasets import fetch_openml
 
 from sklearn_encmmd import Autoencoder
@@ -70,4 +72,31 @@ def pretrained(dataset):
         images = unit(split(dataset)[0])
         path.parent.mkdir(exist_ok=True)
         joblib.dump(Autoencoder(16, max_epochs=15, random_state=0).fit(images), path)
+    return joblib.load(path)
+
+
+@cache
+def isometric(dataset):
+    """Train the pretrained autoencoder further, so that J Jᵀ is near the identity.
+
+    Theorem 15 asks that no Jacobian has a small singular value. The penalty is
+    (‖Jᵀu‖ − 1)² for a random unit vector u.
+    """
+    path = CACHE / f"autoencoder-{dataset}-isometric.joblib"
+    if not path.exists():
+        autoencoder = copy.deepcopy(pretrained(dataset))
+        networks = torch.nn.ModuleList([autoencoder.encoder_, autoencoder.decoder_])
+        images = torch.from_numpy(unit(split(dataset)[0])).flatten(1)
+        optimiser = torch.optim.Adam(networks.parameters(), 1e-3)
+        torch.manual_seed(0)
+        for _ in range(4):
+            for batch in images[torch.randperm(len(images))].split(64):
+                codes = autoencoder.encoder_(rows := batch.clone().requires_grad_())
+                error = (autoencoder.decoder_(codes).flatten(1) - batch).square().mean()
+                u = torch.nn.functional.normalize(torch.randn_like(codes))
+                (slopes,) = torch.autograd.grad(codes, rows, u, create_graph=True)
+                optimiser.zero_grad()
+                (error + 0.01 * (slopes.norm(dim=1) - 1).square().mean()).backward()
+                optimiser.step()
+        joblib.dump(autoencoder, path)
     return joblib.load(path)

@@ -23,10 +23,14 @@ def patch(n_trials=6):
             "default": None,
             "Gaussian": mmd.GaussianMMDTest(),
             "encoder, trained on the pool": mmd.EncoderKernelMMDTest(
-                mmd.Autoencoder(max_epochs=20)
+                mmd.Autoencoder(max_epochs=20), bandwidth="median"
             ),
-            "encoder, pretrained": mmd.EncoderKernelMMDTest(encoder),
-            "anisotropic, pretrained": mmd.AnisotropicMMDTest(encoder, n_references=64),
+            "encoder, pretrained": mmd.EncoderKernelMMDTest(
+                encoder, bandwidth="median"
+            ),
+            "anisotropic, pretrained": mmd.AnisotropicMMDTest(
+                encoder, bandwidth="median", n_references=64
+            ),
         }.items():
             scores = []
             for trial in range(n_trials):
@@ -106,7 +110,7 @@ def prediction():
     for name, test in {
         "Gaussian": mmd.GaussianMMDTest(n_permutations=199, random_state=0),
         "encoder": mmd.EncoderKernelMMDTest(
-            encoder, n_permutations=199, random_state=0
+            encoder, bandwidth="median", n_permutations=199, random_state=0
         ),
     }.items():
         test.fit(datasets.unit(aside[:500]))
@@ -162,7 +166,10 @@ def binning(n_trials=200):
     ]:
         rng = np.random.default_rng(0)
         test = mmd.EncoderKernelMMDTest(
-            "passthrough", n_references=32, n_permutations=499, **options
+            "passthrough",
+            n_references=32,
+            n_permutations=499,
+            **{"bandwidth": "median", **options},
         )
         test.set_params(random_state=0).fit(rng.normal(size=(32, 8)))
         rejections = []

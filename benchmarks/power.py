@@ -5,14 +5,12 @@ on subsamples of each. Cells are saved in benchmarks/.cache; delete it to start 
 """
 
 import argparse
-import copy
 import re
 import zlib
 from functools import partial
 
 import joblib
 import numpy as np
-import torch
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
@@ -43,7 +41,6 @@ BLOCKS = {
 }
 OURS = ["default", "pretrained", "pool only"]
 THESIS = ["encoder", "anisotropic"]
-ABLATIONS = ["encoder, untrained", "anisotropic, untrained", "no encoder"]
 
 
 def methods(problem):
@@ -63,45 +60,20 @@ def methods(problem):
         **others,
         "Gaussian codes": GaussianMMDTest(encoder),
         "FUSE codes": partial(baselines.on_codes, autoencoder, baselines.mmd_fuse),
-        "encoder": EncoderKernelMMDTest(encoder, n_references=64),
-        "anisotropic": AnisotropicMMDTest(encoder, n_references=64),
-    }
-
-
-def local_methods(problem):
-    """Return the two encoder tests with local bandwidths, and their ablations."""
-    autoencoder = datasets.pretrained(problem.dataset)
-    untrained = copy.deepcopy(autoencoder.encoder_)
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        for layer in untrained.modules():
-            if hasattr(layer, "reset_parameters"):
-                layer.reset_parameters()
-    tests = {"encoder": EncoderKernelMMDTest, "anisotropic": AnisotropicMMDTest}
-    encoders = {"local": FrozenEstimator(autoencoder), "untrained": untrained}
-    return {
-        **{
-            f"{name}, {kind}": test(encoder, bandwidth="local")
-            for kind, encoder in encoders.items()
-            for name, test in tests.items()
-        },
-        "no encoder": EncoderKernelMMDTest("passthrough", bandwidth="local"),
+        "encoder": EncoderKernelMMDTest(encoder, bandwidth="median", n_references=64),
+        "anisotropic": AnisotropicMMDTest(encoder, bandwidth="median", n_references=64),
     }
 
 
 def find_method(problem, name):
-    if name in ABLATIONS or name.endswith("local"):
-        return local_methods(problem)[name]
     if name == "without defects":
         return methods(problem)["pretrained"].set_params(weights={"defects": 0})
     return methods(problem)[name]
 
 
 def n_blocks(problem, method, null, scale):
-    if method in ABLATIONS or (problem.part != "suite" and method.endswith("local")):
-        return max(1, round(2 * scale))
     part = "level" if null else problem.part
-    slow = method in ("pool only", "classifier", *THESIS) or method.endswith("local")
+    slow = method in ("pool only", "classifier", *THESIS)
     return max(
         1, round(scale * BLOCKS[part][2 if slow else isinstance(problem, Images)])
     )
@@ -183,22 +155,12 @@ def power_table(name, problems, args, names=None):
     publish(name, ["problem", *header, "trials", "largest s.e."], rows)
 
 
-def image_tables(part, args):
-    local = ["encoder, local", "anisotropic, local"]
-    tables = {
-        "local": [
-            ("local", "suite", [*local, *ABLATIONS, "Gaussian"]),
-            ("local-held-out", "held out", [*local, "Gaussian"]),
-        ],
-        "defects": [
-            ("defects", "defects", ["pretrained", "without defects", "Gaussian"])
-        ],
-    }
+def defects_table(args):
     for dataset in "mnist", "fashion":
         datasets.pretrained(dataset)
-    for name, own, names in tables[part]:
-        problems = [problem for problem in IMAGES if problem.part == own]
-        power_table(f"power-images-{name}", problems, args, names)
+    problems = [problem for problem in IMAGES if problem.part == "defects"]
+    names = ["pretrained", "without defects", "Gaussian"]
+    power_table("power-images-defects", problems, args, names)
 
 
 def fresh_block(problem, block):
@@ -293,7 +255,7 @@ def main():
     datasets.add_data_options(parser, "mnist", "fashion")
     add_peers_option(parser, required=False)
     parts = ["suite", "held out", "level", "tuning", "few columns", "published"]
-    parts += ["local", "defects"]
+    parts += ["defects"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--kinds", nargs="+", default=["tables", "images"])
     parser.add_argument(
@@ -311,8 +273,8 @@ def main():
         if part == "published":
             published_table(args)
             continue
-        if part in ("local", "defects"):
-            image_tables(part, args)
+        if part == "defects":
+            defects_table(args)
             continue
         for kind, problems in kinds.items():
             if not (

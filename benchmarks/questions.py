@@ -15,8 +15,8 @@ import numpy as np
 from scipy import special
 
 import sklearn_encmmd as mmd
-from sklearn_encmmd._hypotheses.holdout import Holdout
 from sklearn_encmmd._run.runner import answer
+from sklearn_encmmd._verdicts.tolerance import Holdout
 
 from . import datasets
 from .peers import add_peers_option, ask

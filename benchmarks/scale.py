@@ -68,7 +68,8 @@ def on_threads(X, Y, n_jobs=2, estimator=None):
 
 def long():
     encoder = partial(
-        mmd.two_sample_test, estimator=mmd.EncoderKernelMMDTest("passthrough")
+        mmd.two_sample_test,
+        estimator=mmd.EncoderKernelMMDTest("passthrough", bandwidth="median"),
     )
     runs = {
         "``ks_2samp`` on each column": ks_loop,
@@ -124,7 +125,10 @@ def photographs():
 def wide():
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        encoder = partial(on_threads, estimator=mmd.EncoderKernelMMDTest("passthrough"))
+        encoder = partial(
+            on_threads,
+            estimator=mmd.EncoderKernelMMDTest("passthrough", bandwidth="median"),
+        )
         for name, *arguments in [
             ("500 rows of 3,000 columns", partial(broad, 3000)),
             ("500 rows of 30,000 columns", partial(broad, 30_000)),
@@ -152,7 +156,11 @@ def jobs():
             1000,
             mmd.AggregatedMMDTest(n_permutations=9999),
         ),
-        ("encoder", 2_000_000, mmd.EncoderKernelMMDTest("passthrough")),
+        (
+            "encoder",
+            2_000_000,
+            mmd.EncoderKernelMMDTest("passthrough", bandwidth="median"),
+        ),
         ("Gaussian", 25_000, mmd.GaussianMMDTest()),
     ]:
         X, Y = uniform(n)

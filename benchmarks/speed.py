@@ -10,9 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from torch import nn
 
 import sklearn_encmmd as mmd
-from sklearn_encmmd._designs.permutation import evaluate_splits
 from sklearn_encmmd._run.runner import answer
-from sklearn_encmmd._statistics.base import build_forms
 
 from . import datasets
 from .peers import add_peers_option, ask
@@ -45,17 +43,12 @@ def stages(test, X, Y):
 
     def features():
         comparison = answer(lambda run: run.comparison, [X, Y], test, verify=False)
-        return comparison, build_forms(
-            comparison.plan.leaves(), comparison.pool, comparison.permuted
-        )
+        return comparison, comparison.forms(comparison.plan.leaves())
 
     def permutations():
-        return evaluate_splits(
-            forms, comparison.permuted, 999, pool.seed, test._resources()
-        )
+        return comparison.on_splits(forms)
 
     comparison, forms = features()
-    pool = comparison.pool
     return features, permutations
 
 
@@ -148,10 +141,14 @@ def against_ctt(python, n=5000, n_trials=40, levels=(0, 1, 2)):
         rng.shuffle(rows[1])
     reference = datasets.unit(aside[:1000]).reshape(-1, 784)
     tests = {
-        "encoder": mmd.EncoderKernelMMDTest(encoder(), random_state=0),
-        "encoder, on pixels": mmd.EncoderKernelMMDTest("passthrough", random_state=0),
+        "encoder": mmd.EncoderKernelMMDTest(
+            encoder(), bandwidth="median", random_state=0
+        ),
+        "encoder, on pixels": mmd.EncoderKernelMMDTest(
+            "passthrough", bandwidth="median", random_state=0
+        ),
         "anisotropic": mmd.AnisotropicMMDTest(
-            encoder(), n_references=64, random_state=0
+            encoder(), bandwidth="median", n_references=64, random_state=0
         ),
         "Gaussian": mmd.GaussianMMDTest(random_state=0),
     }
@@ -189,11 +186,13 @@ def calibration_cost(_):
         ]
     ]
     for name, test in {
-        "encoder": mmd.EncoderKernelMMDTest(encoder()),
+        "encoder": mmd.EncoderKernelMMDTest(encoder(), bandwidth="median"),
         "encoder, ``calibration='permutation'``": mmd.EncoderKernelMMDTest(
-            encoder(), calibration="permutation"
+            encoder(), bandwidth="median", calibration="permutation"
         ),
-        "anisotropic": mmd.AnisotropicMMDTest(encoder(), n_references=64),
+        "anisotropic": mmd.AnisotropicMMDTest(
+            encoder(), bandwidth="median", n_references=64
+        ),
     }.items():
         times = [seconds(stage, 3) for stage in stages(test.fit(reference), X, Y)]
         rows.append([name, *(f"{t:.3f}" for t in times)])
@@ -238,7 +237,7 @@ def section_6_2(_):
         reference, X, Y = np.random.default_rng(0).random((3, 256, *shape), np.float32)
         fits, tests = [], []
         for kind in mmd.EncoderKernelMMDTest, mmd.AnisotropicMMDTest:
-            test = kind(network, n_references=n_references)
+            test = kind(network, bandwidth="median", n_references=n_references)
             start = time.perf_counter()
             test.fit(reference)
             fits.append(time.perf_counter() - start)

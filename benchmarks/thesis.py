@@ -131,7 +131,11 @@ def main():
     held_out = datasets.unit(datasets.load("mnist")[0][60_000:])
     print(f"Test-set mean squared error: {-autoencoder.score(held_out):.4f}")
     encoder = FrozenEstimator(autoencoder)
-    median = EncoderKernelMMDTest(encoder, random_state=0).fit(held_out).bandwidth_
+    median = (
+        EncoderKernelMMDTest(encoder, bandwidth="median", random_state=0)
+        .fit(held_out)
+        .bandwidth_
+    )
     print(f"Median squared distance between codes: {median**2:.3g}")
     FIGURES.mkdir(exist_ok=True)
     if "runs" in args.parts:

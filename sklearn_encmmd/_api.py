@@ -1,22 +1,16 @@
 """The public names, which the package imports when one of them is first used."""
 
+from . import mmd
+from ._encoders.autoencoder import Autoencoder
+from ._encoders.pretrained import PretrainedEncoder
 from ._estimators.aggregated import AggregatedMMDTest
 from ._estimators.anisotropic import AnisotropicMMDTest
 from ._estimators.encoder_kernel import EncoderKernelMMDTest
 from ._estimators.gaussian import GaussianMMDTest
 from ._estimators.view import ViewMMDTest
 from ._explain.explanation import Explanation
-from ._functions.closeness import equivalence_test, mmd_distance, relative_test
-from ._functions.pairwise import pairwise_mmd
-from ._functions.stacking import stack_samples
-from ._functions.two_sample import explain_difference, two_sample_test
-from ._hypotheses.result import MMDTestResult
 from ._io.files import load, save
 from ._monitor.monitor import DriftMonitor, MonitorState
-from ._planning.approximation import ApproximationGaps, approximation_gaps
-from ._planning.power import PowerCurve, power_curve
-from ._planning.prediction import PowerPrediction, predict_power
-from ._planning.spectrum import kernel_spectrum
 from ._plot.explanations import AttributionDisplay, ExamplesDisplay, WitnessDisplay
 from ._plot.results import (
     BandwidthPathDisplay,
@@ -25,8 +19,14 @@ from ._plot.results import (
     PowerCurveDisplay,
     SpectrumDisplay,
 )
-from ._representations.autoencoder import Autoencoder
-from ._representations.pretrained import PretrainedEncoder
+from ._questions.approximation import ApproximationGaps, approximation_gaps
+from ._questions.closeness import equivalence_test, relative_test
+from ._questions.distance import mmd_distance
+from ._questions.kernel import kernel_spectrum, pairwise_mmd
+from ._questions.power import PowerComparison, PowerCurve, power_curve
+from ._questions.prediction import PowerPrediction, predict_power
+from ._questions.two_sample import explain_difference, stack_samples, two_sample_test
+from ._verdicts.result import MMDTestResult
 
 __all__ = [
     "AggregatedMMDTest",
@@ -44,6 +44,7 @@ __all__ = [
     "MonitorDisplay",
     "MonitorState",
     "NullDistributionDisplay",
+    "PowerComparison",
     "PowerCurve",
     "PowerCurveDisplay",
     "PowerPrediction",
@@ -56,6 +57,7 @@ __all__ = [
     "explain_difference",
     "kernel_spectrum",
     "load",
+    "mmd",
     "mmd_distance",
     "pairwise_mmd",
     "power_curve",

@@ -9,6 +9,7 @@ import torch
 from hypothesis import settings
 from sklearn.datasets import load_digits
 
+collect_ignore = ["simulated_gpu.py"]  # importing it would change torch for all tests
 pytest.register_assert_rewrite("tests.oracles")
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads anything
 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"  # deterministic algorithms need it
@@ -22,7 +23,7 @@ def _seed_everything(monkeypatch):
     """Calls with no random_state get different seeds, but the same ones in every run."""
     torch.manual_seed(0)
     entropy = SimpleNamespace(randbits=random.Random(0).getrandbits)
-    monkeypatch.setattr("sklearn_encmmd._backend.parameters.secrets", entropy)
+    monkeypatch.setattr("sklearn_encmmd._seeds.secrets", entropy)
 
 
 @pytest.fixture

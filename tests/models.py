@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import torch
 
 WORDS = [
@@ -22,53 +23,78 @@ WORDS = [
     "market",
     "bank",
 ]
+SIZES = {
+    "hidden_size": 12,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 16,
+}
+VISION = SIZES | {"image_size": 8, "patch_size": 4, "initializer_range": 0.3}
+TOKENS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+TEXT = SIZES | {"vocab_size": len(TOKENS), "max_position_embeddings": 16}
 
 
-def text_model(folder, pooling=None):
+def text_model(folder, family="Bert"):
+    """Save a model of 16 positions, with a tokenizer that states no limit."""
     import transformers
 
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
-    config = transformers.BertConfig(
-        vocab_size=len(tokens),
-        hidden_size=12,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        intermediate_size=16,
-        max_position_embeddings=16,
-    )
-    _save(transformers.BertModel, config, folder)
-    vocabulary = {token: place for place, token in enumerate(tokens)}
-    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
-    if pooling:
-        steps = {"": "Transformer", "1_Pooling": "Pooling", "2_Normalize": "Normalize"}
-        listed = [
-            {"path": path, "type": f"models.{kind}"} for path, kind in steps.items()
-        ]
-        (folder / "modules.json").write_text(json.dumps(listed))
-        (folder / "1_Pooling").mkdir()
-        (folder / "1_Pooling" / "config.json").write_text(json.dumps({pooling: True}))
+    config = getattr(transformers, f"{family}Config")(**TEXT)
+    _save(getattr(transformers, f"{family}Model"), config, folder)
+    _save_tokenizer(folder)
     return folder
 
 
-def image_model(folder, classifier=False):
+def sentence_model(folder, pooling="mean", family="Bert", **options):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    steps = [
+        modules.Transformer(str(text_model(folder, family))),
+        modules.Pooling(12, pooling),
+        modules.Dense(12 * np.size(pooling), 5),
+        modules.Normalize(),
+    ]
+    SentenceTransformer(modules=steps, **options).save(
+        str(folder), create_model_card=False
+    )
+    return folder
+
+
+def siglip(folder):
     import transformers
 
-    config = transformers.ViTConfig(
-        hidden_size=12,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        intermediate_size=16,
-        image_size=8,
-        patch_size=4,
-        initializer_range=0.3,
-    )
-    kind = (
-        transformers.ViTForImageClassification if classifier else transformers.ViTModel
-    )
-    _save(kind, config, folder)
+    config = transformers.SiglipConfig(text_config=TEXT, vision_config=VISION)
+    _save(transformers.SiglipModel, config, folder)
+    _save_tokenizer(folder, model_input_names=["input_ids"])
+    _save_processor(folder)
+    return folder
+
+
+def image_model(folder, family="ViT", head="Model", **settings):
+    import transformers
+
+    config = getattr(transformers, f"{family}Config")(**VISION | settings)
+    _save(getattr(transformers, family + head), config, folder)
+    _save_processor(folder)
+    return folder
+
+
+def _save_processor(folder):
     processor = {"image_processor_type": "ViTImageProcessor", "size": 8}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    return folder
+
+
+def _save_tokenizer(folder, **options):
+    """Like GPT-2's, it adds no tokens of its own, so an empty text has none."""
+    import tokenizers
+    import transformers
+
+    vocabulary = {token: place for place, token in enumerate(TOKENS)}
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "[UNK]"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=words, unk_token="[UNK]", pad_token="[PAD]", **options
+    ).save_pretrained(folder)
 
 
 def _save(kind, config, folder):

@@ -26,10 +26,10 @@ def mlp(width=6, latent=3):
 
 
 def make(kind, width=6, **params):
-    """Return a seeded test that needs no training."""
+    """Return a seeded test that needs no training, and by default has a formula here."""
     params.setdefault("random_state", 0)
-    if kind in ("encoder", "anisotropic") and "encoder" not in params:
-        params["encoder"] = mlp(width)
+    if kind in ("encoder", "anisotropic"):
+        params = {"encoder": mlp(width), "bandwidth": "median"} | params
     return {
         "encoder": EncoderKernelMMDTest,
         "anisotropic": AnisotropicMMDTest,

@@ -57,7 +57,7 @@ def tables():
 
 
 def numbers(result):
-    members = [member.pvalue for member in result.members]
+    members = sorted(member.pvalue for member in result.members)
     null = result.null_distribution.mean()
     return [result.pvalue, result.statistic, null, *result.sample_sizes, *members]
 
@@ -100,15 +100,12 @@ def autoencoder():
 def _of_kind(kind):
     reference, X, Y = vectors()
 
-    # The trees differ between versions of scikit-learn.
-    without_trees = {"weights": {"trees": 0}} if kind == "aggregated" else {}
-
     def fitted():
         return make(kind).fit(reference)
 
     return {
         "test": partial(fit_and_test, kind),
-        "test, large": partial(fit_and_test, kind, 2100, **without_trees),
+        "test, large": partial(fit_and_test, kind, 2100),
         "test, three samples": lambda: numbers(fitted().test(X[:30], X[30:], Y)),
         "test, refitted": partial(refitted, kind),
         "score": lambda: [fitted().score(*mmd.stack_samples(X, Y))],

@@ -23,6 +23,7 @@ from sklearn_encmmd import (
     Autoencoder,
     DriftMonitor,
     PretrainedEncoder,
+    ViewMMDTest,
     save,
     two_sample_test,
 )
@@ -82,7 +83,12 @@ def unfitted(name):
         "image files model": make(
             "anisotropic", encoder=PretrainedEncoder(MODEL), n_references=3
         ),
+        "automatic": make("anisotropic", bandwidth="auto", bandwidth_scale=0.5),
+        "image files beside": make("aggregated", encoder=PretrainedEncoder(MODEL)),
         "table periods": DriftMonitor(make("gaussian"), alpha=0.5, random_state=0),
+        "view monitor": DriftMonitor(
+            ViewMMDTest("codes", encoder=mlp()), random_state=0
+        ),
         "levels monitor": DriftMonitor(random_state=0),
         "image autoencoder": autoencoder,
         "module": make("anisotropic", random_state=np.random.RandomState(0)),
@@ -107,6 +113,7 @@ NAMES = [
     *("image monitor", "wide monitor", "frozen monitor", "levels monitor"),
     *("table", "table pipeline", "text", "text topics"),
     *("image files", "image files model", "table periods"),
+    *("automatic", "image files beside", "view monitor"),
 ]
 
 
@@ -130,6 +137,10 @@ def answer(name, estimator):
         return [
             test.transform(X).sum().item() for test in estimator.named_tests_.values()
         ]
+    if name == "automatic":
+        return [member.statistic for member in estimator.test(X, Y).members[:2]]
+    if name == "image files beside":
+        return [estimator.named_tests_.encoder.transform(X).sum().item()]
     if name == "table":
         return [
             member.statistic

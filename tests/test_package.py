@@ -10,11 +10,9 @@ import pytest
 import sklearn_encmmd
 
 ROOT = Path(sklearn_encmmd.__file__).parent
-ENGINE = ["_backend", "_kernels", "_designs", "_statistics"]
 LAYERS = [
-    *ENGINE,
-    *("_data", "_representations", "_run", "_hypotheses", "_explain", "_estimators"),
-    *("_functions", "_planning", "_monitor", "_io", "_plot", "_cli"),
+    *("_data", "_engine", "_encoders", "_members", "_run", "_verdicts", "_explain"),
+    *("_estimators", "_questions", "_monitor", "_io", "_plot", "_cli"),
 ]
 
 
@@ -31,7 +29,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down_and_are_public(layer):
-    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer in ENGINE)
+    forbidden = LAYERS[LAYERS.index(layer) + 1 :] + ["sklearn"] * (layer in LAYERS[:2])
     for path in (ROOT / layer).rglob("*.py"):
         for first, *rest in imports(path):
             assert first not in forbidden, path
@@ -44,11 +42,24 @@ def test_every_folder_is_a_layer():
     assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(LAYERS)
 
 
+def test_tables_are_read_without_torch_or_scikit_learn():
+    code = (
+        "import sys, pyarrow\n"
+        "from sklearn_encmmd._data.datasets import typed\n"
+        "from sklearn_encmmd._data.reading import read_samples\n"
+        "frame = pyarrow.table({'day': ['2020-01-01', '2020-01-02']})\n"
+        "X, _ = typed(read_samples([frame, frame]))\n"
+        "print(X.table.types[0].kind, sys.modules.keys() & {'torch', 'sklearn'})"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output.strip() == "date set()"
+
+
 def test_a_test_runs_without_any_extra():
     code = (
         "import sys\n"
         "EXTRAS = 'PIL dask duckdb matplotlib pandas polars pyarrow'.split()\n"
-        "EXTRAS += ['tqdm', 'transformers']\n"
+        "EXTRAS += ['tqdm', 'transformers', 'sentence_transformers']\n"
         "class Absent:\n"
         "    def find_spec(self, name, path, target=None):\n"
         "        if name in EXTRAS:\n"

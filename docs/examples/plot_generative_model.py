@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
 
-import sklearn_encmmd as mmd
+import sklearn_encmmd as encmmd
 
 images = np.random.default_rng(0).permutation(load_digits().images)
 training, real = images[:1200], images[1200:]
@@ -28,23 +28,23 @@ def generate(n_components):
 
 # %%
 # One fitted kernel puts all the models on one scale.
-test = mmd.GaussianMMDTest(bandwidth=15, random_state=0).fit(training)
+test = encmmd.GaussianMMDTest(bandwidth=15, random_state=0).fit(training)
 for n_components in 1, 3, 20:
-    mmd2, (low, high) = mmd.mmd_distance(real, generate(n_components), test)
+    mmd2, (low, high) = encmmd.mmd_distance(real, generate(n_components), test)
     print(f"{n_components:>2} components: MMD² {mmd2:.4f} ({low:.4f} to {high:.4f})")
 
 # %%
 # The distances share the real rows, so their intervals cannot tell which model is the closer.
 # The relative test allows for that.
-print(mmd.relative_test(real, generate(20), generate(3), test))
+print(encmmd.relative_test(real, generate(20), generate(3), test))
 
 # %%
 # The default test says what gives the best model away.
 fake = generate(20)
-explanation = mmd.explain_difference(real, fake, random_state=0)
+explanation = encmmd.explain_difference(real, fake, random_state=0)
 print(explanation.result)
 figure, axes = plt.subplots(
     1, 2, figsize=(10, 2.6), width_ratios=[3, 1], layout="constrained"
 )
-mmd.ExamplesDisplay(explanation, real, fake).plot(axes[0])
-mmd.AttributionDisplay(explanation).plot(axes[1])
+encmmd.ExamplesDisplay(explanation, real, fake).plot(axes[0])
+encmmd.AttributionDisplay(explanation).plot(axes[1])

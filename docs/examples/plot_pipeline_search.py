@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import sklearn_encmmd as mmd
+import sklearn_encmmd as encmmd
 
 rng = np.random.default_rng(0)
 
@@ -25,30 +25,34 @@ def blobs(n, correlation):
 # %%
 # Tune on some rows, and test others.
 pipeline = make_pipeline(
-    StandardScaler(), mmd.EncoderKernelMMDTest("passthrough", random_state=0)
+    StandardScaler(),
+    encmmd.EncoderKernelMMDTest("passthrough", bandwidth="median", random_state=0),
 )
 grid = {"encoderkernelmmdtest__bandwidth": [0.05, 0.1, 0.2, 0.5, 1, 2]}
 search = GridSearchCV(pipeline, grid, cv=3)
-search.fit(*mmd.stack_samples(blobs(900, 0), blobs(900, 0.8)))
+search.fit(*encmmd.stack_samples(blobs(900, 0), blobs(900, 0.8)))
 print(search.best_params_)
 
 X, Y = blobs(4000, 0), blobs(4000, 0.8)
-baseline = make_pipeline(StandardScaler(), mmd.GaussianMMDTest())
+baseline = make_pipeline(StandardScaler(), encmmd.GaussianMMDTest())
 for estimator in search, baseline:
-    print(mmd.two_sample_test(X[:400], Y[:400], estimator, random_state=0))
+    print(encmmd.two_sample_test(X[:400], Y[:400], estimator, random_state=0))
 
 # %%
 # The p-value at each bandwidth, the power at each size, and the kernels' spectra.
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
-mmd.BandwidthPathDisplay.from_estimator(
+encmmd.BandwidthPathDisplay.from_estimator(
     pipeline, X[:400], Y[:400], random_state=0, ax=axes[0]
 )
-for name, estimator in {"tuned encoder kernel": search, "Gaussian": baseline}.items():
-    curve = mmd.power_curve(
-        X, Y, estimator, sample_sizes=[50, 150, 400], n_trials=30, random_state=0
+tests = {"tuned encoder kernel": search, "Gaussian": baseline}
+curves = encmmd.power_curve(
+    X, Y, tests, sample_sizes=[50, 150, 400], n_trials=30, random_state=0
+)
+encmmd.PowerCurveDisplay(curves).plot(axes[1])
+for name, estimator in tests.items():
+    encmmd.SpectrumDisplay(encmmd.kernel_spectrum(X[:500], estimator), name).plot(
+        axes[2]
     )
-    mmd.PowerCurveDisplay(curve, name).plot(axes[1])
-    mmd.SpectrumDisplay(mmd.kernel_spectrum(X[:500], estimator), name).plot(axes[2])
-mmd.PowerCurveDisplay(
-    mmd.predict_power(X, Y, search, sample_sizes=range(50, 401, 25)), "predicted"
+encmmd.PowerCurveDisplay(
+    encmmd.predict_power(X, Y, search, sample_sizes=range(50, 401, 25)), "predicted"
 ).plot(axes[1])

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-import sklearn_encmmd as mmd
+import sklearn_encmmd as encmmd
 
 temple, flower = map(Image.fromarray, load_sample_images().images)
 rng = np.random.default_rng(0)
@@ -26,9 +26,7 @@ def crops(n, flowers):
 # %%
 # Two folders, as ``Path("old")`` and ``Path("new")``, take the same call.
 X, Y = crops(80, flowers=0.2), crops(80, flowers=0.6)
-test = mmd.EncoderKernelMMDTest(
-    mmd.PretrainedEncoder("facebook/dinov2-small"), bandwidth="local"
-)
-explanation = mmd.explain_difference(X, Y, test, random_state=0)
+test = encmmd.EncoderKernelMMDTest(encmmd.PretrainedEncoder("facebook/dinov2-small"))
+explanation = encmmd.explain_difference(X, Y, test, random_state=0)
 print(explanation)
-mmd.ExamplesDisplay(explanation, X, Y).plot()
+encmmd.ExamplesDisplay(explanation, X, Y).plot()

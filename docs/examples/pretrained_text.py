@@ -11,7 +11,7 @@ import inspect
 import numpy as np
 from scipy import linalg, signal, special, stats
 
-import sklearn_encmmd as mmd
+import sklearn_encmmd as encmmd
 
 
 def summaries(*modules):
@@ -26,12 +26,12 @@ def summaries(*modules):
 # Two halves of one collection, with linear algebra mixed into the second.
 texts = summaries(stats, signal, special)
 X, Y = texts[:150], texts[150:265] + summaries(linalg)[:35]
-print(mmd.explain_difference(X, Y, random_state=0))
+print(encmmd.explain_difference(X, Y, random_state=0))
 
 # %%
-test = mmd.EncoderKernelMMDTest(
-    mmd.PretrainedEncoder("sentence-transformers/all-MiniLM-L6-v2"), bandwidth="local"
+test = encmmd.EncoderKernelMMDTest(
+    encmmd.PretrainedEncoder("sentence-transformers/all-MiniLM-L6-v2")
 )
-explanation = mmd.explain_difference(X, Y, test, random_state=0)
+explanation = encmmd.explain_difference(X, Y, test, random_state=0)
 print(explanation)
-mmd.ExamplesDisplay(explanation, X, Y).plot()
+encmmd.ExamplesDisplay(explanation, X, Y).plot()

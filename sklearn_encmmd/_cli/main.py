@@ -7,15 +7,17 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from .. import __version__
-from .terminal import in_flags, printable
+from .._notes import printable
+from .terminal import in_flags
 
 _DESCRIPTION = """\
 Test whether two files come from one distribution, and say what changed. Each is a CSV or
-TSV file, JSON lines or text with one item a line (any of these also gzipped), Parquet,
+TSV file, JSON records or text with one item a line (any of these also gzipped), Parquet,
 Excel, .npy, or a folder of images or of table files.
 The exit status is 0 if no difference is found, 1 if one is, and 2 on an error.
 """
@@ -23,7 +25,7 @@ The exit status is 0 if no difference is found, 1 if one is, and 2 on an error.
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"encmmd: {printable(message)}. See encmmd compare --help.\n")
+        self.exit(_fail(f"{message}. See encmmd compare --help."))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,21 +37,32 @@ def main(argv: Sequence[str] | None = None) -> int:
         from .compare import compare
 
         output, differs = compare(args)
+        with contextlib.suppress(BrokenPipeError):  # `head` has read all that it wants
+            _write(output, sys.stdout)
     except KeyboardInterrupt:
-        print("encmmd: interrupted.", file=sys.stderr)
-        return 130
+        return _fail("interrupted.", 130)
     except Exception as error:  # Python's own status, 1, would mean a difference
         expected = isinstance(error, ValueError | OSError | ImportError | MemoryError)
         message = str(error) if expected and str(error) else repr(error)
-        print(
-            f"encmmd: {printable(in_flags(' '.join(message.split())))}", file=sys.stderr
-        )
-        return 2
-    try:
-        print(output, flush=True)
-    except BrokenPipeError:  # a reader such as `head` has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _fail(in_flags(" ".join(message.split())))
     return int(differs)
+
+
+def _fail(message: str, status: int = 2) -> int:
+    with contextlib.suppress(OSError):
+        _write(f"encmmd: {printable(message)}", sys.stderr)
+    return status
+
+
+def _write(text: str, stream: TextIO | None) -> None:
+    if stream is None:
+        raise OSError("The output is closed, so the result cannot be written.")
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        # Python would try again as it exits, and then replace our status with its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -61,95 +74,40 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("old", metavar="OLD", type=Path, help="the earlier sample")
     compare.add_argument("new", metavar="NEW", type=Path, help="the later sample")
 
-    add = compare.add_argument_group("the test").add_argument
-    for flag, purpose in {
-        "--ignore": "leave out a column, such as a date or an id",
-        "--given": "compare only rows that are alike in this column",
-    }.items():
-        add(
-            flag,
-            action="append",
-            default=[],
-            metavar="COLUMN",
-            help=f"{purpose}; repeatable",
-        )
-    add(
-        "--kind",
-        action="append",
-        default=[],
-        type=_kind,
-        metavar="COLUMN=KIND",
-        help="read a column as category, identifier, number or text; repeatable",
-    )
-    add(
-        "--tolerance",
-        type=_share,
-        metavar="SHARE",
-        help="report a difference only if more than this share of the rows changed, as 0.05",
-    )
-    add(
-        "--alpha",
-        type=_share,
-        default=0.05,
-        metavar="A",
-        help="the level (default: 0.05)",
-    )
-    add(
-        "--seed",
-        type=_seed,
-        default=0,
-        metavar="N",
-        help="the random seed (default: 0)",
-    )
-    add(
-        "--encoder",
-        metavar="NAME",
-        help="for images or text, a model's folder or its name on the Hugging Face hub",
-    )
+    test = compare.add_argument_group("the test")
+    add = test.add_argument
+    repeat = partial(add, action="append", default=[], metavar="COLUMN")
+    repeat("--ignore", help="leave out a column, such as a date or an id; repeatable")
+    repeat("--given", help="compare only rows that are alike in it; repeatable")
+    kinds = "read a column as category, identifier, number or text; repeatable"
+    repeat("--kind", type=_kind, metavar="COLUMN=KIND", help=kinds)
+    tolerance = "report a difference only if more than this share of the rows changed"
+    add("--tolerance", type=_share, metavar="SHARE", help=tolerance)
+    add("--alpha", type=_alpha, default=0.05, help="the level (default: 0.05)")
+    add("--seed", type=_whole_number, default=0, help="the random seed (default: 0)")
+    encoder = "for images or text, a model's folder or its name on the Hugging Face hub"
+    add("--encoder", metavar="NAME", help=encoder)
+    add = test.add_mutually_exclusive_group().add_argument
+    add("--groups", metavar="COLUMN", help="rows with one value here belong together")
+    add("--independent", action="store_true", help="every row stands alone")
 
     add = compare.add_argument_group("the output").add_argument
     add("--html", type=Path, metavar="PAGE", help="also write a report to this file")
-    add(
-        "--no-examples",
-        dest="examples",
-        action="store_false",
-        help="show no rows, texts or images of the data",
-    )
-    add(
-        "--json",
-        action="store_true",
-        help="print one JSON object in place of the summary",
-    )
+    discreet = "show no rows, texts or images of the data, and no rare values"
+    add("--no-examples", dest="examples", action="store_false", help=discreet)
+    add("--json", action="store_true", help="print one JSON object, not the summary")
 
-    add = compare.add_argument_group(
-        "how the files were saved",
-        "Give each of these once for both files, or twice: for OLD, and then for NEW.",
-    ).add_argument
-    add(
-        "--encoding",
-        action="append",
-        type=_encoding,
-        help="such as cp1252 (default: utf-8)",
+    each = (
+        "Give each of these once for both files, or twice: for OLD, and then for NEW."
     )
-    add(
-        "--delimiter",
-        action="append",
-        type=_delimiter,
-        help="the character between cells, or 'tab' (default: found from the file)",
-    )
-    add(
-        "--decimal",
-        action="append",
-        choices=["point", "comma"],
-        help="the decimal mark",
-    )
-    add(
-        "--dates",
-        action="append",
-        choices=["day-first", "month-first"],
-        help="how to read dates such as 01/02/2024",
-    )
-    add("--sheet", action="append", help="the name of a workbook's sheet")
+    saved = compare.add_argument_group("how the files were saved", each)
+    add = partial(saved.add_argument, action="append")
+    add("--encoding", type=_encoding, help="such as cp1252 (default: utf-8)")
+    add("--delimiter", type=_delimiter, help="the character between cells, or 'tab'")
+    add("--decimal", choices=["point", "comma"], help="how to read 1,234 or 1.234")
+    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add("--sheet", help="the name of a workbook's sheet")
+    add("--header", type=_whole_number, help="the line of the header, or 0 for none")
     return parser
 
 
@@ -160,7 +118,13 @@ def _share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a share below 1, such as 0.05")
 
 
-def _seed(text: str) -> int:
+def _alpha(text: str) -> float:
+    if (alpha := _share(text)) < 1e-6:
+        raise argparse.ArgumentTypeError(f"{text!r} is below 1e-6, which is the limit")
+    return alpha
+
+
+def _whole_number(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
     return int(text)

@@ -3,11 +3,10 @@
 import textwrap
 from collections.abc import Sequence
 
-from .._backend.notes import Note
 from .._explain.explanation import Explanation, as_plain
 from .._explain.summaries import percent
-from .._hypotheses.result import note_as_sentence
-from .terminal import printable
+from .._notes import Note, printable
+from .._verdicts.result import note_as_sentence
 
 _WIDTH = 88
 _MAX_ROWS = 15
@@ -16,7 +15,16 @@ _MAX_NAME = 60
 
 def as_json(found: Explanation, differs: bool) -> dict[str, object]:
     result = found.result.to_dict()
-    kept = "pvalue", "reject", "alpha", "hypothesis", "margin", "sample_sizes", "notes"
+    kept = (
+        "pvalue",
+        "reject",
+        "alpha",
+        "hypothesis",
+        "margin",
+        "sample_sizes",
+        "shared_rows",
+        "notes",
+    )
     parts = "changed_share", "columns", "segments", "terms"
     return {
         "differs": differs,
@@ -28,7 +36,7 @@ def as_json(found: Explanation, differs: bool) -> dict[str, object]:
 def as_text(found: Explanation, names: tuple[str, str], examples: bool) -> str:
     result = found.result
     unshared = [note for note in result.notes if note.code == "unshared"]
-    (old, new), (n, m) = map(printable, names), result.sample_sizes
+    (old, new), (n, m) = map(printable, names), found._n_rows
     verdict = result._verdict()
     verdict = f"In the shared columns: {verdict}" if unshared else verdict.capitalize()
     lines = [f"{old} ({n:,} rows) -> {new} ({m:,} rows)"]
@@ -84,15 +92,15 @@ def _table(title: str, rows: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _notes(title: str, notes: Sequence[Note]) -> list[str]:
-    sentences = (printable(note_as_sentence(note)) for note in notes)
+    sentences = map(note_as_sentence, notes)
     items = [
         textwrap.fill(
-            own,
+            sentence,
             _WIDTH,
             initial_indent="  - ",
             subsequent_indent="    ",
             break_on_hyphens=False,
         )
-        for own in sentences
+        for sentence in sentences
     ]
     return ["", title, *items] if items else []

@@ -1,17 +1,21 @@
-"""Text that is safe to print, and that speaks of flags where the library has parameters."""
+"""Messages that speak of flags where the library has parameters."""
 
+_EACH = "once for both files or twice, for OLD and then for NEW"
 _FLAGS = {
+    "groups= with that column's values, and leave it out with ignore=": "--groups with it",
+    "groups=False": "--independent",
+    "If they are visits of the same subjects, pass paired=True as well.": "",
+    "ignore or given": "--ignore or --given",
     "ignore=": "--ignore",
     "kinds=": "--kind",
     "kinds says": "--kind says",
-    "groups, paired, block_size or given": "--given",
-    "Drop them, or pass groups= to say which belong together.": "Drop them.",
+    "given needs independent rows, so it cannot be combined with groups, paired or "
+    "block_size": "--given cannot be combined with --groups",
+    "groups, paired, block_size or given": "--groups or --given",
+    "groups=": "--groups",
+    "Convert it to numbers first": f"Pass --decimal point or --decimal comma, {_EACH}",
+    "Convert it to dates first": f"Pass --dates day-first or --dates month-first, {_EACH}",
 }
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that data cannot move the cursor or hide text."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def in_flags(message: str) -> str:

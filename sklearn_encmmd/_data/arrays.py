@@ -1,14 +1,21 @@
 """Arrays from tensors, lists and streams, and checks of their shapes."""
 
+import itertools
 import math
 import sys
-from typing import Any, Protocol
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast
 
 import numpy as np
-import torch
 from scipy import sparse
 
-from .._backend.sample import Rows
+from .sample import Rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_IN_MEMORY_BYTES = 2**25
 
 
 class Shaped(Protocol):
@@ -61,13 +68,13 @@ def require_numbers(dtype: np.dtype, name: str) -> None:
 
 def require_row_shape(sample: Shaped, shape: tuple[int, ...], owner: str) -> None:
     """Accept rows of `shape`, or the same rows flat or with an axis of length 1."""
-    own, width = sample.row_shape, math.prod(sample.row_shape)
-    squeezed = [tuple(side for side in s if side != 1) for s in (own, shape)]
+    found, width = sample.row_shape, math.prod(sample.row_shape)
+    squeezed = [tuple(side for side in s if side != 1) for s in (found, shape)]
     flat = min(map(len, squeezed)) <= 1
     if width != math.prod(shape) or not (flat or squeezed[0] == squeezed[1]):
         raise ValueError(
             f"{sample.name} has {width} features, but {owner} is expecting "
-            f"{math.prod(shape)} features as input: its rows have shape {own}, and "
+            f"{math.prod(shape)} features as input: its rows have shape {found}, and "
             f"should have shape {shape}."
         )
 
@@ -79,21 +86,17 @@ def _from_dask(value: Any) -> Any:
 
 def in_memory(value: object, name: str) -> np.ndarray:
     """Turn a tensor, an array or nested lists into a NumPy array."""
-    if isinstance(value, torch.Tensor):
+    if is_tensor(value):
         value = value.detach().cpu().to_dense()
-        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(
-            force=True
-        )
+        is_bfloat = value.dtype == sys.modules["torch"].bfloat16  # NumPy lacks it
+        return (value.float() if is_bfloat else value).numpy(force=True)
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         return np.ma.filled(value.astype(float), np.nan)
-    if (
-        isinstance(value, np.ndarray)
-        and value.ndim == 1
-        and isinstance(next(iter(value), None), list | np.ndarray | torch.Tensor)
-    ):
+    first = first_cell(value)
+    if is_tensor(first):
+        value = [in_memory(row, name) for row in cast(Iterable[object], value)]
+    elif isinstance(value, np.ndarray) and isinstance(first, list | np.ndarray):
         value = value.tolist()  # each cell is a whole row
-    if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
-        value = [in_memory(row, name) for row in value]
     try:
         data = np.asarray(value)
     except ValueError as error:
@@ -114,3 +117,53 @@ def in_memory(value: object, name: str) -> np.ndarray:
     except (TypeError, ValueError) as error:
         message = f"{name} must hold numbers, in rows of one shape: {error}"
         raise type(error)(message) from error
+
+
+def is_tensor(value: object) -> TypeGuard["Tensor"]:
+    """Recognise a tensor without importing torch, which its owner must have done."""
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def first_cell(value: object) -> object:
+    """Return the first entry of a plain sequence that is not missing, if there is one."""
+    objects = (
+        isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
+    )
+    if not (objects or isinstance(value, list | tuple)):
+        return None
+    cells = cast(Iterable[object], value)
+    return next((c for c in cells if c is not None and not _is_nan(c)), None)
+
+
+def _is_nan(cell: object) -> bool:
+    return isinstance(cell, float) and cell != cell
+
+
+def spool(batches: Iterator[np.ndarray], name: str) -> np.ndarray:
+    """Copy batches of rows to an array, memory-mapped on a temporary file if large.
+
+    A test reads its rows more than once. Spooling decodes them only once, and fixes the
+    outcome of a loader's augmentation.
+    """
+    first = next(batches, None)
+    if first is None or first.dtype.kind not in "biuf":
+        return np.empty((0, 1)) if first is None else first
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        n_rows = 0
+        for batch in itertools.chain([first], batches):
+            if batch.shape[1:] != first.shape[1:] or not np.can_cast(
+                batch.dtype, first.dtype
+            ):
+                raise ValueError(
+                    f"{name} is ragged: row {n_rows} is {batch.dtype} of shape "
+                    f"{batch.shape[1:]}, and row 0 is {first.dtype} of shape "
+                    f"{first.shape[1:]}. Resize and convert all rows alike."
+                )
+            file.write(batch.astype(first.dtype, copy=False).tobytes())
+            n_rows += len(batch)
+        shape = (n_rows, *first.shape[1:])
+        if file.tell() > _IN_MEMORY_BYTES:
+            file.flush()
+            return np.memmap(file, first.dtype, "r", shape=shape)  # outlives the file
+        file.seek(0)
+        return np.frombuffer(file.read(), first.dtype).reshape(shape)

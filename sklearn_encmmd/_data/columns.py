@@ -2,31 +2,33 @@
 
 import datetime as dt
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from numbers import Real
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import narwhals as nw
 import numpy as np
 
+from .spellings import BLANKS, EPOCH, seconds_since_epoch
+
 Kind = Literal["number", "date", "duration", "category", "identifier", "text"]
 
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_NUMBER = re.compile(
-    r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE | re.ASCII
-)
-_PADDED = re.compile(r"0\d")  # a code such as 007 is not the number 7
-_DIGITS = re.compile(r"\d+")
-_NESTED = list | dict | set | np.ndarray | complex
+_NESTED = list | tuple | dict | set | np.ndarray
+_MIN_EMBEDDING = 16
+_NOT_IN_NUMBERS = re.compile(r"[^-+.0-9eE\n]")
+_PADDED = re.compile(r"\n0\d")
+_ISO_DATES = re.compile(r"(?:\n\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?)*+\n", re.ASCII)
+_NO_THOUSANDS = re.compile(r"\.(?!\d{3}\n)|\d{4}\.|\n-?0?\.")
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class RawColumn:
     """One column of one sample. Dates and durations are held as seconds."""
 
     label: Hashable
@@ -37,15 +39,25 @@ class Column:
     is_text: bool = False
     origin: int = 0  # has been taken from integers that a float could not hold
     forced: Kind | None = None  # the kind that the user has asked for
+    stated: tuple[str, ...] = ()  # the command's --decimal and --dates; never saved
 
     @classmethod
-    def read(cls, series: nw.Series, sample: str) -> "Column":
-        values, label = series.to_numpy(), series.name
+    def read(cls, series: nw.Series, sample: str) -> "RawColumn":
+        native, label = series.to_native(), series.name
+        if series.dtype == nw.String and hasattr(native, "dictionary_encode"):
+            # Arrow finds the distinct strings several times as quickly as Python does.
+            coded = native.combine_chunks().dictionary_encode()
+            words = coded.dictionary.to_pylist()
+            places = coded.indices.to_numpy(zero_copy_only=False).astype(float)
+            column = cls(label, sample, "category", places, tuple(words), True)
+            joined = "".join(words)
+            is_normal = joined.isascii() and "\r" not in joined
+            return column if is_normal else column.renamed(list(map(as_word, words)))
+        values = series.to_numpy()
         if values.ndim > 1:  # polars spreads out arrays and structs
             return cls.of_objects(series.to_list(), label, sample)
         if values.dtype.kind == "M":
-            seconds = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-            return cls(label, sample, "date", seconds)
+            return cls(label, sample, "date", _seconds(values))
         if values.dtype.kind == "m":
             return cls(label, sample, "duration", values / np.timedelta64(1, "s"))
         if values.dtype.kind in "biuf":
@@ -61,40 +73,47 @@ class Column:
     @classmethod
     def of_objects(
         cls, cells: list[object], label: Hashable, sample: str, declared: bool = False
-    ) -> "Column":
+    ) -> "RawColumn":
         """Read Python objects. If `declared`, even numbers among them are categories."""
-        for kind in set(map(type, cells)):
-            if issubclass(kind, _NESTED):
-                name = "list" if kind is np.ndarray else kind.__name__
-                return cls(label, sample, None, np.zeros(len(cells)), (name,))
+        types = set(map(type, cells)) - {type(None)}
+        has_lists = any(issubclass(type_, _NESTED) for type_ in types)
+        if complex in types or (has_lists and _are_embeddings(cells)):
+            name = "list" if has_lists else "complex"
+            return cls(label, sample, None, np.zeros(len(cells)), (name,))
+        if has_lists:
+            cells = [as_word(c) if isinstance(c, _NESTED) else c for c in cells]
+        is_text = has_lists or any(issubclass(type_, str) for type_ in types)
         distinct = [c for c in dict.fromkeys(cells) if c is not None and c == c]
-        measures = [_measure(cell) for cell in distinct]
+        measures = [] if is_text or declared else list(map(_measure, distinct))
         kinds: set[Kind] = {kind for kind, _ in measures} or {"number"}
-        if len(kinds) > 1 or declared:
-            kinds = {"category"}
-        levels: list[str] = []
-        numbers = [number for _, number in measures]
-        if kinds == {"category"}:
-            levels = sorted(set(map(_level, distinct)))
-            places = {level: place for place, level in enumerate(levels)}
-            numbers = [places[_level(cell)] for cell in distinct]
-        origin = 0
-        whole = kinds == {"number"} and all(isinstance(cell, int) for cell in distinct)
-        if whole and is_huge(np.array(numbers)):
-            integers = cast(list[int], distinct)
-            origin = min(integers)
-            numbers = [float(cell - origin) for cell in integers]
+        numbers: Sequence[float] = [number for _, number in measures]
+        levels, origin = tuple[str, ...](), 0
+        if is_text or declared or len(kinds) > 1 or "category" in kinds:
+            kinds, numbers = {"category"}, range(len(distinct))
+            levels = tuple(map(as_word, distinct))
+        elif all(isinstance(cell, int) for cell in distinct):
+            numbers, origin = less_origin(cast(list[float], distinct))
         lookup = dict(zip(distinct, numbers, strict=True))
         values = np.fromiter(map(lookup.get, cells, repeat(np.nan)), float, len(cells))
-        is_text = any(isinstance(cell, str) for cell in distinct)
-        return cls(label, sample, kinds.pop(), values, tuple(levels), is_text, origin)
+        column = cls(label, sample, kinds.pop(), values, levels, is_text, origin)
+        return column.renamed(levels) if len(set(levels)) < len(levels) else column
 
     @cached_property
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
 
     @cached_property
-    def as_category(self) -> "Column":
+    def is_plain(self) -> bool:
+        """Whether every cell is a finite number, a date, a duration or missing."""
+        return self.kind != "category" and not np.isinf(self.values).any()
+
+    @cached_property
+    def readings(self) -> dict[Hashable, Any]:
+        """What has been made of the strings, as both the type and the cells need it."""
+        return {}
+
+    @cached_property
+    def as_category(self) -> "RawColumn":
         if self.kind == "category":
             return self
         cells = self.values.tolist()
@@ -102,48 +121,52 @@ class Column:
             cells = [v if v != v else self.origin + int(v) for v in cells]
         elif self.kind == "date":
             cells = [v if v != v else show_date(v) for v in cells]
-        return Column.of_objects(cells, self.label, self.sample, declared=True)
+        elif self.kind == "duration":
+            cells = [v if v != v else dt.timedelta(seconds=v) for v in cells]
+        named = RawColumn.of_objects(cells, self.label, self.sample, declared=True)
+        return replace(named, forced=self.forced)
 
     @cached_property
-    def parsed(self) -> "Column":
-        """Read text as numbers or ISO 8601 dates if all of it is, and else leave it alone."""
-        if not self.is_text:
+    def parsed(self) -> "RawColumn":
+        """Read text quickly if it is plain numbers or ISO dates, and else leave it alone."""
+        if self.kind != "category":
             return self
-        padded = self.forced != "number" and any(map(_PADDED.match, self.levels))
-        if all(map(_NUMBER.fullmatch, self.levels)) and not padded:
-            cells = [int(s) if s.isdigit() else float(s) for s in self.levels]
-            own = Column.of_objects(list(cells), self.label, self.sample)
-            return replace(own, values=self.look_up(own.values.tolist()))
-        if not all(map(_ISO_DATE.match, self.levels)):
+        lines = "\n".join(["", *(s for s in self.levels if s not in BLANKS), ""])
+        is_dated = bool(lines.strip() and _ISO_DATES.fullmatch(lines))
+        if not is_dated and (_NOT_IN_NUMBERS.search(lines) or _PADDED.search(lines)):
             return self
+        if "." in lines and not (is_dated or _NO_THOUSANDS.search(lines)):
+            return self  # 2.787 may be 2787
         try:
-            seconds = [_measure(dt.datetime.fromisoformat(s))[1] for s in self.levels]
+            if is_dated:
+                words = ["NaT" if s in BLANKS else s.rstrip("Z") for s in self.levels]
+                numbers = _seconds(np.array(words, "datetime64[us]")).tolist()
+            else:
+                numbers = [np.nan if s in BLANKS else float(s) for s in self.levels]
         except ValueError:
             return self
-        return Column(self.label, self.sample, "date", self.look_up(seconds))
+        if is_huge(values := self.look_up(numbers)):
+            return self
+        kind: Kind = "date" if is_dated else "number"
+        return replace(self, kind=kind, values=values, levels=())
 
-    def forced_to(self, kind: Kind) -> "Column":
-        column = replace(self, forced=kind)
-        if kind == "number" and column.parsed.kind != "number":
-            others = [s for s in self.levels if not _NUMBER.fullmatch(s)][
-                :3
-            ] or f"{self.kind}s"
-            raise ValueError(
-                f"kinds says that {self.label!r} holds numbers, but {self.sample} has "
-                f"{others} there. Replace them with numbers or missing values."
-            )
-        return column
+    @property
+    def counts(self) -> Counter[str]:
+        """How many rows hold each level, less those that none does."""
+        places = self.values[~self.missing].astype(int)
+        counts = np.bincount(places, minlength=len(self.levels)).tolist()
+        return Counter({s: n for s, n in zip(self.levels, counts, strict=True) if n})
 
-    def patterns(self, length: int) -> "Column":
-        """Keep how each level begins, with # for each run of digits: ORD-# for ORD-0412."""
-        own = [_DIGITS.sub("#", level[:64])[:length] for level in self.levels]
-        levels, places = np.unique(np.array(own, object), return_inverse=True)
-        return replace(self, values=self.look_up(places.tolist()), levels=tuple(levels))
+    def renamed(self, names: Sequence[str]) -> "RawColumn":
+        """Give each level a new name, which several may share. An empty one means missing."""
+        places = {name: i for i, name in enumerate(dict.fromkeys(filter(None, names)))}
+        values = self.look_up([places.get(name, np.nan) for name in names])
+        return replace(self, values=values, levels=tuple(places))
 
     def look_up(self, values: Sequence[float]) -> np.ndarray:
         """Give each cell the value that goes with its level, or NaN if it is missing."""
         places = np.where(self.missing, -1, self.values).astype(int)
-        return np.array([*values, np.nan])[places]
+        return np.append(values, np.nan)[places]
 
 
 def is_huge(integers: np.ndarray) -> bool:
@@ -151,9 +174,22 @@ def is_huge(integers: np.ndarray) -> bool:
     return bool(((integers >= 2**53) | (integers <= -(2**53))).any())
 
 
+def less_origin(numbers: Sequence[float]) -> tuple[Sequence[float], int]:
+    """Count from the least of some ints, if a float could not hold them. NaN stays."""
+    known = [number for number in numbers if number == number]
+    if not (all(isinstance(n, int) for n in known) and is_huge(np.array(known, float))):
+        return numbers, 0
+    origin = int(min(known))
+    return [float(number - origin) for number in numbers], origin
+
+
 def show_date(seconds: float) -> str:
     moment = np.datetime64(round(seconds), "s")
     return str(moment).removesuffix("T00:00:00").replace("T", " ")
+
+
+def _seconds(dates: np.ndarray) -> np.ndarray:
+    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def _measure(cell: object) -> tuple[Kind, float]:
@@ -165,16 +201,40 @@ def _measure(cell: object) -> tuple[Kind, float]:
     if isinstance(cell, dt.date):
         if not isinstance(cell, dt.datetime):
             cell = dt.datetime.combine(cell, dt.time())
-        aware = cell if cell.tzinfo else cell.replace(tzinfo=dt.UTC)
-        return "date", (aware - _EPOCH).total_seconds()
+        return "date", seconds_since_epoch(cell)
     if isinstance(cell, dt.time):
-        cell = dt.datetime.combine(_EPOCH, cell, dt.UTC) - _EPOCH
+        cell = dt.datetime.combine(EPOCH, cell, dt.UTC) - EPOCH
     if isinstance(cell, dt.timedelta):
         return "duration", cell.total_seconds()
     return "category", np.nan
 
 
-def _level(cell: object) -> str:
-    """Name a category, so that True, 1 and 1.0 are the same one."""
+def _are_embeddings(cells: list[object]) -> bool:
+    """Recognise long rows of floats, whose digits would say little as text."""
+    rows = [cell for cell in cells if isinstance(cell, list | np.ndarray)]
+    lengths = set(map(len, rows))
+    is_long = len(lengths) == 1 and min(lengths) >= _MIN_EMBEDDING
+    return is_long and isinstance(rows[0][0], float | np.floating)
+
+
+def as_word(cell: object) -> str:
+    """Write a cell, so that True, 1 and 1.0 are the same, as are NFC and NFD."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.replace("\r\n", "\n"))
+    if isinstance(cell, np.ndarray | np.generic):
+        return as_word(cell.tolist())
+    if isinstance(cell, dict):
+        pairs = [f"{k!r}: {_as_item(v)}" for k, v in cell.items() if v is not None]
+        return f"{{{', '.join(sorted(pairs))}}}"
+    if isinstance(cell, list | tuple | set):
+        items = list(map(_as_item, cell))
+        return f"[{', '.join(sorted(items) if isinstance(cell, set) else items)}]"
     whole = isinstance(cell, int) or (isinstance(cell, float) and cell.is_integer())
     return str(int(cell)) if whole else str(cell)  # type: ignore[call-overload]
+
+
+def _as_item(cell: object) -> str:
+    """Write what a list holds as Python does, but with no more digits than float32 has."""
+    if isinstance(cell, float | np.floating) and not float(cell).is_integer():
+        return f"{cell:.7g}"
+    return repr(as_word(cell)) if isinstance(cell, str) else as_word(cell)

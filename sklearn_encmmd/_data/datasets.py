@@ -12,11 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._backend.sample import Rows, Sample
 from .arrays import require_numbers
-from .columns import Column, Kind, is_huge
+from .columns import Kind, RawColumn, is_huge
+from .kinds import ColumnType
+from .sample import Rows, Sample
+from .table import Table, read_tables
 
 Labels = list[Hashable]
+
+_MAX_KEPT_SPELLINGS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,7 @@ class Dataset(ABC):
     """The rows of one sample."""
 
     name: str
+    table: Table | None = field(default=None, kw_only=True)  # set by `typed`
 
     @property
     @abstractmethod
@@ -40,8 +45,8 @@ class Dataset(ABC):
         return None
 
     @property
-    def columns(self) -> list[Column] | None:
-        """The columns with their kinds, unless the rows are a plain array."""
+    def columns(self) -> list[RawColumn] | None:
+        """The columns as they are stored, unless the rows are a plain array."""
         return None
 
     @property
@@ -58,9 +63,12 @@ class Dataset(ABC):
     def numbers(self) -> Sample:
         """Return the rows as numbers, or say why they are not."""
 
-    @abstractmethod
     def take(self, index: np.ndarray) -> "Dataset":
         """Keep the rows at some places."""
+        return replace(self._take(index), table=self.table and self.table.take(index))
+
+    @abstractmethod
+    def _take(self, index: np.ndarray) -> "Dataset": ...
 
     @abstractmethod
     def select(self, places: Sequence[int]) -> "Dataset":
@@ -69,9 +77,9 @@ class Dataset(ABC):
     def followed_by(self, others: Sequence["Dataset"]) -> "Dataset":
         """Lay samples with the same columns end to end, in memory."""
         datasets = [self, *others]
-        frames = [data.frame for data in datasets if isinstance(data, Table)]
+        frames = [data.frame for data in datasets if isinstance(data, RawTable)]
         if len(frames) == len(datasets):
-            return Table(self.name, _concatenate(frames))
+            return RawTable(self.name, _concatenate(frames))
         parts = [d.data if isinstance(d, Array) else d.numbers().data for d in datasets]
         if any(map(sparse.issparse, parts)):
             rows = sparse.vstack(list(map(sparse.csr_array, parts)), "csr")
@@ -118,7 +126,7 @@ class Array(Dataset):
         return self.data.dtype.kind in "biuf" and self.columns is None
 
     @cached_property
-    def columns(self) -> list[Column] | None:
+    def columns(self) -> list[RawColumn] | None:
         """Read integers that a float could not hold as a table, which gives them an origin."""
         data = self.data
         if not (
@@ -128,19 +136,19 @@ class Array(Dataset):
         if data.itemsize < 8 or not is_huge(np.array([data.min(), data.max()])):
             return None
         return [
-            Column.of_objects(own.tolist(), i, self.name)
-            for i, own in enumerate(data.T)
+            RawColumn.of_objects(cells.tolist(), i, self.name)
+            for i, cells in enumerate(data.T)
         ]
 
     def numbers(self) -> Sample:
         require_numbers(self.data.dtype, self.name)
         return Sample(self.name, self.data)
 
-    def take(self, index: np.ndarray) -> "Array":
+    def _take(self, index: np.ndarray) -> "Array":
         return replace(self, data=self.data[index])
 
     def select(self, places: Sequence[int]) -> "Array":
-        return replace(self, data=self.data[:, list(places)])
+        return replace(self, data=self.data[:, list(places)], table=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +163,10 @@ class Text(Array):
         )
 
     @cached_property
-    def columns(self) -> list[Column]:
-        return [Column.of_objects(np.asarray(self.data).tolist(), "value", self.name)]
+    def columns(self) -> list[RawColumn]:
+        return [
+            RawColumn.of_objects(np.asarray(self.data).tolist(), "value", self.name)
+        ]
 
 
 class _Tabular(Dataset):
@@ -164,33 +174,36 @@ class _Tabular(Dataset):
 
     @property
     @abstractmethod
-    def columns(self) -> list[Column]: ...
+    def columns(self) -> list[RawColumn]: ...
+
+    @cached_property
+    def _typed(self) -> Table:
+        return self.table or read_tables(by_column([self]))[0]
 
     @property
     def is_numeric(self) -> bool:
-        return all(
-            c.parsed.kind == "number"
-            and c.forced in (None, "number")
-            and not c.parsed.origin
-            and np.isfinite(c.parsed.values).all()
-            for c in self.columns
-        )
+        return self._typed.dtype is not None
 
     def numbers(self) -> Sample:
-        if others := [c.label for c in self.columns if c.parsed.kind != "number"]:
+        table = self._typed
+        pairs = zip(table.labels, table.types, strict=True)
+        if others := [label for label, type_ in pairs if not type_.is_number]:
             raise ValueError(
                 f"{self.name} has columns that are not real numbers: {others}. They can be "
                 "encoded for you only in a test whose data is all data frames, and whose "
                 "encoder is not already trained. Encode them first, in a Pipeline."
             )
-        return Sample(self.name, np.stack([_numbers(c.parsed) for c in self.columns]).T)
+        table.require_readable()
+        if table.dtype is not None:
+            return Sample(self.name, table.cells.astype(table.dtype, copy=False))
+        return Sample(self.name, table.cells + [float(t.origin) for t in table.types])
 
 
 @dataclass(frozen=True, eq=False)
 class Columns(_Tabular):
     """A table of which only the columns, as they were read, have been kept."""
 
-    kept: list[Column]
+    kept: list[RawColumn]
 
     @property
     def native(self) -> ArrayLike:
@@ -205,26 +218,26 @@ class Columns(_Tabular):
         return [column.label for column in self.kept]
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[RawColumn]:
         return self.kept
 
-    def take(self, index: np.ndarray) -> "Columns":
+    def _take(self, index: np.ndarray) -> "Columns":
         return replace(
             self, kept=[replace(c, values=c.values[index]) for c in self.kept]
         )
 
     def select(self, places: Sequence[int]) -> "Columns":
-        return replace(self, kept=[self.kept[place] for place in places])
+        return replace(self, kept=[self.kept[place] for place in places], table=None)
 
 
 @dataclass(frozen=True, eq=False)
-class Table(_Tabular):
+class RawTable(_Tabular):
     """A data frame of any library that narwhals knows."""
 
     frame: nw.DataFrame
-    whole: "Table | None" = None  # the table that these rows were taken from
     # As the user has asked.
     kinds: Mapping[Hashable, Kind] = field(default_factory=dict)
+    stated: tuple[str, ...] = ()  # the command's --decimal and --dates
 
     @property
     def native(self) -> ArrayLike:
@@ -239,35 +252,40 @@ class Table(_Tabular):
         return list(self.frame.columns)
 
     @cached_property
-    def columns(self) -> list[Column]:
-        found = [Column.read(series, self.name) for series in self.frame.iter_columns()]
-        return [
-            c.forced_to(self.kinds[c.label]) if c.label in self.kinds else c
-            for c in found
-        ]
+    def columns(self) -> list[RawColumn]:
+        return list(map(self._read_column, self.frame.iter_columns()))
 
-    @cached_property
-    def is_numeric(self) -> bool:
-        return super().is_numeric if self.whole is None else self.whole.is_numeric
+    def _read_column(self, series: nw.Series) -> RawColumn:
+        column, forced = RawColumn.read(series, self.name), self.kinds.get(series.name)
+        if not forced and len(column.levels) > _MAX_KEPT_SPELLINGS:
+            column = column.parsed  # as strings, numbers take ten times the memory
+        return replace(column, forced=forced, stated=self.stated)
 
-    def take(self, index: np.ndarray) -> "Table":
-        return Table(self.name, self.frame[index], self.whole or self, self.kinds)
+    def _take(self, index: np.ndarray) -> "RawTable":
+        return replace(self, frame=self.frame[index], table=None)
 
-    def select(self, places: Sequence[int]) -> "Table":
-        return Table(self.name, self.frame[:, list(places)], kinds=self.kinds)
+    def select(self, places: Sequence[int]) -> "RawTable":
+        return replace(self, frame=self.frame[:, list(places)], table=None)
 
 
-def _numbers(column: Column) -> np.ndarray:
-    return column.values + float(column.origin) if column.origin else column.values
-
-
-def by_column(datasets: Sequence[Dataset]) -> list[tuple[Column, ...]]:
+def by_column(datasets: Sequence[Dataset]) -> list[tuple[RawColumn, ...]]:
     """Gather each column of a table from all the samples."""
     datasets = [data.fetched() for data in datasets]
     for data in datasets:
         if data.columns is None:
             raise ValueError(f"{data.name} must be a data frame, as the other data is.")
     return list(zip(*(data.columns or () for data in datasets), strict=True))
+
+
+def typed(
+    datasets: Sequence[Dataset], known: Sequence[ColumnType | None] = ()
+) -> list[Dataset]:
+    """Give samples that come as columns their typed tables, unless they have them."""
+    if all(d.table for d in datasets) or any(d.columns is None for d in datasets):
+        return list(datasets)
+    columns = by_column(datasets)
+    tables = read_tables(columns, known if len(known) == len(columns) else ())
+    return [replace(d, table=table) for d, table in zip(datasets, tables, strict=True)]
 
 
 def stack(datasets: Sequence[Dataset]) -> Dataset:

@@ -8,10 +8,10 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend.device import refuse_if_too_large
-from .._backend.notes import note
+from .._memory import refuse_if_too_large
+from .._notes import note
 from .columns import is_huge
-from .datasets import Array, Labels, Table
+from .datasets import Array, Labels, RawTable
 
 if TYPE_CHECKING:
     import dask.dataframe
@@ -36,12 +36,12 @@ class Partitioned(Array):
         names = [self.names[place] for place in places]
         return replace(self, data=self.data[:, list(places)], names=names)
 
-    def fetched(self) -> Table:
+    def fetched(self) -> RawTable:
         import pandas
 
         _require_room(self.name, *self.shape)
         frame = pandas.DataFrame(np.asarray(self.data), columns=self.names)
-        return Table(self.name, nw.from_native(frame, eager_only=True))
+        return RawTable(self.name, nw.from_native(frame, eager_only=True))
 
 
 def read_partitions(

@@ -1,9 +1,9 @@
 """From whatever users pass to datasets whose columns match."""
 
-import itertools
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from types import GeneratorType
 from typing import cast
@@ -11,33 +11,17 @@ from typing import cast
 import narwhals as nw
 import numpy as np
 
-from .._backend.modes import OwnGenerator
-from .._backend.notes import note
-from .._backend.parameters import check_option, is_integer, make_seed
-from .._backend.seeds import Seed
-from .arrays import as_array, in_memory, require_row_shape, require_rows
+from .._checks import check_option, is_integer
+from .._notes import note
+from .._seeds import Seed, make_seed
+from .arrays import as_array, first_cell, require_row_shape, require_rows
 from .columns import Kind
-from .datasets import Array, Dataset, Labels, Table, Text
-from .partitioned import read_partitions
-from .pictures import Pictures, is_picture
-from .streams import Stream, inputs, is_batched, is_stream, spool
+from .datasets import Array, Dataset, Labels, RawTable, Text
+from .images import Pictures, is_picture
+from .partitioned import Partitioned, read_partitions
 
 Ignored = Hashable | Iterable[Hashable] | None
 Kinds = Mapping[Hashable, Kind] | None
-
-
-@dataclass(frozen=True)
-class Schema:
-    """What a row of the data looks like."""
-
-    labels: Labels | None
-    row_shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, datasets: Sequence[Dataset]) -> "Schema":
-        # Images may also come flat, so the shape with the most axes is the true one.
-        shape = max((data.row_shape for data in datasets), key=len)
-        return cls(next((data.labels for data in datasets if data.labels), None), shape)
 
 
 def sample_names(count: int) -> list[str]:
@@ -107,8 +91,10 @@ def read_samples(
     richest = max(datasets, key=lambda data: len(data.row_shape))
     for data in datasets:
         require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
-    plain = all(data.is_numeric for data in datasets)
-    return datasets if plain else [data.fetched() for data in datasets]
+    is_remote = any(isinstance(data, Partitioned) for data in datasets)
+    if is_remote and not all(data.is_numeric for data in datasets):
+        return [data.fetched() for data in datasets]
+    return datasets
 
 
 def with_kinds(
@@ -117,7 +103,9 @@ def with_kinds(
     """Make some columns of tables be read as the user has asked, `but` some that are gone."""
     if not kinds:
         return datasets
-    tables = [own for data in datasets if isinstance(own := data.fetched(), Table)]
+    tables = [
+        fetched for data in datasets if isinstance(fetched := data.fetched(), RawTable)
+    ]
     if len(tables) < len(datasets) or not isinstance(kinds, Mapping):
         raise ValueError(
             "kinds takes a dict such as {'zip': 'category'}, and needs all the samples to be "
@@ -150,8 +138,13 @@ def _wrap(
         return value
     if type(value) is np.ndarray and value.dtype.kind in "biuf":  # the usual, quickly
         return Array(name, value)
-    if is_stream(value):
-        return _read_stream(value, name, seed or make_seed(None))
+    loading = sys.modules.get("torch.utils.data")
+    if loading and isinstance(value, loading.Dataset | loading.DataLoader):
+        from .streams import read_stream
+
+        return _wrap(
+            read_stream(value, name, seed or make_seed(None)), name, None, seed
+        )
     if hasattr(type(value), "to_dask_array"):
         frame = value.to_frame("value") if value.ndim == 1 else value  # type: ignore[attr-defined]
         return _wrap(read_partitions(frame, name), name, labels, seed)
@@ -164,22 +157,22 @@ def _wrap(
         )
     if isinstance(value, GeneratorType | map):  # as Path.glob gives
         value = list(value)
-    if is_picture(_first_cell(value)):
+    if is_picture(first_cell(value)):
         return Pictures.of(list(value), name)  # type: ignore[call-overload]
     if nw.dependencies.is_pandas_dataframe(value) and not value.columns.is_unique:
-        value = value.set_axis(_numbered(value.columns), axis=1)
+        value = value.set_axis(numbered(value.columns), axis=1)
     wrapped = nw.from_native(
         value, eager_only=True, allow_series=True, pass_through=True
     )
     if isinstance(wrapped, nw.DataFrame):
-        return Table(name, wrapped)
+        return RawTable(name, wrapped)
     if isinstance(wrapped, nw.Series):
         first = next(iter(wrapped.drop_nulls()[:1].to_list()), None)
         if is_picture(first):
             return Pictures.of(wrapped.to_list(), name)
         if not isinstance(first, str):
             label = cast(str, labels[0]) if labels else "value"
-            return Table(name, wrapped.alias(label).to_frame())
+            return RawTable(name, wrapped.alias(label).to_frame())
         missing = wrapped.is_null().to_numpy()
         return Text(name, np.where(missing, np.array(None), wrapped.to_numpy()))
     if _starts_with_text(value):
@@ -188,59 +181,28 @@ def _wrap(
     return Array(name, as_array(value, name))
 
 
-def _read_stream(stream: Stream, name: str, seed: Seed) -> Dataset:
-    # A DataLoader draws random numbers even if it does not shuffle.
-    with OwnGenerator(seed.integer(f"stream {name}")):
-        items = inputs(stream, name)
-        if not is_batched(stream):
-            items = ([item] for item in items)
-        head = list(itertools.islice(items, 1))
-        batches = itertools.chain(head, items)
-        first = _first_cell(head[0]) if head else None
-        if isinstance(first, str) or is_picture(first):
-            rows = [row for batch in batches for row in cast(Iterable[object], batch)]
-            return _wrap(rows, name, None, seed)
-        rows_ = spool((in_memory(batch, name) for batch in batches), name)
-    return Array(name, as_array(rows_, name))
-
-
-def _first_cell(value: object) -> object:
-    """Return the first entry of a plain sequence that is not missing, if there is one."""
-    objects = (
-        isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
-    )
-    if not (objects or isinstance(value, list | tuple)):
-        return None
-    cells = cast(Iterable[object], value)
-    return next((c for c in cells if c is not None and not _is_nan(c)), None)
-
-
-def _is_nan(cell: object) -> bool:
-    return isinstance(cell, float) and cell != cell
-
-
 def _starts_with_text(value: object) -> bool:
     """Recognise documents, and arrays with text in their first row."""
-    if isinstance(_first_cell(value), str):
+    if isinstance(first_cell(value), str):
         return True
     if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "OUT":
         return any(isinstance(cell, str) for cell in value[:1].ravel())
     return False
 
 
-def _numbered(labels: Iterable[Hashable]) -> Labels:
+def numbered(labels: Iterable[Hashable]) -> Labels:
     """Tell repeated labels apart by their order, as pandas does when it reads a file."""
     counts: Counter[Hashable] = Counter()
-    numbered: Labels = []
+    names: Labels = []
     for label in labels:
-        numbered.append(f"{label}.{counts[label]}" if counts[label] else label)
+        names.append(f"{label}.{counts[label]}" if counts[label] else label)
         counts[label] += 1
-    note(
-        "repeated_names",
-        "Columns that share a name were matched in the order in which they come.",
-        [label for label, count in counts.items() if count > 1],
-    )
-    return numbered
+    if repeated := [label for label, count in counts.items() if count > 1]:
+        message = (
+            "Columns that share a name were matched in the order in which they come."
+        )
+        note("repeated_names", message, repeated)
+    return names
 
 
 def _align(data: Dataset, labels: Labels | None, owner: str) -> Dataset:

@@ -1,9 +1,8 @@
-"""Torch datasets and loaders, read once and kept on disk if they are large."""
+"""The rows of torch's datasets and loaders. This is imported only to read one of those."""
 
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeGuard
+from typing import cast
 
 import numpy as np
 from torch.utils.data import (
@@ -16,22 +15,21 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from .._backend.notes import note
+from .._notes import note
+from .._seeds import Seed
+from .._torch_modes import OwnGenerator
+from .arrays import first_cell, in_memory, spool
+from .images import is_picture
 
 Stream = Dataset | DataLoader
 
-_IN_MEMORY_BYTES = 2**25
 _INPUT_KEYS = (
     *("pixel_values", "image", "images", "img", "text", "sentence"),
     *("input", "inputs", "input_ids", "features", "data", "x"),
 )
 
 
-def is_stream(value: object) -> TypeGuard[Stream]:
-    return isinstance(value, Dataset | DataLoader)
-
-
-def is_batched(stream: Stream) -> bool:
+def _is_batched(stream: Stream) -> bool:
     return isinstance(stream, DataLoader) and stream.batch_sampler is not None
 
 
@@ -45,7 +43,22 @@ def is_shuffled(value: object) -> bool:
     )
 
 
-def inputs(stream: Stream, name: str) -> Iterator[object]:
+def read_stream(stream: Stream, name: str, seed: Seed) -> np.ndarray | list[object]:
+    """Read every row once, as an array or else as a list of texts or images."""
+    # A DataLoader draws random numbers even if it does not shuffle.
+    with OwnGenerator(seed.integer(f"stream {name}")):
+        items = _inputs(stream, name)
+        if not _is_batched(stream):
+            items = ([item] for item in items)
+        head = list(itertools.islice(items, 1))
+        batches = itertools.chain(head, items)
+        first = first_cell(head[0]) if head else None
+        if isinstance(first, str) or is_picture(first):
+            return [row for batch in batches for row in cast(Iterable[object], batch)]
+        return spool((in_memory(batch, name) for batch in batches), name)
+
+
+def _inputs(stream: Stream, name: str) -> Iterator[object]:
     """Yield each item or batch without its label. A shuffled loader is read in order."""
     if isinstance(stream, DataLoader) and _only_reorders(stream):
         stream = DataLoader(
@@ -59,37 +72,7 @@ def inputs(stream: Stream, name: str) -> Iterator[object]:
     items: Iterable[object] = stream  # type: ignore[assignment]
     if not isinstance(stream, DataLoader | IterableDataset):
         items = (stream[index] for index in range(len(stream)))  # type: ignore[arg-type]
-    return (_input_of(item, name, is_batched(stream)) for item in items)
-
-
-def spool(batches: Iterator[np.ndarray], name: str) -> np.ndarray:
-    """Copy batches of rows to an array, memory-mapped on a temporary file if large.
-
-    A test reads its rows more than once. Spooling decodes them only once, and fixes the
-    outcome of a loader's augmentation.
-    """
-    first = next(batches, None)
-    if first is None or first.dtype.kind not in "biuf":
-        return np.empty((0, 1)) if first is None else first
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
-        n_rows = 0
-        for batch in itertools.chain([first], batches):
-            if batch.shape[1:] != first.shape[1:] or not np.can_cast(
-                batch.dtype, first.dtype
-            ):
-                raise ValueError(
-                    f"{name} is ragged: row {n_rows} is {batch.dtype} of shape "
-                    f"{batch.shape[1:]}, and row 0 is {first.dtype} of shape "
-                    f"{first.shape[1:]}. Resize and convert all rows alike."
-                )
-            file.write(batch.astype(first.dtype, copy=False).tobytes())
-            n_rows += len(batch)
-        shape = (n_rows, *first.shape[1:])
-        if file.tell() > _IN_MEMORY_BYTES:
-            file.flush()
-            return np.memmap(file, first.dtype, "r", shape=shape)  # outlives the file
-        file.seek(0)
-        return np.frombuffer(file.read(), first.dtype).reshape(shape)
+    return (_input_of(item, name, _is_batched(stream)) for item in items)
 
 
 def _sampler(loader: DataLoader) -> object:

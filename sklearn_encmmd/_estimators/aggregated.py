@@ -1,6 +1,7 @@
 """Several tests, one exact p-value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,24 @@ import torch
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from .._backend.encoders import NoJacobiansError
-from .._backend.notes import warn
-from .._backend.parameters import RandomStateLike, check_between, is_real
-from .._backend.pool import Pool
-from .._representations.declarations import is_transformer, takes_tables
-from .._representations.encoding import fit_encoder
-from .._representations.reference import EncoderLike, FittedEncoder, Reference
-from .._representations.views.plans import VIEWS, Sources
-from .._run.test import Test
-from .._statistics.comparison import Plan
-from .._statistics.fitted import FittedKernel
+from .._checks import check_between, is_real
+from .._encoders.reference import EncoderLike, FittedEncoder, Reference, fit_encoder
+from .._encoders.transformers import is_transformer, takes_tables
+from .._engine.comparison import Plan
+from .._engine.pool import Pool
+from .._members.member import MEMBERS
+from .._notes import warn
+from .._run.learning import Needs
+from .._seeds import RandomStateLike
+from .anisotropic import AnisotropicMMDTest
 from .base import BaseMMDTest
-from .defaults import Members, default_members
+from .encoder_kernel import EncoderKernelMMDTest
 from .view import ViewMMDTest, fit_view_encoder
 
-# With fewer rows, a member that learns from labels does not repay its share of alpha.
-MIN_ROWS_TO_LEARN = 2000
+_THESIS: dict[str, Callable[..., BaseMMDTest]] = {
+    "encoder": EncoderKernelMMDTest,
+    "anisotropic": AnisotropicMMDTest,
+}
 
 
 class AggregatedMMDTest(BaseMMDTest):
@@ -43,11 +45,14 @@ class AggregatedMMDTest(BaseMMDTest):
     encoder : torch.nn.Module, transformer, callable, str or None, default=None
         The encoder of the default members, or of each member whose own is None. It is
         fitted and run once for all of them. None trains an :class:`Autoencoder` where
-        one is needed, which the default members do for images only.
+        one is needed, which the default members do for images only. A
+        :class:`PretrainedEncoder` adds to what is compared: the members that take no
+        encoder still see the pixels or the words.
     weights : dict, sequence of float or None, default=None
         Each member's share of `alpha`, up to a common factor. A sequence has an entry for
         each of `tests`. A dict has entries by name, where 0 drops a member. Without an
-        entry, a default member keeps its usual weight, and any other has 1.
+        entry, a default member keeps its usual weight, and any other has 1. An entry also
+        adds a view that the default leaves out, if it can run on the data.
     calibration : {"auto", "permutation", "binned"}, default="auto"
         "permutation" permutes rows. "binned" permutes several hundred bins of rows, which
         is as exact and far cheaper on large samples. "auto" uses bins above 2,048 rows.
@@ -98,7 +103,7 @@ class AggregatedMMDTest(BaseMMDTest):
     >>> members = [*default.tests_, ("narrow", GaussianMMDTest(bandwidth=1))]
     >>> test = AggregatedMMDTest(members, weights=default.weights_).fit(reference)
     >>> list(test.weights_)
-    ['encoder', 'anisotropic', 'ranks', ..., 'trees', 'narrow']
+    ['encoder', 'anisotropic', 'ranks', ..., 'narrow']
     """
 
     _most_permuted = 2048
@@ -167,49 +172,35 @@ class AggregatedMMDTest(BaseMMDTest):
             return {}
         valid = all(isinstance(test, BaseMMDTest) for test in named.values())
         # A member that shares a parameter's name stays out, as it would hide it.
-        own = super().get_params(deep=False)
-        return {n: test for n, test in named.items() if n not in own} if valid else {}
+        parameters = super().get_params(deep=False)
+        return (
+            {n: test for n, test in named.items() if n not in parameters}
+            if valid
+            else {}
+        )
 
     def _fit(self, reference: Reference) -> None:
         if self.tests is None:
             shared = fit_view_encoder(self.encoder, reference, bool(reference.layout))
             offered = shared and shared.public
-            try:
-                members = default_members(reference, shared)
-                self._fit_members(members, reference, shared, offered)
-            except NoJacobiansError:  # local PCA needs only the codes
-                members = default_members(reference, shared, jacobians=False)
-                self._fit_members(members, reference, shared, offered)
-            return
-        offered = reference.shared.public if reference.shared else self.encoder
-        shared = reference.shared
-        if any(test._takes_encoder(offered, reference) for _, test in self.tests):
-            shared = fit_encoder(self.encoder, reference)
-        elif self.encoder is not None and shared is None:
-            warn(
-                "unused_encoder",
-                "No member uses the encoder of AggregatedMMDTest, which goes only to "
-                "those whose own is None. For a Gaussian member, pass "
-                "GaussianMMDTest(encoder=None).",
+            self.weights_ = self._weigh(
+                _default_weights(replace(reference, shared=shared))
             )
-        members = {name: (clone(test), 1.0) for name, test in self.tests}
-        self._fit_members(members, reference, shared, offered)
-
-    def _fit_members(
-        self,
-        members: Members,
-        reference: Reference,
-        shared: FittedEncoder | None,
-        offered: EncoderLike,
-    ) -> None:
-        self.weights_ = self._weigh(
-            {name: weight for name, (_, weight) in members.items()}
-        )
-        self.tests_ = [(name, members[name][0]) for name in self.weights_]
+            tests = {n: _default_member(n, reference, shared) for n in self.weights_}
+        else:
+            offered = reference.shared.public if reference.shared else self.encoder
+            shared = self._fit_encoder(reference, offered)
+            tests = {name: clone(test) for name, test in self.tests}
+            self.weights_ = self._weigh(dict.fromkeys(tests, 1.0))
+        self.tests_ = [(name, tests[name]) for name in self.weights_]
         self.encoder_ = shared and shared.public
         for name, test in self.tests_:
-            own = test.encoder
-            if not reference.is_raw and is_transformer(own) and takes_tables(own):
+            encoder = test.encoder
+            if (
+                not reference.is_raw
+                and is_transformer(encoder)
+                and takes_tables(encoder)
+            ):
                 raise ValueError(
                     f"The encoder of the member {name!r} needs the raw rows, but members "
                     "get them as numbers. Make it the encoder of AggregatedMMDTest, or a "
@@ -218,14 +209,28 @@ class AggregatedMMDTest(BaseMMDTest):
             sharing = test._takes_encoder(offered, reference)
             test._fit(reference.for_member(name, shared if sharing else None))
 
+    def _fit_encoder(
+        self, reference: Reference, offered: EncoderLike
+    ) -> FittedEncoder | None:
+        """Fit the encoder that the user's own members share, if any of them takes it."""
+        if any(test._takes_encoder(offered, reference) for _, test in self.tests or ()):
+            return fit_encoder(self.encoder, reference)
+        makes_rows = reference.shared is not None and reference.chunk.codes is None
+        if self.encoder is not None and not makes_rows:
+            warn(
+                "unused_encoder",
+                "No member uses the encoder of AggregatedMMDTest, which goes only to "
+                "those whose own is None. For a Gaussian member, pass "
+                "GaussianMMDTest(encoder=None).",
+            )
+        return reference.shared
+
     def _weigh(self, usual: dict[str, float]) -> dict[str, float]:
-        if self.weights is None:
-            return usual
-        given = self.weights
+        given = {} if self.weights is None else self.weights
         if not isinstance(given, Mapping):
             given = dict(zip(usual, given, strict=True))
         # Which views are among the default members depends on the data.
-        if unknown := given.keys() - usual.keys() - set(() if self.tests else VIEWS):
+        if unknown := given.keys() - usual.keys() - set(() if self.tests else MEMBERS):
             raise ValueError(
                 f"weights has {sorted(unknown)}, but the members are {list(usual)}."
             )
@@ -247,40 +252,29 @@ class AggregatedMMDTest(BaseMMDTest):
 
     def _plan(self, pool: Pool) -> Plan:
         plans = {name: test._plan(pool) for name, test in self.tests_}
-        if len(pool) < MIN_ROWS_TO_LEARN and any(
-            plan.leaves() for plan in plans.values()
-        ):
-            plans = {name: plan for name, plan in plans.items() if plan.learner is None}
+        if any(plan.leaves() for plan in plans.values()):
+            for name, test in self.tests_:
+                if (
+                    isinstance(test, ViewMMDTest)
+                    and len(pool) < MEMBERS[test.view].min_rows
+                ):
+                    del plans[name]
         return Plan(members=plans, weights=[self.weights_[name] for name in plans])
 
-    def _members(self) -> list[Test]:
-        return [m for _, test in self.tests_ for m in (test, *test._members())]
+    @property
+    def _needs(self) -> Needs:
+        n_rows = max((test._needs.n_rows for _, test in self.tests or ()), default=0)
+        return Needs(n_rows, raw_rows=True)
 
-    def _kernels(self) -> dict[str, FittedKernel]:
-        return {
-            f"{name}, {inner}" if inner else name: kernel
-            for name, test in self.tests_
-            for inner, kernel in test._kernels().items()
-        }
-
-    def _view_sources(self) -> list[Sources]:
-        return [sources for _, test in self.tests_ for sources in test._view_sources()]
+    @property
+    def _is_default(self) -> bool:
+        return self.tests is None
 
     def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
         wanted = any(
             test._takes_encoder(offered, reference) for _, test in self.tests or ()
         )
         return self.encoder is None and (wanted or offered is not None)
-
-    def _diagnose(self, pool: Pool) -> None:
-        # The default members cover for each other.
-        for _, test in self.tests_ if self.tests is not None else ():
-            test._diagnose(pool)
-
-    def _rows_wanted(self, available: int) -> int:
-        return max(
-            (test._rows_wanted(available) for _, test in self.tests or ()), default=0
-        )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -304,6 +298,26 @@ class AggregatedMMDTest(BaseMMDTest):
                 )
             for weight in self.weights:
                 check_between("each of weights", weight, 0)
+
+
+def _default_weights(reference: Reference) -> dict[str, float]:
+    """Weigh the members that apply: the thesis's tests, and then the views, heaviest first."""
+    weights = {
+        name: float(member.weight(reference))
+        for name, member in MEMBERS.items()
+        if member.applies(reference)
+    }
+    views = sorted(weights.keys() - _THESIS, key=lambda name: (-weights[name], name))
+    return {name: weights[name] for name in (*_THESIS, *views)}
+
+
+def _default_member(
+    name: str, reference: Reference, shared: FittedEncoder | None
+) -> BaseMMDTest:
+    settings = MEMBERS[name].settings
+    if settings is None:
+        return ViewMMDTest(name)
+    return _THESIS[name](**settings(reference, shared))
 
 
 def _check_tests(tests: object) -> None:

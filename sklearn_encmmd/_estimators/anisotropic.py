@@ -1,21 +1,19 @@
 """The anisotropic test."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
-from .._backend.encoders import Encoder
-from .._backend.parameters import RandomStateLike, check_option
-from .._backend.pool import Chunk
-from .._kernels.euclidean import Kernel
-from .._kernels.jacobian import JacobianKernel
-from .._kernels.local_pca import local_whitening
-from .._representations.encoding import fit_encoder
-from .._representations.linearised import ModelCodes
-from .._representations.reference import EncoderLike, Reference
+from .._checks import check_option
+from .._encoders.linearised import ModelCodes
+from .._encoders.reference import EncoderLike, Reference, fit_encoder
+from .._engine.anisotropic import JacobianKernel, local_whitening
+from .._engine.codes import Encoder
+from .._engine.references import Distances
 from .._run.diagnostics import warn_if_flat
-from .single_kernel import Bandwidth, ReferenceKernelTest
+from .._run.learning import Needs
+from .._seeds import RandomStateLike
+from .reference_kernel import ReferenceKernelTest
+from .single_kernel import Bandwidth
 
 _LOCAL_PCA_ROWS = 2048
 _LOCAL_PCA_VALUES = 2**23
@@ -27,7 +25,9 @@ class AnisotropicMMDTest(ReferenceKernelTest):
     Each row x gets an affinity a(r, x) = exp(−‖J(r)(x − r)‖² / 2σ²) to each reference
     point r, where J(r) is the encoder's Jacobian there. The statistic is the mean over r
     of the squared difference between the samples' mean affinities (Yu, 2023, Algorithm
-    1). The Jacobians are computed in `fit`, after which the encoder is never run.
+    1). By default, it is combined with statistics of narrower affinities, which also see
+    along the Jacobians' null spaces. The Jacobians are computed in `fit`, after which the
+    encoder is never run.
 
     Parameters
     ----------
@@ -35,22 +35,26 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
         unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None trains an :class:`Autoencoder`. A
+        "standardize" scales each column, and None briefly trains an :class:`Autoencoder`. A
         :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
         For Jacobians, a transformer must be an `Autoencoder` or linear, as PCA is, or a
         `PretrainedEncoder` of images. The last one's Jacobians are kept within 256 MB, by
         projecting its codes and by using fewer reference points.
-    bandwidth : float, sequence, "median", "multiscale" or "local", default="median"
-        σ. "median" is the median distance within the reference. A sequence is combined
-        into one p-value; "multiscale" is up to six, from near neighbours' distances to
-        the median. "local" is the most powerful: each reference point takes its distances
-        to its 4th, 16th and 64th neighbours among the tested rows, and the affinities are
-        whitened. See :ref:`local-bandwidths`.
+    bandwidth : {"auto", "median", "multiscale", "local"}, float or sequence, default="auto"
+        σ. A number is Algorithm 1, and so is "median", at the median distance within the
+        reference. A sequence is combined into one p-value; "multiscale" is up to six, from
+        near neighbours' distances to the median. With "local", each reference point takes
+        its own from its neighbours among the tested rows. "auto" combines the median kernel
+        with local ones, and is the most powerful: see :ref:`automatic-bandwidths`. Whatever
+        needs a single kernel, such as `transform`, then uses the median one.
+    bandwidth_scale : float, default=1.0
+        Multiplies every bandwidth. A search over it suits any encoder, whatever the scale
+        of its codes.
     mollifier : float or "auto", default="auto"
         Add this multiple of the squared distance between the rows themselves, so that
         affinities also decay along what the encoder discards (the thesis's Remark 16). At
-        1, both squared distances have the same median. "auto" is 2 if `bandwidth` is
-        "local", and else 0.
+        1, both squared distances have the same median. "auto" is 2 for local bandwidths, and
+        else 0. Pass 0 to compare the codes alone.
     n_references : int or None, default=256
         How many rows of the reference become reference points. None means all.
     spectral_filter : {None, "ridge", "truncate"}, default=None
@@ -66,7 +70,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         How to get the null distribution. "permutation" permutes rows. "binned" permutes
         about 512 bins of rows, which is as exact and far cheaper on large samples.
         "auto" uses bins above 4,096 rows. "asymptotic" is approximate, but reaches
-        p-values far below ``1 / n_permutations``; it needs one bandwidth and no filter.
+        p-values far below ``1 / n_permutations``; it needs one kernel and no filter.
     n_permutations : int, default=999
         How many splits to draw. If there are no more than that, all are evaluated.
     alpha : float, default=0.05
@@ -88,8 +92,8 @@ class AnisotropicMMDTest(ReferenceKernelTest):
     references_ : ndarray of shape (n_references, ...)
         The reference points.
     bandwidth_ : float or ndarray
-        σ, or each σ. For "local", the shape is (3, n_references) and the neighbours are those
-        in the reference; `transform` uses these.
+        σ, or each σ. For "auto", it is the median kernel's. For "local", the shape is
+        (3, n_references) and the neighbours are those in the reference.
     jacobians_ : ndarray of shape (n_references, n_latent, n_features)
         J(r) for each reference point, or with "local_pca" the map that replaces it,
         which acts on the codes if there is an encoder.
@@ -119,7 +123,8 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         self,
         encoder: EncoderLike = None,
         *,
-        bandwidth: Bandwidth = "median",
+        bandwidth: Bandwidth = "auto",
+        bandwidth_scale: float = 1.0,
         mollifier: float | str = "auto",
         n_references: int | None = 256,
         spectral_filter: str | None = None,
@@ -134,6 +139,7 @@ class AnisotropicMMDTest(ReferenceKernelTest):
     ):
         self.encoder = encoder
         self.bandwidth = bandwidth
+        self.bandwidth_scale = bandwidth_scale
         self.mollifier = mollifier
         self.n_references = n_references
         self.spectral_filter = spectral_filter
@@ -146,33 +152,33 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_kernel(
-        self, reference: Reference, points: Chunk
-    ) -> tuple[Encoder, Kernel]:
+    def _fit(self, reference: Reference) -> None:
         if self.covariance == "local_pca":
-            unset = self.encoder is None and reference.shared is None
-            given = "passthrough" if unset else self.encoder
+            is_unset = self.encoder is None and reference.shared is None
+            given = "passthrough" if is_unset else self.encoder
             self.encoder_, encoder = fit_encoder(given, reference)
+            points = reference.points(self.n_references)
             affordable = max(256, _LOCAL_PCA_VALUES // encoder.codes(points).shape[1])
             neighbours = encoder.codes(reference.head(min(_LOCAL_PCA_ROWS, affordable)))
             maps = local_whitening(encoder.codes(points), neighbours)
         else:
-            self.encoder_, encoder = fit_encoder(self.encoder, reference)
-            encoder.codes(points)  # a code that is not finite may still have a gradient
-            maps = encoder.jacobians(points, reference.resources.verbose)
+            self.encoder_, linearised = fit_encoder(self.encoder, reference)
+            count = len(reference.index[: self.n_references])
+            if isinstance(linearised, ModelCodes):
+                linearised, count = linearised.affordable(reference.chunk, count)
+            points = reference.points(count)
+            linearised.codes(
+                points
+            )  # A code that is not finite may still have a gradient.
+            maps = linearised.jacobians(points, reference.resources.verbose)
             warn_if_flat(maps)
-            self._linearised, encoder = encoder, Encoder()
-        return encoder, JacobianKernel.at(encoder.codes(points), maps)
+            self._linearised, encoder = linearised, Encoder()
+        kernel = JacobianKernel.at(encoder.codes(points), maps)
+        self._keep_kernel(Distances(encoder, kernel, 0.0), points, reference)
 
-    def _needs_jacobians(self) -> bool:
-        return self.covariance == "jacobian"
-
-    def _afford(self, reference: Reference, count: int) -> tuple[Reference, int]:
-        shared = reference.shared
-        if shared is None or not isinstance(shared.engine, ModelCodes):
-            return reference, count
-        engine, count = shared.engine.affordable(reference.chunk, count)
-        return replace(reference, shared=shared._replace(engine=engine)), count
+    @property
+    def _needs(self) -> Needs:
+        return super()._needs._replace(jacobians=self.covariance == "jacobian")
 
     def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
         return self.encoder is None and (

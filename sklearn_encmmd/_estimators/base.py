@@ -9,24 +9,25 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.notes import recording
-from .._backend.parameters import check_between, check_count, check_option, make_seed
-from .._backend.reuse import reusing_codes
-from .._data.labels import split_by_label
+from .._checks import check_between, check_count, check_option
 from .._data.reading import Ignored, Kinds, read
-from .._designs.dependence import Groups
+from .._encoders.modules import copy_module
+from .._encoders.reference import EncoderLike, Reference
+from .._encoders.transformers import all_or_nothing, read_like_fit, record_input
+from .._engine.codes import reusing_codes
+from .._engine.comparison import CALIBRATIONS
+from .._engine.dependence import Groups
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
-from .._hypotheses.equality import separation
-from .._hypotheses.result import MMDTestResult
-from .._hypotheses.tolerance import check_tolerance, difference
-from .._representations.fitting import all_or_nothing, read_like_fit, record_input
-from .._representations.modules import copy_module
-from .._representations.reference import EncoderLike, Reference
+from .._notes import recording
 from .._run.given import Given
+from .._run.labels import split_by_label
+from .._run.learning import Test, fit_on_reference
 from .._run.runner import answer
-from .._run.test import Test
-from .._statistics.comparison import CALIBRATIONS
+from .._seeds import make_seed
+from .._verdicts.equality import separation
+from .._verdicts.result import MMDTestResult
+from .._verdicts.tolerance import check_tolerance, difference
 
 # These parameters have no part in the kernel, so choosing them cannot bias a p-value.
 _SETTINGS = {
@@ -66,7 +67,7 @@ class BaseMMDTest(Test):
             data = read(reference, "reference", allow_1d=False, seed=seed)
             record_input(self, data)
             with reusing_codes(len(data)):
-                self._learn_from_reference(data, y, seed)
+                fit_on_reference(self, data, y, seed)
             if y is None:  # no search chose the parameters by these rows
                 self.__dict__.pop("_replaced", None)
         return self
@@ -98,10 +99,11 @@ class BaseMMDTest(Test):
             ``pathlib.Path`` of a folder or of each image.
         *more_samples : array-like of shape (n_rows, ...)
             Further samples, to test whether any of them differs.
-        groups : sequence of array-like, default=None
+        groups : sequence of array-like or False, default=None
             One array of ids for each sample, for rows that depend on each other, such
             as frames of one video. A group in one sample is permuted whole. The rows of
-            a group that spans samples are permuted within it.
+            a group that spans samples are permuted within it. False says that the rows are
+            independent, even if the data looks otherwise.
         paired : bool, default=False
             Row i of each sample belongs to the same subject. With `groups`, the
             subjects are the groups, and each one's parts are exchanged whole.
@@ -137,6 +139,7 @@ class BaseMMDTest(Test):
             ignore=ignore,
             kinds=kinds,
             given=given,
+            mind_overlap=True,
         )
 
     def explain(
@@ -158,7 +161,7 @@ class BaseMMDTest(Test):
         ----------
         X, Y : array-like of shape (n_rows, ...)
             The samples, as for `test`.
-        groups : sequence of two array-likes, default=None
+        groups : sequence of two array-likes or False, default=None
             As for `test`.
         paired : bool, default=False
             As for `test`.
@@ -191,6 +194,7 @@ class BaseMMDTest(Test):
             ignore=ignore,
             kinds=kinds,
             given=given,
+            mind_overlap=True,
         )
 
     def score(

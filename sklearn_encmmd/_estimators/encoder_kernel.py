@@ -2,13 +2,12 @@
 
 import torch
 
-from .._backend.encoders import Encoder
-from .._backend.parameters import RandomStateLike
-from .._backend.pool import Chunk
-from .._kernels.euclidean import EuclideanKernel, Kernel
-from .._representations.encoding import fit_encoder
-from .._representations.reference import EncoderLike, Reference
-from .single_kernel import Bandwidth, ReferenceKernelTest
+from .._encoders.reference import EncoderLike, Reference, fit_encoder
+from .._engine.kernels import EuclideanKernel
+from .._engine.references import Distances
+from .._seeds import RandomStateLike
+from .reference_kernel import ReferenceKernelTest
+from .single_kernel import Bandwidth
 
 
 class EncoderKernelMMDTest(ReferenceKernelTest):
@@ -16,8 +15,9 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
 
     Each row x gets an affinity φ(r, x) = exp(−‖f(x) − f(r)‖² / 2σ²) to each reference
     point r. The statistic is the mean over r of the squared difference between the
-    samples' mean affinities (Yu, 2023, Algorithm 1). It is sensitive to what the encoder
-    keeps and blind to what it discards, and takes time linear in the rows.
+    samples' mean affinities (Yu, 2023, Algorithm 1). By default, it is combined with
+    statistics of narrower affinities, which also see what the encoder discards. The time is
+    linear in the rows.
 
     Parameters
     ----------
@@ -25,19 +25,23 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
         unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None trains an :class:`Autoencoder`. A
+        "standardize" scales each column, and None briefly trains an :class:`Autoencoder`. A
         :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
-    bandwidth : float, sequence, "median", "multiscale" or "local", default="median"
-        σ. "median" is the median distance within the reference. A sequence is combined
-        into one p-value; "multiscale" is up to six, from near neighbours' distances to
-        the median. "local" is the most powerful: each reference point takes its distances
-        to its 4th, 16th and 64th neighbours among the tested rows, and the affinities are
-        whitened. See :ref:`local-bandwidths`.
+    bandwidth : {"auto", "median", "multiscale", "local"}, float or sequence, default="auto"
+        σ. A number is Algorithm 1, and so is "median", at the median distance within the
+        reference. A sequence is combined into one p-value; "multiscale" is up to six, from
+        near neighbours' distances to the median. With "local", each reference point takes
+        its own from its neighbours among the tested rows. "auto" combines the median kernel
+        with local ones, and is the most powerful: see :ref:`automatic-bandwidths`. Whatever
+        needs a single kernel, such as `transform`, then uses the median one.
+    bandwidth_scale : float, default=1.0
+        Multiplies every bandwidth. A search over it suits any encoder, whatever the scale
+        of its codes.
     mollifier : float or "auto", default="auto"
         Add this multiple of the squared distance between the rows themselves, so that
         affinities also decay along what the encoder discards (the thesis's Remark 16). At
-        1, both squared distances have the same median. "auto" is 2 if `bandwidth` is
-        "local", and else 0.
+        1, both squared distances have the same median. "auto" is 2 for local bandwidths, and
+        else 0. Pass 0 to compare the codes alone.
     n_references : int or None, default=256
         How many rows of the reference become reference points. None means all.
     spectral_filter : {None, "ridge", "truncate"}, default=None
@@ -48,7 +52,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
         How to get the null distribution. "permutation" permutes rows. "binned" permutes
         about 512 bins of rows, which is as exact and far cheaper on large samples.
         "auto" uses bins above 4,096 rows. "asymptotic" is approximate, but reaches
-        p-values far below ``1 / n_permutations``; it needs one bandwidth and no filter.
+        p-values far below ``1 / n_permutations``; it needs one kernel and no filter.
     n_permutations : int, default=999
         How many splits to draw. If there are no more than that, all are evaluated.
     alpha : float, default=0.05
@@ -70,8 +74,8 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
     references_ : ndarray of shape (n_references, ...)
         The reference points.
     bandwidth_ : float or ndarray
-        σ, or each σ. For "local", the shape is (3, n_references) and the neighbours are those
-        in the reference; `transform` uses these.
+        σ, or each σ. For "auto", it is the median kernel's. For "local", the shape is
+        (3, n_references) and the neighbours are those in the reference.
     n_features_in_ : int
         The number of values in a row.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -98,7 +102,8 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
         self,
         encoder: EncoderLike = None,
         *,
-        bandwidth: Bandwidth = "median",
+        bandwidth: Bandwidth = "auto",
+        bandwidth_scale: float = 1.0,
         mollifier: float | str = "auto",
         n_references: int | None = 256,
         spectral_filter: str | None = None,
@@ -112,6 +117,7 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
     ):
         self.encoder = encoder
         self.bandwidth = bandwidth
+        self.bandwidth_scale = bandwidth_scale
         self.mollifier = mollifier
         self.n_references = n_references
         self.spectral_filter = spectral_filter
@@ -123,8 +129,8 @@ class EncoderKernelMMDTest(ReferenceKernelTest):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_kernel(
-        self, reference: Reference, points: Chunk
-    ) -> tuple[Encoder, Kernel]:
+    def _fit(self, reference: Reference) -> None:
         self.encoder_, encoder = fit_encoder(self.encoder, reference)
-        return encoder, EuclideanKernel.at(encoder.codes(points))
+        points = reference.points(self.n_references)
+        kernel = EuclideanKernel.at(encoder.codes(points))
+        self._keep_kernel(Distances(encoder, kernel, 0.0), points, reference)

@@ -2,14 +2,13 @@
 
 import torch
 
-from .._backend.encoders import Encoder
-from .._backend.parameters import RandomStateLike
-from .._backend.pool import Chunk, Pool
-from .._kernels.euclidean import EuclideanKernel, Kernel
-from .._representations.encoding import fit_encoder
-from .._representations.reference import EncoderLike, Reference
-from .._statistics.comparison import Plan
-from .._statistics.gaussian import gaussian_statistics
+from .._encoders.reference import EncoderLike, Reference, fit_encoder
+from .._engine.comparison import Plan
+from .._engine.kernels import EuclideanKernel
+from .._engine.pool import Pool
+from .._engine.references import Distances, gaussian_statistics
+from .._run.learning import Needs
+from .._seeds import RandomStateLike
 from .single_kernel import Bandwidth, SingleKernelTest
 
 _POINTS = 128
@@ -28,12 +27,15 @@ class GaussianMMDTest(SingleKernelTest):
         The map f from rows to codes. A module is copied, and run in eval mode without
         training. A scikit-learn transformer is cloned and fitted on the reference,
         unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None trains an :class:`Autoencoder`. A
+        "standardize" scales each column, and None briefly trains an :class:`Autoencoder`. A
         :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
     bandwidth : float, sequence of float, "median" or "multiscale", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to
         the median.
+    bandwidth_scale : float, default=1.0
+        Multiplies every bandwidth. A search over it suits any encoder, whatever the scale
+        of its codes.
     spectral_filter : {None, "ridge", "truncate"}, default=None
         Whiten the features with their pooled covariance, so that directions of small
         variance count too. "ridge" regularises it, and "truncate" keeps its leading
@@ -43,7 +45,7 @@ class GaussianMMDTest(SingleKernelTest):
         How to get the null distribution. "permutation" permutes rows. "binned" permutes
         about 512 bins of rows, which is as exact and far cheaper on large samples.
         "auto" uses bins above 4,096 rows. "asymptotic" is approximate, but reaches
-        p-values far below ``1 / n_permutations``; it needs one bandwidth and no filter.
+        p-values far below ``1 / n_permutations``; it needs one kernel and no filter.
     n_permutations : int, default=999
         How many splits to draw. If there are no more than that, all are evaluated.
     alpha : float, default=0.05
@@ -81,11 +83,14 @@ class GaussianMMDTest(SingleKernelTest):
     (False, True)
     """
 
+    _PAIRWISE = True
+
     def __init__(
         self,
         encoder: EncoderLike = "passthrough",
         *,
         bandwidth: Bandwidth = "median",
+        bandwidth_scale: float = 1.0,
         spectral_filter: str | None = None,
         calibration: str = "auto",
         n_permutations: int = 999,
@@ -97,6 +102,7 @@ class GaussianMMDTest(SingleKernelTest):
     ):
         self.encoder = encoder
         self.bandwidth = bandwidth
+        self.bandwidth_scale = bandwidth_scale
         self.spectral_filter = spectral_filter
         self.calibration = calibration
         self.n_permutations = n_permutations
@@ -106,11 +112,15 @@ class GaussianMMDTest(SingleKernelTest):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_kernel(
-        self, reference: Reference, points: Chunk
-    ) -> tuple[Encoder, Kernel]:
+    def _fit(self, reference: Reference) -> None:
         self.encoder_, encoder = fit_encoder(self.encoder, reference)
-        return encoder, EuclideanKernel.at(encoder.codes(points))
+        points = reference.points(_POINTS)
+        kernel = EuclideanKernel.at(encoder.codes(points))
+        self._keep_kernel(Distances(encoder, kernel, 0.0), points, reference)
+
+    @property
+    def _needs(self) -> Needs:
+        return Needs(_POINTS)
 
     def _plan(self, pool: Pool) -> Plan:
         n_landmarks = None if self.spectral_filter is None else _LANDMARKS
@@ -123,13 +133,3 @@ class GaussianMMDTest(SingleKernelTest):
                 n_landmarks,
             )
         )
-
-    def _nearby(self, pool: Pool) -> torch.Tensor:
-        # This kernel joins the tested rows to each other, not to the reference.
-        codes = self._distances.encoder.codes(pool.pilot)
-        kernel = EuclideanKernel.at(codes[:32])
-        squares = kernel(codes[:512], min(self._bandwidths) / kernel.unit)
-        return squares.double() * (kernel.unit / self._distances.kernel.unit) ** 2
-
-    def _rows_wanted(self, available: int) -> int:
-        return _POINTS

@@ -2,19 +2,21 @@
 
 import torch
 
-from .._backend.parameters import RandomStateLike, check_option
-from .._backend.pool import Pool
-from .._representations.autoencoder import Autoencoder
-from .._representations.encoding import default_autoencoder, fit_encoder, unfrozen
-from .._representations.reference import EncoderLike, FittedEncoder, Reference
-from .._representations.views.pictures import ReconstructionError
-from .._representations.views.plans import VIEWS, Sources
-from .._statistics.comparison import Plan
+from .._checks import check_option
+from .._encoders.autoencoder import Autoencoder
+from .._encoders.reference import (
+    EncoderLike,
+    FittedEncoder,
+    Reference,
+    fit_encoder,
+    unfrozen,
+)
+from .._engine.comparison import Plan
+from .._engine.pool import Pool
+from .._members.member import MEMBERS, Sources, has_images
+from .._members.summaries import ReconstructionError
+from .._seeds import RandomStateLike
 from .base import BaseMMDTest
-
-_TRAINING_ROWS = 5000
-_EPOCHS = 8
-_IMAGES_ONLY = ("edges", "summaries", "pixels", "defects")
 
 
 class ViewMMDTest(BaseMMDTest):
@@ -22,17 +24,15 @@ class ViewMMDTest(BaseMMDTest):
 
     A view is a set of features, such as the columns' ranks or an image's edges, with a
     statistic that suits them. It is learned from the pooled samples, without their labels,
-    when `test` is called; only "trees" trains on half of them with their labels. Views are
+    when `test` is called; only "trees" trains on some of them with their labels. Views are
     made to be members of an :class:`AggregatedMMDTest`.
 
     Parameters
     ----------
     view : str, default="ranks"
-        What to compare; :ref:`default-members` describes each. "ranks", "gaussian",
-        "codes", "means", "columns", "rows", "neighbourhoods", "shapes", "correlations",
-        "waves", "repeats", "tails", "relations" and "trees" take any rows. "missing" and
-        "levels" need a data frame, "terms" needs text, and "edges", "summaries", "pixels"
-        and "defects" need images.
+        What to compare; :ref:`default-members` lists and describes the views. Most take any
+        rows. "missing" and "levels" need a data frame, "terms" needs text, "sizes" needs
+        image files, and "edges", "summaries", "pixels" and "defects" need images.
     encoder : torch.nn.Module, transformer, callable, str or None, default=None
         As for :class:`EncoderKernelMMDTest`. It is used by "codes", "rows",
         "neighbourhoods" and "summaries". None trains an :class:`Autoencoder` briefly for
@@ -99,14 +99,15 @@ class ViewMMDTest(BaseMMDTest):
         self.verbose = verbose
 
     def _fit(self, reference: Reference) -> None:
-        if self.view in _IMAGES_ONLY and reference.layout is None:
+        member = MEMBERS[self.view]
+        if member.applies is has_images and not has_images(reference):
             raise ValueError(
                 f"view={self.view!r} needs images of at least 4 × 4 pixels, but the rows "
                 f"have shape {reference.row_shape}. Reshape flat images, or choose "
                 "another view."
             )
         fitted = fit_view_encoder(
-            self.encoder, reference, self._needs_encoder(reference)
+            self.encoder, reference, member.needs_encoder(reference)
         )
         self.encoder_: EncoderLike = fitted and fitted.public
         engine = fitted.engine if fitted else None
@@ -116,25 +117,19 @@ class ViewMMDTest(BaseMMDTest):
         self._sources = Sources(reference.layout, engine, error)
 
     def _plan(self, pool: Pool) -> Plan:
-        return VIEWS[self.view](pool, self._sources)
-
-    def _view_sources(self) -> list[Sources]:
-        return [self._sources]
-
-    def _needs_encoder(self, reference: Reference) -> bool:
-        of_images = self.view in ("neighbourhoods", "summaries") and bool(
-            reference.layout
-        )
-        return of_images or self.view == "codes"
+        plan = MEMBERS[self.view].plan
+        assert plan is not None
+        assert self._sources is not None
+        return plan(pool, self._sources)
 
     def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
         return self.encoder is None and (
-            offered is not None or self._needs_encoder(reference)
+            offered is not None or MEMBERS[self.view].needs_encoder(reference)
         )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_option("view", self.view, VIEWS)
+        check_option("view", self.view, sorted(n for n, m in MEMBERS.items() if m.plan))
         check_option("calibration", self.calibration, ("auto", "permutation", "binned"))
 
 
@@ -142,18 +137,6 @@ def fit_view_encoder(
     encoder: EncoderLike, reference: Reference, needed: bool
 ) -> FittedEncoder | None:
     """Fit the encoder that was given, or else an autoencoder if one is `needed`."""
-    if encoder is None and reference.shared is None:
-        if not needed:
-            return None
-        layout, flat = reference.layout, len(reference.row_shape) == 1
-        # Brief training is enough here, as other views cover what it misses.
-        reference = reference.first(_TRAINING_ROWS)
-        downscale = layout.coarsening if layout else 1
-        encoder = default_autoencoder(
-            reference,
-            image_shape=layout.shape if layout and flat else None,
-            downscale=downscale,
-            max_epochs=_EPOCHS,
-            early_stopping=False,
-        )
-    return fit_encoder(encoder, reference)
+    if encoder is None and reference.shared is None and not needed:
+        return None
+    return fit_encoder(encoder, reference, epochs=8, batch_size=64)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from .._hypotheses.holdout import Holdout
+from .._engine.moments import Moments
+from .._engine.references import FittedKernel
+from .._engine.witness import embed
 from .._run.run import Run
-from .._statistics.embedding import embed
-from .._statistics.fitted import FittedKernel
-from .._statistics.moments import Moments
+from .._verdicts.tolerance import Holdout
 
 
 class Effect(NamedTuple):
@@ -39,14 +39,11 @@ def _separation(x: np.ndarray, y: np.ndarray) -> list[float]:
     It is found from the share of pairs that the witness puts in the right order, so that it
     does not depend on the witness's scale or shape.
     """
-    ordered = stats.mannwhitneyu(x, y, method="asymptotic").statistic / (
-        len(x) * len(y)
-    )
-    limit = 1 / (2 * max(len(x), len(y)))
-    size = math.sqrt(2) * float(stats.norm.ppf(min(max(ordered, limit), 1 - limit)))
-    # Hedges's variance of d, over the efficiency of ranks.
-    variance = (
-        (1 / len(x) + 1 / len(y) + size**2 / (2 * (len(x) + len(y)))) * math.pi / 3
-    )
+    n, m = len(x), len(y)
+    ordered = stats.mannwhitneyu(x, y, method="asymptotic").statistic / (n * m)
+    limit = 1 / (2 * max(n, m))
+    size = math.sqrt(2) * float(stats.norm.ppf(np.clip(ordered, limit, 1 - limit)))
+    # This is Hedges's variance of d, over the efficiency of ranks.
+    variance = (1 / n + 1 / m + size**2 / (2 * (n + m))) * math.pi / 3
     margin = 1.96 * math.sqrt(variance)
     return [max(0.0, value) for value in (size, size - margin, size + margin)]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .._backend.images import ImageLayout
-from .._data.columns import Column
+from .._data.columns import RawColumn
 from .._data.datasets import Dataset, Text
+from .._data.images import Pictures
 from .._data.kinds import ColumnType
-from .._data.pictures import Pictures
+from .._data.schema import ImageLayout
 from .._run.run import Run
 from .table import Heading, column_names
 
@@ -31,31 +31,34 @@ def choose_examples(
     run: Run, orders: Sequence[np.ndarray], columns: Sequence[str]
 ) -> Examples:
     """Take the first rows in each sample's order, and the first of `columns`."""
-    first, tops = run.datasets[0], [order[:_COUNT] for order in orders]
+    first, samples = run.datasets[0], zip(run.datasets, orders, strict=True)
     if isinstance(first, Text):
         return Examples()
-    pairs = list(zip(run.datasets, tops, strict=True))
-    if all(data.columns is not None for data in run.datasets) and columns:
-        header = columns[:_MAX_COLUMNS]
-        rows = []
-        for data, top in pairs:
-            named = {str(column.label): column for column in data.columns or ()}
-            rows.append([[_show(named[name], i) for name in header] for i in top])
-        return Examples(header=header, rows=rows)
-    chosen = [data.take(top) for data, top in pairs]
+    chosen = [data.take(order[:_COUNT]) for data, order in samples]
     if isinstance(first, Pictures):
         return Examples(thumbnails(chosen, None))
+    if first.table and columns:
+        header = columns[:_MAX_COLUMNS]
+        rows = [_as_given(data, header) for data in chosen]
+        return Examples(header=header, rows=rows)
     if not all(data.is_numeric for data in chosen):
         return Examples()
-    found = [s.layout for s in run.chain.view_sources if not run.chain.steps]
-    if layout := next(iter(found), None) or ImageLayout.from_shape(first.row_shape):
+    layout = None if run.chain.steps else run.chain.memory.schema.layout
+    layout = layout or ImageLayout.from_shape(first.row_shape)
+    if layout:
         return Examples(thumbnails(chosen, layout))
     names = column_names(run)
     header = (columns or names)[:_MAX_COLUMNS]
     places = list(map(names.index, header))
-    cells = [data.numbers().load()[:, places].tolist() for data in chosen]
-    rows = [[[f"{cell:.6g}" for cell in row] for row in own] for own in cells]
+    numbers = [data.numbers().load()[:, places] for data in chosen]
+    rows = [np.char.mod("%.6g", part).tolist() for part in numbers]
     return Examples(header=header, rows=rows)
+
+
+def _as_given(data: Dataset, header: Sequence[str]) -> list[list[str]]:
+    """Write a table's rows as the caller gave them, and not as they were typed."""
+    columns = {str(column.label): column for column in data.columns or ()}
+    return [[_show(columns[name], row) for name in header] for row in range(len(data))]
 
 
 def thumbnails(
@@ -66,16 +69,15 @@ def thumbnails(
         return [[_shrunk(data, i) for i in range(len(data))] for data in samples]
     rows = np.concatenate([data.numbers().load() for data in samples])
     images = layout.unflatten(torch.from_numpy(np.nan_to_num(rows)).double())
-    if (scale := _SIDE / max(images.shape[2:])) < 1:
+    scale = _SIDE / max(images.shape[2:])
+    if scale < 1:
         height, width = (max(1, round(scale * side)) for side in images.shape[2:])
         images = torch.nn.functional.adaptive_avg_pool2d(images, (height, width))
     images = (images - images.min()) / (float(images.max() - images.min()) or 1)
-    if (
-        layout.channels != 3
-    ):  # arrays of one channel are mostly of ink, and not of light
+    if layout.channels != 3:  # Arrays of one channel are mostly of ink, not of light.
         images = 1 - images.mean(1, keepdim=True).expand(-1, 3, -1, -1)
     pixels = (255 * images).round().byte().permute(0, 2, 3, 1)
-    return [list(own.numpy()) for own in pixels.split(list(map(len, samples)))]
+    return [list(part.numpy()) for part in pixels.split(list(map(len, samples)))]
 
 
 def _shrunk(data: Dataset, place: int) -> np.ndarray:
@@ -85,7 +87,7 @@ def _shrunk(data: Dataset, place: int) -> np.ndarray:
     return np.asarray(image)
 
 
-def _show(column: Column, row: int) -> str:
+def _show(column: RawColumn, row: int) -> str:
     cell = float(column.values[row])
     if np.isnan(cell) or column.kind is None:
         return ""

@@ -1,5 +1,6 @@
 """The explanation of a run, assembled from its parts."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -7,36 +8,39 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._backend.encoders import Encoder
-from .._backend.modes import full_precision
-from .._backend.notes import note, recorded, recording
-from .._backend.pool import Chunk
 from .._data.datasets import Labels
 from .._data.reading import read
-from .._hypotheses.equality import equality
-from .._hypotheses.holdout import Holdout
-from .._hypotheses.tolerance import (
+from .._encoders.scores import Standardised
+from .._engine.anisotropic import leading_axes
+from .._engine.codes import Encoder
+from .._engine.comparison import Plan
+from .._engine.devices import CPU
+from .._engine.kernels import Frame
+from .._engine.pool import Chunk
+from .._engine.references import FittedKernel
+from .._engine.witness import Witness
+from .._notes import note, recorded, recording
+from .._run.chain import Chain
+from .._run.overlap import flagged_rows
+from .._run.run import Run
+from .._torch_modes import copy_to_cpu, full_precision
+from .._verdicts.equality import equality
+from .._verdicts.result import MMDTestResult
+from .._verdicts.tolerance import (
     ChangedShare,
+    Holdout,
     beyond_tolerance,
     require_independent_rows,
 )
-from .._kernels.euclidean import Frame
-from .._kernels.local_pca import leading_axes
-from .._representations.views.columns import Standardised
-from .._run.chain import Chain
-from .._run.run import Run
-from .._statistics.comparison import Plan
-from .._statistics.fitted import FittedKernel
-from .._statistics.witness import Witness
+from .attribution import attributions
 from .columns import ColumnChange, compare_columns
 from .effect import measure_effect
 from .examples import choose_examples
 from .explanation import Explanation
 from .histograms import Histogram
-from .inputs import attributions
 from .regions import scan_references
 from .segments import Segment, find_segments
-from .table import as_table, as_text
+from .table import over_cells, over_texts
 from .terms import Term, compare_terms
 
 
@@ -49,7 +53,7 @@ def explain(
     """
     if tolerance:
         require_independent_rows(run)
-    result, described = equality(run), _described(run)
+    result, described = equality(run, is_verdict=not tolerance), _described(run)
     if described is not run:
         note(
             "matched",
@@ -60,10 +64,10 @@ def explain(
     witness, shown = Witness.of(described.comparison), _thinned(run, most_rows)
     in_plane = _Plane.learn(kernels[0].distances.encoder, shown.everything.pilot)
     both = shown.everything.collect(partial(_side_by_side, witness, in_plane))
-    x, y = (own[:, 0].cpu().numpy().copy() for own in both)
-    embedding_x, embedding_y = (own[:, 1:].cpu().numpy().copy() for own in both)
+    x, y = (part[:, 0].cpu().numpy().copy() for part in both)
+    embedding_x, embedding_y = (part[:, 1:].cpu().numpy().copy() for part in both)
     scanned = described if shown is run else _described(shown)
-    scans = scan_references(scanned.comparing("regions", Plan()), kernels)
+    scans = scan_references(scanned.comparing(Plan()), kernels)
     clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
     effect = holdout = None
     if run.dependence.is_free:
@@ -75,12 +79,13 @@ def explain(
     segments: tuple[Segment, ...] = ()
     terms: tuple[Term, ...] = ()
     histograms: list[Histogram] = []
-    if table := as_table(run):
-        cells = _described(table[0]), table[1]
-        columns, histograms = compare_columns(*cells, result.pvalue)
-        segments = find_segments(*cells, result.pvalue) if result.reject else ()
-    if text := table or as_text(run):
-        terms = compare_terms(_described(text[0]), text[1], result.pvalue)
+    if cells := over_cells(run):
+        columns, histograms = compare_columns(_described(cells), result.pvalue)
+        segments = (
+            find_segments(_described(cells), result.pvalue) if result.reject else ()
+        )
+    if text := cells or over_texts(run):
+        terms = compare_terms(_described(text), result.pvalue)
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
     typical = np.argsort(-x, kind="stable"), np.argsort(y, kind="stable")
@@ -89,7 +94,7 @@ def explain(
         columns=columns,
         segments=segments,
         terms=terms,
-        changed_share=ChangedShare.of(holdout, result.alpha) if holdout else None,
+        changed_share=_changed_share(holdout, result),
         items_x=shown.datasets[0].items,
         items_y=shown.datasets[1].items,
         witness_x=x,
@@ -106,14 +111,10 @@ def explain(
         embedding_y=embedding_y,
         _histograms=histograms,
         _examples=choose_examples(shown, typical, [column.name for column in columns]),
+        _n_rows=tuple(run.everything.sizes),
+        _n_described=tuple(described.everything.sizes),
         _seed=run.seed,
-        _witness=_NewRows(
-            run.chain,
-            witness,
-            run.datasets[0].labels,
-            run.ignored,
-            run.pool.resources.device,
-        ),
+        _witness=_NewRows.of(run, witness),
     )
 
 
@@ -121,18 +122,31 @@ def _described(run: Run) -> Run:
     return run.matched() if run.dependence.given else run
 
 
+def _changed_share(
+    holdout: Holdout | None, result: MMDTestResult
+) -> ChangedShare | None:
+    if holdout is None:
+        return None
+    share = ChangedShare.of(holdout, result.alpha)
+    # The bound is a second test, which by chance could claim what the first did not find.
+    is_unproven = result.hypothesis == "equality" and not result.reject
+    return share._replace(lower=0.0) if is_unproven else share
+
+
 def _thinned(run: Run, count: int | None) -> Run:
-    if count is None or len(run.pool) <= count or run.tested is not None:
+    """Keep some of the tested rows, for the parts of an explanation that cost most a row."""
+    if count is None or len(run.everything) <= count:
         return run
     index = run.pool.choose_from_each(count // 2, "shown")
     note(
         "subsampled",
         f"Typical rows were chosen among a random {sum(map(len, index)):,}.",
     )
-    places = [own - start for own, start in zip(index, run.pool.starts, strict=False)]
+    places = np.arange(len(run.everything))
+    places = places if run.tested is None else places[run.tested]
+    flags = np.isin(np.arange(len(run.everything)), places[np.concatenate(index)])
     datasets, inputs = (
-        [data.take(own) for data, own in zip(part, places, strict=True)]
-        for part in (run.datasets, run.inputs)
+        flagged_rows(part, flags) for part in (run.datasets, run.inputs)
     )
     return replace(run.with_rows(index), datasets=datasets, inputs=inputs)
 
@@ -144,22 +158,32 @@ def _stand_in(run: Run) -> FittedKernel:
 
 @dataclass(frozen=True)
 class _NewRows:
-    """The witness, as a function of rows in any container."""
+    """The witness, as a function of rows in any container.
+
+    It is kept and run on the CPU, as an explanation may outlive the GPU that made it.
+    """
 
     chain: Chain
     witness: Witness
     labels: Labels | None
     ignored: Labels
-    device: torch.device
+
+    @classmethod
+    def of(cls, run: Run, witness: Witness) -> "_NewRows":
+        test = copy.copy(run.chain.test)
+        # The fitted `encoder_` is on the CPU, but the user's own module may not be.
+        test.device = test.encoder = None
+        if run.pool.resources.device != CPU:
+            witness = copy_to_cpu(witness)
+        chain = replace(run.chain, test=test)
+        return cls(chain, witness, run.datasets[0].labels, run.ignored)
 
     def __call__(self, rows: object) -> np.ndarray:
         data = read(rows, "rows", self.labels, min_rows=1, ignore=self.ignored)
         sample = self.chain.encode(data)
-        with full_precision(self.device):
-            chunks = (
-                Chunk.read(sample, index, self.device) for index in sample.slices()
-            )
-            return torch.cat([self.witness(chunk) for chunk in chunks]).cpu().numpy()
+        with full_precision(CPU):
+            chunks = (Chunk.read(sample, index, CPU) for index in sample.slices())
+            return torch.cat([self.witness(chunk) for chunk in chunks]).numpy()
 
 
 @dataclass(frozen=True)

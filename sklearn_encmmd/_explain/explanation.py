@@ -5,16 +5,18 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend.parameters import check_flag
-from .._backend.writing import replacing
-from .._hypotheses.result import MMDTestResult, html_table, notes_as_html, notes_as_text
-from .._hypotheses.tolerance import ChangedShare
+from .._checks import check_flag
+from .._notes import printable
+from .._verdicts.result import MMDTestResult, html_table, notes_as_html, notes_as_text
+from .._verdicts.tolerance import ChangedShare
+from .._writing import replacing
 from .columns import ColumnChange
+from .discreet import without_rare_values
 from .effect import Effect
 from .examples import Examples
 from .histograms import Histogram
@@ -124,7 +126,15 @@ class Explanation:
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
     _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
     _examples: Examples = field(default=Examples(), kw_only=True)
+    _n_rows: tuple[int, ...] = field(default=(), kw_only=True)  # tested or not
+    _n_described: tuple[int, ...] = field(default=(), kw_only=True)  # by the shares
     _seed: int = field(default=0, kw_only=True)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "An explanation is neither true nor false. Use its .result.reject, as in "
+            "`assert not explanation.result.reject`."
+        )
 
     def witness(self, rows: ArrayLike) -> np.ndarray:
         """Evaluate the witness at new rows.
@@ -171,7 +181,8 @@ class Explanation:
             What to call the samples.
         examples : bool, default=True
             Whether to show the most typical rows, texts or images. Without them, the page
-            still has histograms, common levels and words, and the values in any finding.
+            also leaves out the levels and words that fewer than 10 rows share, and rounds
+            long numbers. It still has histograms and medians.
 
         Returns
         -------
@@ -190,7 +201,8 @@ class Explanation:
         check_flag("examples", examples)
         if isinstance(names, str) or np.shape(names) != (2,):
             raise ValueError(f"names must be two strings, for X and Y; got {names!r}.")
-        page = render(self, (str(names[0]), str(names[1])), examples)
+        shown = self if examples else without_rare_values(self)
+        page = render(shown, (str(names[0]), str(names[1])), examples)
         if path is not None:
             with replacing(path) as file:
                 file.write(page.encode())
@@ -202,9 +214,8 @@ class Explanation:
             widths = [max(map(len, cells)) for cells in zip(header, *rows, strict=True)]
             lines = ["  ".join(map(str.ljust, row, widths)) for row in (header, *rows)]
             facts += ["", *(f"  {line}".rstrip() for line in lines)]
-        return "\n".join(
-            [self.result._headline(), *facts, *notes_as_text(self.result.notes)]
-        )
+        notes = notes_as_text(self.result.notes)
+        return "\n".join([self.result._headline(), *map(printable, facts), *notes])
 
     def _repr_html_(self) -> str:
         title = html.escape(self.result._headline())
@@ -245,6 +256,7 @@ class Explanation:
 
     def _facts(self) -> list[tuple[str, ...]]:
         facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
+        facts += self.result._overlap()
         if members := self.result._strongest_first():
             facts.append(("strongest", members[0].name))
         if share := self.changed_share:

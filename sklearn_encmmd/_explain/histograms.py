@@ -10,7 +10,7 @@ from .table import Heading
 _BINS = 24
 _LEVELS = 6
 _OTHERS = " other)"
-_FEWEST = 5  # a rarer level could identify someone, and so is not named
+FEWEST = 10  # A rarer level could identify someone, and so is not named.
 
 
 class Histogram(NamedTuple):
@@ -50,7 +50,7 @@ def _edges(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
     low, high = np.quantile(cells, [0.005, 0.995], method="nearest")
     if low == high:
         low, high = values[[0, -1]]
-    if (values == values.round()).all() and high - low < 1e9 > abs(low):
+    if (values == values.round()).all() and max(high - low, abs(low)) < 1e9:
         # Bins that hold unequally many whole numbers would draw a comb.
         step = np.ceil((high - low + 1) / _BINS)
         return np.arange(low - 0.5, high + step, step)
@@ -63,17 +63,14 @@ def _count_levels(
     """Count the commonest levels and those that differ most, and the others together."""
     counts = count_each(values, known)
     totals, shares = counts.sum(0), counts / sizes
-    common = np.flatnonzero(totals >= _FEWEST)
+    common = np.flatnonzero(totals >= FEWEST)
     gaps = (shares[0] - shares[1])[common] ** 2 / totals[common]
-    ranked = [
-        *common[np.argsort(-gaps)[:3]],
-        *common[np.argsort(-totals[common])[:_LEVELS]],
-    ]
-    shown = sorted(list(dict.fromkeys(ranked))[:_LEVELS], key=lambda i: -totals[i])
+    clearest, commonest = common[np.argsort(-gaps)], common[np.argsort(-totals[common])]
+    shown = list(dict.fromkeys([*clearest[:3], *commonest[:_LEVELS]]))[:_LEVELS]
+    shown.sort(key=lambda i: -totals[i])
     name = heading.level if heading.type.has_levels else lambda v: heading.show(v, 12)
     found = {name(values[i]): counts[:, i] for i in shown}
     if len(shown) < len(values):
-        found[f"({len(values) - len(shown):,}{_OTHERS}"] = np.delete(
-            counts, shown, 1
-        ).sum(1)
+        others = np.delete(counts, shown, 1)
+        found[f"({others.shape[1]:,}{_OTHERS}"] = others.sum(1)
     return found

@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._representations.views.events import is_multiple
+from .._data.kinds import key
+from .._members.levels import form_of
+from .._members.repeats import TIME_STEPS, is_multiple
 from .table import Heading
+
+Change = tuple[float, str]  # the largest gap in a share of the rows, and a summary
 
 
 class Clue(NamedTuple):
@@ -14,28 +18,127 @@ class Clue(NamedTuple):
 
     aspect: str
     value: float = np.nan
-    # With the shares of texts that hold it.
-    term: tuple[str, float, float] | None = None
+    term: tuple[str, float, float] | None = None  # with its shares of X and of Y
 
 
-def summarise(
-    heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
-) -> tuple[float, str]:
-    """From each sample's sorted cells, return the largest gap in a share, and a summary."""
-    missing = np.isnan(x), np.isnan(y)
-    size, gaps = _compare("missing", *missing)
-    if missing[0].all() or missing[1].all():
-        return size, gaps
+def summarise(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change:
+    """Describe how a column has changed, from each sample's sorted cells."""
+    missing_gap, of_missing = _compare("missing", np.isnan(x), np.isnan(y))
+    if np.isnan(x).all() or np.isnan(y).all():
+        return missing_gap, of_missing
     if clue.term:
-        term, a, b = clue.term
-        return max(size, abs(a - b)), f"contains {term!r}: {percent(a)} -> {percent(b)}"
-    own, summary = (
-        _levels(heading, x, y)
-        if heading.type.has_levels
-        else _numbers(heading, x, y, clue)
-    )
-    summary = "length in characters, " * (heading.type.kind == "text") + summary
-    return max(size, own), gaps if clue.aspect == "missing" else summary
+        term, share_x, share_y = clue.term
+        gap, summary = _compare(f"contains {term!r}", share_x, share_y)
+    elif clue.aspect == "form":
+        alike = [level for level in heading.type.levels if form_of(level) == clue.value]
+        flags = (np.isin(cells, list(map(key, alike))) for cells in (x, y))
+        gap, summary = _compare(f"written like {alike[0]!r}", *flags)
+    elif heading.type.has_levels:
+        gap, summary = _levels(heading, x, y)
+    else:
+        gap, summary = _numbers(heading, x, y, clue)
+        if heading.type.kind == "text":
+            summary = f"length in characters, {summary}"
+    return max(missing_gap, gap), of_missing if clue.aspect == "missing" else summary
+
+
+def _numbers(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change:
+    known = without_missing(x, y)
+    # This is Kolmogorov and Smirnov's distance.
+    distance = max(_lead(*known), _lead(*known[::-1]))
+    quartiles = [cells[np.array([1, 2, 3]) * (len(cells) - 1) // 4] for cells in known]
+    (low_x, median_x, high_x), (low_y, median_y, high_y) = quartiles
+    if clue.aspect == "spread" and (low_x, high_x) != (low_y, high_y):
+        ends = _told_apart(heading, low_x, high_x, low_y, high_y)
+        return distance, "middle half {} to {} -> {} to {}".format(*ends)
+    # A cut near the middle is no tail, so the medians say more if they have moved.
+    n_below = sum(cells.searchsorted(clue.value) for cells in known)
+    below = n_below / sum(map(len, known))
+    is_central = clue.aspect in ("above", "below") and 0.2 < below < 0.8
+    if median_x != median_y and (is_central or np.isnan(clue.value)):
+        medians = _told_apart(heading, median_x, median_y)
+        return distance, "median {} -> {}".format(*medians)
+    if np.isnan(clue.value):
+        means = _told_apart(heading, *(cells.mean() for cells in known))
+        return distance, "mean {} -> {}".format(*means)
+    gap, summary = _event(heading, x, y, clue)
+    return max(distance, gap), summary
+
+
+def _event(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change:
+    """Compare the shares of the cells that are at a value, beyond it or its multiples."""
+    value, is_date = clue.value, heading.type.kind == "date"
+    shown = f"{value:g}" if clue.aspect == "rounding" else heading.show(value, 6)
+    events: dict[str, tuple[str, Callable]] = {
+        "value": ("equal to", np.equal),
+        "above": ("after" if is_date else "above", np.greater),
+        "below": ("before" if is_date else "below", np.less),
+        "rounding": ("multiples of", is_multiple),
+    }
+    words, holds = events[clue.aspect]
+    if clue.aspect == "rounding" and heading.type.kind in ("date", "duration"):
+        words, shown = "whole", TIME_STEPS[int(value)]
+    return _compare(f"{words} {shown}", holds(x, value), holds(y, value))
+
+
+def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> Change:
+    known = without_missing(x, y)
+    keys = distinct_values(known)
+    counts = count_each(keys, known)
+    gaps = np.abs(counts[0] / len(x) - counts[1] / len(y))
+    rates = counts.sum(0) / (len(x) + len(y))
+    clearest = np.argmax(gaps**2 / (rates * (1 - rates) + 1e-12))
+    level, word = keys[clearest], "pattern" if heading.type.prefix else "level"
+    _, summary = _compare(f"{word} {heading.level(level)!r}", x == level, y == level)
+
+    new = np.flatnonzero(counts[0] == 0)
+    if clearest not in new and _new_by_chance(counts, len(y) / (len(x) + len(y))):
+        return float(gaps.max()), summary
+    new = new[np.argsort(-counts[1, new], kind="stable")]
+    names = ", ".join(repr(heading.level(cell)) for cell in keys[new[:3]])
+    if len(new) > 3:
+        names += f" and {len(new) - 3:,} more"
+    share = float(counts[1, new].sum() / len(y))
+    arrived = f"new {word}{'s' if len(new) > 1 else ''} {names}: {percent(share)}"
+    summary = arrived if clearest in new else f"{arrived}; {summary}"
+    return max(float(gaps.max()), share), summary
+
+
+def _new_by_chance(counts: np.ndarray, share_y: float) -> bool:
+    """Tell whether the levels that only Y has are as few and as rare as chance makes them."""
+    totals, is_new = counts.sum(0), counts[0] == 0
+    chances = share_y**totals  # that all of a level's rows fall in Y
+    for among in totals > 0, totals > 1:
+        expected = chances[among].sum()
+        if is_new[among].sum() > expected + 4 * np.sqrt(expected + 1):
+            return False
+    return bool((chances[is_new] * len(totals) >= 0.05).all())
+
+
+def _compare(event: str, x: np.ndarray | float, y: np.ndarray | float) -> Change:
+    """Take an event's flags, or its share, in each sample."""
+    a, b = float(np.mean(x)), float(np.mean(y))
+    return abs(a - b), f"{event}: {percent(a)} -> {percent(b)}"
+
+
+def percent(share: float) -> str:
+    """Write a share, with enough digits that a rare one does not read as none."""
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+
+
+def _told_apart(heading: Heading, *values: float) -> list[str]:
+    """Write values with as many digits as it takes to tell them apart."""
+    for digits in range(3, 16):
+        texts = [heading.show(value, digits) for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def _lead(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the most by which the distribution function of sorted `a` is above `b`'s."""
+    steps = np.arange(1, len(a) + 1) / len(a)
+    return float((steps - b.searchsorted(a, "right") / len(b)).max())
 
 
 def without_missing(*ordered: np.ndarray) -> list[np.ndarray]:
@@ -53,91 +156,3 @@ def count_each(values: np.ndarray, ordered: list[np.ndarray]) -> np.ndarray:
     """Count each sample's sorted cells from each value up to the next."""
     starts = [np.append(cells.searchsorted(values), len(cells)) for cells in ordered]
     return np.diff(starts)
-
-
-def _lead(a: np.ndarray, b: np.ndarray) -> float:
-    """Return the most by which the distribution function of sorted `a` is above `b`'s."""
-    own = np.arange(1, len(a) + 1) / len(a)
-    return float((own - b.searchsorted(a, "right") / len(b)).max())
-
-
-def _numbers(
-    heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue
-) -> tuple[float, str]:
-    known = without_missing(x, y)
-    size = max(_lead(*known), _lead(*known[::-1]))  # Kolmogorov and Smirnov's distance
-    quartiles = np.array(
-        [own[np.array([1, 2, 3]) * (len(own) - 1) // 4] for own in known]
-    )
-    aspect, value = clue.aspect, clue.value
-    moved = quartiles[0, 1] != quartiles[1, 1]
-    lower = sum(own.searchsorted(value) for own in known) / sum(map(len, known))
-    if aspect in ("above", "below") and moved and 0.2 < lower < 0.8:
-        aspect = "location"
-    if aspect == "spread" and (quartiles[0, ::2] != quartiles[1, ::2]).any():
-        a, b, c, d = _distinct(heading, quartiles[:, ::2].ravel())
-        return size, f"middle half {a} to {b} -> {c} to {d}"
-    if np.isnan(value) or aspect == "location":
-        centres = quartiles[:, 1] if moved else np.array([own.mean() for own in known])
-        a, b = _distinct(heading, centres)
-        return size, f"{'median' if moved else 'mean'} {a} -> {b}"
-    events: dict[str, tuple[str, Callable[[np.ndarray, float], np.ndarray]]] = {
-        "value": ("equal to", np.equal),
-        "above": ("after" if heading.type.kind == "date" else "above", np.greater),
-        "below": ("before" if heading.type.kind == "date" else "below", np.less),
-        "rounding": ("multiples of", is_multiple),
-    }
-    words, event = events[aspect]
-    shown = f"{value:g}" if aspect == "rounding" else heading.show(value, 6)
-    gap, summary = _compare(f"{words} {shown}", event(x, value), event(y, value))
-    return max(size, gap), summary
-
-
-def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> tuple[float, str]:
-    known = without_missing(x, y)
-    keys = distinct_values(known)
-    counts = count_each(keys, known)
-    shares, totals = counts / [[len(x)], [len(y)]], counts.sum(0)
-    gaps, rates = np.abs(shares[0] - shares[1]), totals / (len(x) + len(y))
-    strongest = int(np.argmax(gaps**2 / (rates * (1 - rates) + 1e-12)))
-    word = "pattern" if heading.type.prefix else "level"
-    name = heading.level(keys[strongest])
-    summary = _compare(f"{word} {name!r}", x == keys[strongest], y == keys[strongest])[
-        1
-    ]
-
-    new = np.flatnonzero(counts[0] == 0)
-    new = new[np.argsort(-counts[1, new], kind="stable")]
-    # Some rare levels fall wholly in Y by chance, and those are not worth naming.
-    chances = (len(y) / (len(x) + len(y))) ** totals
-    expected = chances[totals > 1].sum()
-    many = np.sum(totals[new] > 1) > expected + 4 * np.sqrt(expected + 1)
-    many |= len(new) > chances.sum() + 4 * np.sqrt(chances.sum() + 1)
-    if not (strongest in new or many or (chances[new] * len(keys) < 0.05).any()):
-        return float(gaps.max()), summary
-    names = ", ".join(repr(heading.level(own)) for own in keys[new[:3]])
-    names += f" and {len(new) - 3:,} more" * (len(new) > 3)
-    share = float(counts[1, new].sum() / len(y))
-    arrived = f"new {word}{'s' * (len(new) > 1)} {names}: {percent(share)}"
-    return max(float(gaps.max()), share), arrived + f"; {summary}" * (
-        strongest not in new
-    )
-
-
-def _compare(event: str, x: np.ndarray, y: np.ndarray) -> tuple[float, str]:
-    a, b = float(x.mean()), float(y.mean())
-    return abs(a - b), f"{event}: {percent(a)} -> {percent(b)}"
-
-
-def percent(share: float) -> str:
-    """Write a share, with enough digits that a rare one does not read as none."""
-    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
-
-
-def _distinct(heading: Heading, values: np.ndarray) -> list[str]:
-    """Write values with as many digits as it takes to tell them apart."""
-    for digits in range(3, 16):
-        texts = [heading.show(value, digits) for value in values.tolist()]
-        if len(set(texts)) == len(set(values.tolist())):
-            break
-    return texts

@@ -14,13 +14,13 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.writing import replacing
-from . import legacy
+from .._writing import replacing
+from . import to_format_3, to_format_4
 from .graph import Node, Reader, Writer, digest
 from .networks import ArchitectureError
 
 FORMAT = "sklearn_encmmd"
-VERSION = 3
+VERSION = 4
 
 
 def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
@@ -146,9 +146,11 @@ _FOREIGN = (
     "{} is empty, or was not written by sklearn_encmmd.save. If it is a pickle that you "
     "trust, open it with joblib.load."
 )
+
+
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError),
-    *(AttributeError, RuntimeError, TypeError, ValueError),
+    *(AssertionError, AttributeError, RuntimeError, TypeError, ValueError),
 )
 
 
@@ -169,9 +171,11 @@ def _manifest(arrays: Mapping[str, np.ndarray], path: str | os.PathLike[str]) ->
             f"release reads ({VERSION}). Upgrade sklearn_encmmd."
         )
     if manifest["version"] < 3:
-        legacy.upgrade(manifest["instances"], arrays)
+        to_format_3.upgrade(manifest["instances"], arrays)
     elif str(arrays["checksum"]) != _checksum(arrays):
         raise ValueError("its contents do not match their checksum")
+    if manifest["version"] < 4:
+        to_format_4.upgrade(manifest["instances"])
     return manifest
 
 

@@ -1,7 +1,8 @@
 """Objects to JSON and arrays, and back.
 
 JSON's own scalars and lists stand for themselves. Anything else is an object whose
-"type" says what it is. Instances go in a table, so that shared ones stay shared.
+"type" says what it is. Estimators, modules and shared records go in a table, so that
+each is stored and loaded once.
 """
 
 import hashlib
@@ -17,15 +18,14 @@ import torch
 from narwhals.dependencies import is_pandas_index
 from sklearn.utils import Bunch
 
-from .._backend.notes import warn
-from .._representations.modules import ModuleEncoder
+from .._notes import warn
 from . import networks
 from .foreign import TRANSFORMERS
-from .state import STATES
+from .records.estimators import ESTIMATORS
+from .records.record import Record, Shared, SharedRecord
 
 Node = Any  # a piece of JSON
 
-_NAMES = {state.cls: name for name, state in STATES.items()}
 _TYPES = {
     kind.__name__: kind for kind in (bool, float, int, object, str, np.number)
 } | {f"numpy.{np.dtype(code).name}": np.dtype(code).type for code in "?bBhHiIlLefd"}
@@ -78,7 +78,7 @@ class Writer:
             return {"type": kind.__name__, "items": items}
         if kind is dict:
             return tagged("pairs", list(map(list, value.items())))
-        if name := next((name for name, own in _TYPES.items() if own is value), None):
+        if name := next((name for name, cls in _TYPES.items() if cls is value), None):
             return tagged("class", name)
         if isinstance(value, np.dtype):
             return tagged("numpy dtype", value.str)
@@ -104,35 +104,39 @@ class Writer:
             and type(value.bit_generator) in _BIT_GENERATORS.values()
         ):
             return tagged("Generator", value.bit_generator.state)
-        if id(value) not in self._places:
-            record = self._instance(value, path)
-            self._places[id(value)] = len(self.instances), value
-            self.instances.append(record)
-        return {"type": "instance", "index": self._places[id(value)][0]}
-
-    def _instance(self, value: object, path: str) -> Node:
-        name = type(value).__name__
-        try:
-            if isinstance(value, torch.nn.Module):
-                name, fields = "module", networks.describe(value)
-            elif type(value) in _NAMES:
-                name = _NAMES[type(value)]
-                fields = STATES[name].extract(value)
-            elif TRANSFORMERS.get(name) is type(value):
-                fields = vars(value)
-            else:
-                raise TypeError(f"a {name}")
-        except TypeError as error:
-            raise _refusal(str(error), path) from None
-        record = {"class": name, "attributes": self.write(fields, path)}
-        if isinstance(value, ModuleEncoder):
-            record["probe"] = self.write(networks.probe(value), path)
-        return record
+        source = value.source if kind is Shared else value
+        if id(source) not in self._places:
+            try:
+                entry = _entry(value)
+            except TypeError as error:
+                raise _refusal(str(error), path) from None
+            entry = {key: self.write(part, path) for key, part in entry.items()}
+            self._places[id(source)] = len(self.instances), source
+            self.instances.append(entry)
+        return {"type": "instance", "index": self._places[id(source)][0]}
 
     def _store(self, array: np.ndarray) -> str:
         """Name an array by its content, so that a module and its copy are stored once."""
         self.arrays.setdefault(name := digest(array)[:24], array)
         return name
+
+
+def _entry(value: Any) -> Record:
+    """Describe a value for the table of instances, or raise a TypeError that names it."""
+    name = type(value).__name__
+    if isinstance(value, Shared):
+        return {"shared": value.describe(value.source)}
+    if isinstance(value, torch.nn.Module):
+        return {"class": "module", "attributes": networks.describe(value)}
+    if name in ESTIMATORS and ESTIMATORS[name].cls is type(value):
+        return {
+            "class": name,
+            "parameters": value.get_params(deep=False),
+            "attributes": ESTIMATORS[name].to_record(value),
+        }
+    if TRANSFORMERS.get(name) is type(value):
+        return {"class": name, "attributes": vars(value)}
+    raise TypeError(f"a {name}")
 
 
 def digest(array: np.ndarray) -> str:
@@ -161,25 +165,25 @@ class Reader:
         arrays: Mapping[str, np.ndarray],
         architectures: Sequence[torch.nn.Module],
     ):
-        self._records = instances
+        self._entries = instances
         self._arrays = arrays
         self._architectures = architectures
         self._instances: dict[int, object] = {}
 
     def _instance(self, index: int) -> object:
         if index not in self._instances:
-            record = self._records[index]
-            self._instances[index] = instance = self._build(record)
-            if isinstance(instance, ModuleEncoder) and record.get("probe") is not None:
-                networks.check_probe(instance, self.read(record["probe"]))
+            self._instances[index] = self._build(self._entries[index])
         return self._instances[index]
 
-    def _build(self, record: Node) -> object:
-        name, fields = record["class"], self.read(record["attributes"])
+    def _build(self, entry: Node) -> object:
+        if "shared" in entry:
+            return SharedRecord(self.read(entry["shared"]))
+        name, fields = entry["class"], self.read(entry["attributes"])
         if name == "module":
             return networks.rebuild(fields, self._architectures)
-        if name in STATES:
-            return STATES[name].restore(_on_this_machine(fields))
+        if name in ESTIMATORS:
+            parameters = _on_this_machine(self.read(entry["parameters"]))
+            return ESTIMATORS[name].from_record(parameters, fields)
         transformer: object = object.__new__(TRANSFORMERS[name])
         vars(transformer).update(_defaults(type(transformer)) | fields)
         return transformer
@@ -206,15 +210,15 @@ def _defaults(cls: type) -> dict[str, object]:
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
-def _on_this_machine(attributes: dict[str, Any]) -> dict[str, Any]:
-    kind = str(attributes.get("device")).partition(":")[0]
+def _on_this_machine(parameters: Record) -> Record:
+    kind = str(parameters.get("device")).partition(":")[0]
     if kind in ("cuda", "mps") and not getattr(torch, kind).is_available():
         warn(
             "device",
             "The estimator was saved for a GPU and there is none, so it will use the CPU.",
         )
-        return attributes | {"device": "cpu"}
-    return attributes
+        return parameters | {"device": "cpu"}
+    return parameters
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:

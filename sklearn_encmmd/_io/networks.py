@@ -7,28 +7,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._representations.modules import ModuleEncoder, copy_module
-from .._representations.networks import Decoder, ScaledEncoder
+from .._encoders.modules import ModuleEncoder, copy_module
+from .._encoders.networks import Decoder, ScaledEncoder
 from .foreign import LAYERS
+from .records.data import describe_image, restore_image
+from .records.record import Record
 
 
-def describe(module: nn.Module) -> dict[str, Any]:
+def describe(module: nn.Module) -> Record:
     """Return a module's tensors and, if it is one of ours, its layers."""
     name = type(module).__name__
     if any(key.endswith("_extra_state") for key in module.state_dict()):
         raise TypeError(f"{name}, a module with state other than tensors")
-    record: dict[str, Any] = {
-        "classes": _classes(module),
-        "tensors": _tensors(module),
-        "training": module.training,
-    }
+    record = {"tensors": _tensors(module), "training": module.training}
     if type(module) is ScaledEncoder:
-        scaling = {"layout": module.layout, "downscale": module.downscale}
+        scaling = {
+            "image": describe_image(module.layout),
+            "downscale": module.downscale,
+        }
         return record | {"layers": _layers(module.layers), **scaling}
-    return record | {"layers": _layers(module)} if type(module) is Decoder else record
+    if type(module) is Decoder:
+        return record | {"layers": _layers(module)}
+    return record | {"classes": _classes(module)}
 
 
-def rebuild(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Module:
+def rebuild(record: Record, architectures: Sequence[nn.Module]) -> nn.Module:
     """Undo `describe`, putting a user's weights in a copy of the architecture they fit."""
     tensors = record["tensors"]
     if "layers" in record:
@@ -37,13 +40,13 @@ def rebuild(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Mo
                 LAYERS[name][0](*arguments) for name, arguments in record["layers"]
             ]
             module: nn.Module = Decoder(*layers)
-            if "layout" in record:
+            if "image" in record:
                 size = len(tensors["shift"])
                 module = ScaledEncoder(
                     nn.Sequential(*layers),
-                    record["layout"],
+                    restore_image(record["image"]),
                     size,
-                    record.get("downscale", 1),
+                    record["downscale"],
                 )
         module.load_state_dict(tensors, assign=True)
     else:
@@ -54,19 +57,16 @@ def rebuild(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Mo
 
 
 @torch.no_grad()
-def probe(encoder: ModuleEncoder) -> Tensor | None:
+def probe(encoder: ModuleEncoder) -> Tensor:
     """Encode some real rows, to tell apart architectures with weights of one shape."""
-    if encoder.examples is None:
-        return None
+    assert encoder.examples is not None
     return encoder.forward(encoder.module, encoder.examples)
 
 
 def check_probe(encoder: ModuleEncoder, saved: Tensor) -> None:
     codes, size = probe(encoder), float(saved.nan_to_num().abs().max())
-    if (
-        codes is None
-        or codes.shape != saved.shape
-        or not torch.allclose(codes, saved, 0, 1e-3 * size, equal_nan=True)
+    if codes.shape != saved.shape or not torch.allclose(
+        codes, saved, 0, 1e-3 * size, equal_nan=True
     ):
         raise ArchitectureError(
             f"The weights fit the {type(encoder.module).__name__} given as encoder, but it "
@@ -105,7 +105,7 @@ def _layers(network: nn.Module) -> list[tuple[str, list[Any]]]:
     ]
 
 
-def _match(record: dict[str, Any], architectures: Sequence[nn.Module]) -> nn.Module:
+def _match(record: Record, architectures: Sequence[nn.Module]) -> nn.Module:
     if not architectures:
         raise ArchitectureError(
             f"The file holds the weights of your own module, a {record['classes'][0]}, "

@@ -4,16 +4,15 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from .._backend.notes import warn
-from .._backend.pool import Pool
-from .._backend.sample import Sample
-from .._backend.seeds import Seed
-from .._data.columns import Column
+from .._data.columns import RawColumn
 from .._data.datasets import Array, Columns, Dataset
+from .._data.sample import Sample
+from .._engine.pool import Pool
 from .._run.chain import Chain
-from .._run.exposure import Exposure
+from .._run.leaks import Exposure
+from .._seeds import Seed
 
 _MAX_KEPT_ROWS = 4096
 _MAX_KEPT_VALUES = 2**23
@@ -23,31 +22,29 @@ _MAX_KEPT_VALUES = 2**23
 class Checksums:
     """Enough of each row to recognise it, if the baseline is sent again as the stream."""
 
-    values: np.ndarray  # sorted and distinct
+    values: np.ndarray  # sorted, and of the rows that the baseline holds only once
     chance: float  # that a new row equals one of them, at the most
 
     @classmethod
     def of(cls, samples: list[Sample]) -> "Checksums":
         every = np.concatenate(list(map(_checksums, samples)))
         values, counts = np.unique(every, return_counts=True)
-        # Good and Turing: a new row is a repeat about as often as the old ones are.
-        repeats = counts[counts > 1].sum()
-        return cls(values, float(min(1, (repeats + 3 * repeats**0.5 + 1) / len(every))))
+        # A new row repeats a unique one about as often as an old row has exactly one twin
+        # (Good and Turing). Three standard deviations are added to that.
+        n_pairs = np.sum(counts == 2)
+        chance = (2 * n_pairs + 6 * n_pairs**0.5 + 1) / len(every)
+        return cls(values[counts == 1], float(min(1, chance)))
 
-    def warn_if_replayed(self, sample: Sample) -> None:
-        own = _checksums(sample)
-        places = self.values.searchsorted(own).clip(max=len(self.values) - 1)
-        count = int(np.sum(self.values[places] == own))
-        # Real rows repeat in bursts, as cancelled flights do, so a few show nothing.
-        if (
-            10 * count > len(own)
-            and stats.binom.sf(count - 1, len(own), self.chance) < 1e-3
-        ):
-            warn(
-                "replayed",
-                f"{count:,} of these {len(own):,} rows were in the baseline. The monitor has "
-                "learned from them, so they can raise a false alarm. Send it only new rows.",
-            )
+    def find(self, sample: Sample) -> tuple[np.ndarray, float]:
+        """Flag the rows that the baseline holds, and give the chance of so many in new rows."""
+        checksums = _checksums(sample)
+        if not len(self.values):
+            return np.zeros(len(sample), bool), 1.0
+        places = self.values.searchsorted(checksums).clip(max=len(self.values) - 1)
+        found = self.values[places] == checksums
+        # A stream that is stuck on one old row has changed, so each row counts only once.
+        count = len(np.unique(places[found]))
+        return found, float(special.bdtrc(count - 1, len(sample), self.chance))
 
 
 def _checksums(sample: Sample) -> np.ndarray:
@@ -56,7 +53,7 @@ def _checksums(sample: Sample) -> np.ndarray:
         return np.array([zlib.crc32(row.data) for b in blocks for row in b], np.uint32)
 
 
-def keep_rows(data: Dataset, chain: Chain, seed: Seed) -> list[Column] | np.ndarray:
+def keep_rows(data: Dataset, chain: Chain, seed: Seed) -> list[RawColumn] | np.ndarray:
     """Keep some rows to explain alarms with, in a form that can be saved."""
     width = max(data.width, chain.encode(data.take(np.arange(1))).width)
     count = min(_MAX_KEPT_ROWS, max(64, _MAX_KEPT_VALUES // width))
@@ -68,7 +65,7 @@ def keep_rows(data: Dataset, chain: Chain, seed: Seed) -> list[Column] | np.ndar
 
 
 def beside(
-    kept: list[Column] | np.ndarray, batch: Dataset, chain: Chain
+    kept: list[RawColumn] | np.ndarray, batch: Dataset, chain: Chain
 ) -> list[Dataset]:
     """Return the kept rows and a batch, as two samples of one kind."""
     if isinstance(kept, list):
@@ -76,6 +73,21 @@ def beside(
     if batch.is_numeric:
         return [Array("X", kept), batch.named("Y")]
     return [Array("X", kept), Array("Y", chain.encode(batch).data)]
+
+
+def learned_rows(chain: Chain, sample: Sample) -> np.ndarray:
+    """Flag the rows that the kernel was built from."""
+    if (fingerprints := chain.memory.fingerprints) is None:
+        return np.zeros(len(sample), bool)
+    return fingerprints.find(Pool([sample], Seed(0), chain.resources)).rows
+
+
+def replay_error(replayed: np.ndarray) -> ValueError:
+    return ValueError(
+        f"{replayed.sum():,} of these {len(replayed):,} rows were in the baseline. The monitor "
+        "has learned from them, so they would raise a false alarm, and it has not taken this "
+        "batch. Send only new rows, and call reset() first if earlier batches held old ones."
+    )
 
 
 def refuse_leaks(chain: Chain, baseline: Dataset, frozen: bool, seed: Seed) -> None:

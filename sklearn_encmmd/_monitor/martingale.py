@@ -17,8 +17,8 @@ import numpy as np
 _CELLS = 128
 _STEPS = 1000  # payoffs are constant on this many equal parts of [0, 1]
 _HORIZON = 100  # half of a finite stake goes on a change within this many rows
-_CAP = 1e100
-_BLOCK = 32
+_CAP = 1e100  # on a bet's wealth, which would otherwise overflow
+_BLOCK = 32  # rows that are ranked at once
 
 
 def _payoffs() -> np.ndarray:
@@ -55,19 +55,20 @@ class Cells:
         """
         edges = np.empty((scores.shape[1], _CELLS - 1))
         shares = np.sin(np.linspace(0, np.pi / 2, _CELLS - 1)) ** 2
-        for own, values in zip(edges, np.sort(scores.T.astype(float)), strict=True):
+        for cuts, values in zip(edges, np.sort(scores.T.astype(float)), strict=True):
             reach = np.subtract(*np.quantile(values, [0.9, 0.1])) or np.ptp(values)
-            # Scores are of order one, and made in float32.
+            # Scores are of order one and made in float32, so closer ones count as equal.
             margin = 1e-4 * reach + 1e-5 * max(1, abs(np.median(values)))
             padded = np.r_[values[0] - 3 * margin, values, values[-1] + 3 * margin]
             gaps = np.flatnonzero(np.diff(padded) > margin)
             places = np.searchsorted(gaps, shares * len(values)).clip(max=len(gaps) - 1)
             low, high = padded[gaps[places]], padded[gaps[places] + 1]
-            own[:] = low + 0.382 * (high - low)  # the midpoint can be a value
+            # The midpoint of a gap could itself be a value of discrete data.
+            cuts[:] = low + 0.382 * (high - low)
         return cls(edges)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        if len(scores) <= 8:
+        if len(scores) <= 8:  # For so few rows, this beats a search for each score.
             return (scores[:, :, None] > self.edges).sum(axis=2)
         return np.transpose(list(map(np.searchsorted, self.edges, scores.T)))
 
@@ -148,11 +149,8 @@ class History:
     def extend(self, evidence: np.ndarray) -> "History":
         peaks, stride, n_rows = self.peaks, self.stride, self.n_rows + len(evidence)
         while n_rows > 2048 * stride:
-            peaks = (
-                np.maximum.reduceat(peaks, range(0, len(peaks), 2))
-                if len(peaks)
-                else peaks
-            )
+            if len(peaks):
+                peaks = np.maximum.reduceat(peaks, range(0, len(peaks), 2))
             stride *= 2
         extended = np.zeros(-(-n_rows // stride))
         extended[: len(peaks)] = peaks

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -12,31 +12,39 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.modes import full_precision
-from .._backend.parameters import RandomStateLike, check_between, make_seed
-from .._backend.pool import Chunk
-from .._backend.sample import Sample
-from .._backend.seeds import Seed
+from .._checks import check_between
 from .._data.arrays import require_row_shape
-from .._data.columns import Column
-from .._data.datasets import Dataset
-from .._data.reading import Schema, read
+from .._data.columns import RawColumn
+from .._data.datasets import Dataset, typed
+from .._data.reading import read
+from .._data.sample import Sample
+from .._data.schema import Schema
+from .._encoders.transformers import all_or_nothing, parts, record_input, seed_unseeded
+from .._engine.pool import Chunk
 from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explanation import Explanation
-from .._functions.two_sample import explain_difference
-from .._representations.declarations import parts
-from .._representations.fitting import all_or_nothing, record_input, seed_unseeded
+from .._questions.two_sample import explain_difference
 from .._run.chain import Chain
+from .._seeds import RandomStateLike, Seed, make_seed
+from .._torch_modes import full_precision
 from . import run_length
-from .baseline import Checksums, beside, keep_rows, refuse_leaks
+from .baseline import (
+    Checksums,
+    beside,
+    keep_rows,
+    learned_rows,
+    refuse_leaks,
+    replay_error,
+)
 from .martingale import Cells, History, Martingale
+from .order import is_sorted
 from .periods import Periods, require_periods, split_periods
-from .watching import watched_views
+from .scores import watched_views
 
 _MAX_KERNEL_ROWS = 2048
 _MAX_CALIBRATION_ROWS = 50_000  # in all, or of each period
 
-# A lock of each monitor's own could not be pickled, and this one is held only briefly.
+# All monitors share one lock, as a lock in an attribute could not be pickled.
 _COMMIT = threading.Lock()
 
 
@@ -84,7 +92,7 @@ class Stream:
     martingale: Martingale
     history: History
     state: MonitorState
-    n_draws: int  # tie-breaks used, across resets too
+    n_draws: int  # how many random tie-breaks have been used, across resets too
 
 
 class DriftMonitor(BaseEstimator):
@@ -147,12 +155,13 @@ class DriftMonitor(BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"baseline": metadata_routing.UNUSED}
 
-    # These are absent from monitors that earlier releases stored, which work as they did.
-    _gain: float = 1.0
-    _calibration: np.ndarray | None = None  # cells, from which to simulate the gain
-    _checksums: Checksums | None = None
-    _periods: Periods | None = None
-    _kept: list[Column] | np.ndarray
+    _stream: Stream
+
+    _gain: float
+    _calibration: np.ndarray | None  # cells, from which to simulate the gain
+    _checksums: Checksums | None
+    _periods: Periods | None
+    _kept: list[RawColumn] | np.ndarray
     _explanation: Explanation | None = None
 
     def __init__(
@@ -202,15 +211,17 @@ class DriftMonitor(BaseEstimator):
         data = read(
             baseline, "baseline", chain.labels, min_rows=4, allow_1d=False, seed=seed
         )
+        (data,) = [data] if chain.steps else typed([data])
         if data.is_numeric and not chain.steps:
-            data.numbers().require_finite()  # here, a bad row is named by its true place
+            # Before the split, a bad row is still named by its true place.
+            data.numbers().require_finite()
         first, others = self._split(len(data), periods, seed.rng("split"))
         kernel_rows = data.take(first)
         with all_or_nothing(self):
             record_input(self, data)
             self._schema, frozen = Schema.of([data]), chain.is_fitted
             if not isinstance(test, FrozenEstimator):
-                # A dataset knows of missing cells in the rest of the baseline.
+                # The typed rows know of missing cells in the rest of the baseline.
                 rows = kernel_rows.native if chain.steps else kernel_rows
                 seed_unseeded(test, seed).fit(rows)
             self.test_, chain = test, Chain.of(test)
@@ -228,7 +239,7 @@ class DriftMonitor(BaseEstimator):
                 self._calibration = cells[::step].astype(np.uint8)
             else:
                 cells = self._cells(self._scores(sample))
-                each = (self._cells(self._scores(own)) for own in samples)
+                each = (self._cells(self._scores(period)) for period in samples)
                 self._periods = Periods.learn(cells, each)
                 self._kept = keep_rows(data, chain, seed)
             self._start = Martingale.start(cells)
@@ -239,13 +250,14 @@ class DriftMonitor(BaseEstimator):
     def update(self, batch: ArrayLike) -> MonitorState:
         """Take the next rows of the stream.
 
-        How the stream is cut into batches does not matter, unless each is a period. If the
-        batch is refused, the monitor stays as it was. Several threads may call this at once.
+        How the stream is cut into batches does not matter, unless each is a period or is
+        sorted. If the batch is refused, as rows of the baseline are, the monitor stays as it
+        was. Several threads may call this at once.
 
         Parameters
         ----------
         batch : array-like of shape (n_rows, ...)
-            One or more rows, in the order of their arrival.
+            One or more rows, in the order of their arrival or sorted by one of their columns.
 
         Returns
         -------
@@ -262,19 +274,46 @@ class DriftMonitor(BaseEstimator):
         data = self._read_batch(batch, chain)
         cells = self._cells(self._scores(sample := chain.encode(data)))
         if self._periods is not None:
-            return self._take_period(self._periods.judge(cells), data, chain)
+            return self._take_period(self._periods, data, sample, cells)
+        return self._take_rows(sample, cells, is_sorted(data))
+
+    def _take_rows(
+        self, sample: Sample, cells: np.ndarray, shuffle: bool
+    ) -> MonitorState:
+        replayed, chance = np.zeros(len(cells), bool), 1.0
         if self._checksums is not None:
-            self._checksums.warn_if_replayed(sample)
+            replayed, chance = self._checksums.find(sample)
         with _COMMIT:
-            self._stream = stream = self._advanced(cells)
+            stream = self._advanced(cells, shuffle)
+            # New rows equal old ones now and then, so a few matches stop only an alarm. An
+            # alarm that the other rows would raise by themselves stands.
+            if chance < (1e-2 if stream.state.alarm else 1e-9):
+                others = cells[~replayed]
+                without = (
+                    self._advanced(others, shuffle) if len(others) else self._stream
+                )
+                if not without.state.alarm:
+                    raise replay_error(replayed)
+            self._stream = stream
         return stream.state
 
-    def _advanced(self, cells: np.ndarray) -> Stream:
-        stream, state = self._stream, self._stream.state
-        ties = np.random.Generator(np.random.PCG64(self._ties).advance(stream.n_draws))
-        martingale, evidence = stream.martingale.advance(
-            cells, ties.random(len(cells)), endless=self._mode[1]
-        )
+    def _advanced(self, cells: np.ndarray, shuffle: bool) -> Stream:
+        """Return the stream as it would be after some more rows."""
+        stream, state, endless = self._stream, self._stream.state, self._mode[1]
+        rng = np.random.Generator(np.random.PCG64(self._ties).advance(stream.n_draws))
+        ties = rng.random(len(cells))
+        martingale, evidence = stream.martingale.advance(cells, ties, endless)
+        if shuffle:
+            # The evidence is the lesser of that in the given order and in a random one. It
+            # cannot exceed either, so the guarantee holds whichever of them is exchangeable.
+            order = (
+                Seed(self._ties).rng("order", stream.n_draws).permutation(len(cells))
+            )
+            other, shuffled = stream.martingale.advance(cells[order], ties, endless)
+            martingale = replace(
+                martingale, wealth=np.minimum(martingale.wealth, other.wealth)
+            )
+            evidence = np.minimum(evidence, shuffled)
         largest = self._gain * evidence.max(axis=1)
         if not state.alarm and (crossed := largest >= state.threshold).any():
             row = int(crossed.argmax())
@@ -287,18 +326,26 @@ class DriftMonitor(BaseEstimator):
         return Stream(martingale, history, state, stream.n_draws + len(cells))
 
     def _take_period(
-        self, verdict: tuple[float, int], data: Dataset, chain: Chain
+        self, periods: Periods, data: Dataset, sample: Sample, cells: np.ndarray
     ) -> MonitorState:
-        evidence, threshold, explanation = 1 / verdict[0], self._mode[0], None
-        alarm = evidence >= threshold * (1 - 1e-12)
+        chain, threshold, explanation = Chain.of(self.test_), self._mode[0], None
+        alpha = (1 + 1e-12) / threshold  # A p-value of exactly alpha raises an alarm.
+        pvalue, score = periods.judge(cells)
+        evidence, alarm = 1 / pvalue, pvalue <= alpha
+        if alarm and (replayed := learned_rows(chain, sample)).any():
+            others = cells[~replayed]
+            if not len(others) or periods.judge(others)[0] > alpha:
+                raise replay_error(replayed)
         if alarm and len(data) > 1:
-            X, Y = beside(self._kept, data, chain)
-            explanation = explain_difference(X, Y, random_state=self._ties)  # type: ignore[arg-type]
+            X, Y = cast(list[ArrayLike], beside(self._kept, data, chain))
+            explanation = explain_difference(
+                X, Y, groups=False, random_state=self._ties
+            )
         with _COMMIT:
             history = self._stream.history.extend(np.full(len(data), evidence))
             state = MonitorState(alarm, history.n_rows, evidence, threshold)
             if alarm:
-                name = self._names[verdict[1]]
+                name = self._names[score]
                 state = state._replace(alarm_at=history.n_rows, alarm_score=name)
             self._stream = replace(self._stream, history=history, state=state)
             self._explanation = explanation
@@ -357,7 +404,7 @@ class DriftMonitor(BaseEstimator):
             first, *others = np.split(order, [min(n_rows // 2, _MAX_KERNEL_ROWS)])
         else:
             first, others = split_periods(order, periods, self._threshold(), rng)
-        others = [np.sort(own[:_MAX_CALIBRATION_ROWS]) for own in others]
+        others = [np.sort(index[:_MAX_CALIBRATION_ROWS]) for index in others]
         return np.sort(first[:_MAX_KERNEL_ROWS]), others
 
     def _threshold(self) -> float:
@@ -368,8 +415,8 @@ class DriftMonitor(BaseEstimator):
         return float(self.average_run_length)
 
     def _learn_scores(self, chain: Chain, sample: Sample, seed: Seed) -> None:
-        rows = sample.read(seed.rng("scores").permutation(len(sample)))
-        chunk = Chunk(rows, chain.resources.device)
+        order = seed.rng("scores").permutation(len(sample))
+        chunk = Chunk.read(sample, order, chain.resources.device)
         with full_precision(chunk.device):
             views = list(watched_views(chain, chunk, self._schema.labels))
         self._views = [view for view, _ in views]

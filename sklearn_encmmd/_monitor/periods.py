@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .._designs.dependence import number_groups
+from .._engine.dependence import number_groups
 from .martingale import count_below
 
 

@@ -29,15 +29,17 @@ def evidence_gain(
     length = min(run_length, _LONGEST)
     n_rows = round(2 * _MARGIN * length) + 20
     peaks = _simulate(cells, n_rows, rng)
-    low, high = 1e-3, length  # the latter is the threshold that needs no simulation
+    # Bisect for the threshold. It is at most `length`, which is safe with no simulation.
+    low, high = 1e-3, length
     for _ in range(30):
         middle = (low * high) ** 0.5
         # Streams with no alarm count towards the rows watched, and not the alarms.
         alarms = np.sum(peaks[-1] >= middle)
         watched = np.sum(peaks < middle) + alarms
-        low, high = (
-            (low, middle) if watched >= _MARGIN * length * alarms else (middle, high)
-        )
+        if watched >= _MARGIN * length * alarms:
+            high = middle
+        else:
+            low = middle
     fall = _FALL - (_FALL - 1) * (length / run_length) ** 0.5
     return float(length / high / fall)
 

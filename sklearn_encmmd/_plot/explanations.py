@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend.images import ImageLayout
 from .._data.datasets import Dataset, Text
-from .._data.pictures import Pictures
+from .._data.images import Pictures
 from .._data.reading import read_samples
+from .._data.schema import ImageLayout
 from .._explain.examples import thumbnails
 from .._explain.explanation import Explanation
-from .base import NEUTRAL, X_COLOUR, Display
+from . import NEUTRAL, X_COLOUR, Display
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,23 +39,16 @@ class WitnessDisplay(Display):
 
     def _draw(self, ax: "Axes") -> None:
         found = self.explanation
-        limit = (
-            np.quantile(np.abs(np.r_[found.witness_x, found.witness_y]), 0.98) or 1.0
-        )
+        limit = np.quantile(np.abs(np.r_[found.witness_x, found.witness_y]), 0.98) or 1
         style: dict[str, Any] = {"cmap": "RdBu", "vmin": -limit, "vmax": limit, "s": 20}
         style |= {"edgecolors": NEUTRAL, "linewidths": 0.3}
         for name, marker, points, witness in [
             ("X", "o", found.embedding_x, found.witness_x),
             ("Y", "^", found.embedding_y, found.witness_y),
         ]:
-            some = slice(None, None, len(points) // 3000 + 1)
-            dots = ax.scatter(
-                points[some, 0],
-                points[some, 1],
-                c=witness[some],
-                marker=marker,
-                **style,
-            )
+            step = len(points) // 3000 + 1
+            x, y = points[::step].T
+            dots = ax.scatter(x, y, c=witness[::step], marker=marker, **style)
             ax.plot([], [], marker, color=NEUTRAL, label=name)
         ax.figure.colorbar(dots, ax=ax, label="witness (blue: X is denser)")
         ax.set(xlabel="first component", ylabel="second component")
@@ -86,13 +79,10 @@ class AttributionDisplay(Display):
 
     def _draw(self, ax: "Axes") -> None:
         shares, label = self.explanation.attributions, "share of the witness's gap"
-        layout = ImageLayout.from_shape(self.image_shape or shares.shape)
+        layout = _layout(self.image_shape, shares.shape)
         if layout is not None:
-            _require_width(layout, shares.size)
-            picture = layout.grey(shares)
-            ax.figure.colorbar(
-                ax.imshow(picture, cmap="magma", vmin=0), ax=ax, label=label
-            )
+            image = ax.imshow(layout.grey(shares), cmap="magma", vmin=0)
+            ax.figure.colorbar(image, ax=ax, label=label)
             ax.set_axis_off()
             return
         top = np.argsort(shares.ravel())[-12:]
@@ -136,26 +126,23 @@ class ExamplesDisplay(Display):
         datasets = read_samples([self.X, self.Y])
         count = min(self.n_examples, *map(len, datasets))
         orders = self.explanation.typical_of_x, self.explanation.typical_of_y
-        chosen = [d.take(own[:count]) for d, own in zip(datasets, orders, strict=True)]
+        chosen = [d.take(top[:count]) for d, top in zip(datasets, orders, strict=True)]
         if isinstance(chosen[0], Text):
             _write(ax, chosen)
             return
         layout = None
         if not isinstance(chosen[0], Pictures):
             shape = chosen[0].numbers().row_shape
-            layout = ImageLayout.from_shape(self.image_shape or shape)
+            layout = _layout(self.image_shape, shape)
             if layout is None:
                 raise ValueError(
                     f"Rows of shape {shape} are not images. Pass image_shape if they are "
                     "flat ones; for a table, look at X[explanation.typical_of_x]."
                 )
-            _require_width(layout, chosen[0].width)
-        pictures = [picture for own in thumbnails(chosen, layout) for picture in own]
+        pictures = [picture for row in thumbnails(chosen, layout) for picture in row]
         for place, picture in enumerate(pictures):
-            line, column = divmod(place, count)
-            ax.imshow(
-                picture, extent=(column - 0.46, column + 0.46, line + 0.46, line - 0.46)
-            )
+            y, x = divmod(place, count)
+            ax.imshow(picture, extent=(x - 0.46, x + 0.46, y + 0.46, y - 0.46))
         ax.set(xlim=(-0.5, count - 0.5), ylim=(1.5, -0.5), xticks=[])
         ax.set_aspect(float(np.median([p.shape[0] / p.shape[1] for p in pictures])))
         ax.set_yticks([0, 1], ["typical of X", "typical of Y"])
@@ -167,15 +154,18 @@ def _write(ax: "Axes", samples: list[Dataset]) -> None:
         lines.append((f"typical of {data.name}", "bold"))
         for text in data.items or ():
             shown = "".join(c if c.isprintable() else " " for c in text[:90])
-            lines.append((shown + "..." * (len(text) > 90), "normal"))
-    for place, (line, weight) in enumerate(lines):
-        ax.text(
-            0, place, line, weight=weight, size="small", parse_math=False, usetex=False
-        )
+            lines.append((f"{shown}..." if len(text) > 90 else shown, "normal"))
+    for y, (line, weight) in enumerate(lines):
+        ax.text(0, y, line, weight=weight, size="small", parse_math=False, usetex=False)
     ax.set(xlim=(0, 1), ylim=(len(lines), -1))
     ax.set_axis_off()
 
 
-def _require_width(layout: ImageLayout, width: int) -> None:
-    if width != np.prod(layout.shape):
+def _layout(
+    given: tuple[int, ...] | None, shape: tuple[int, ...]
+) -> ImageLayout | None:
+    """Lay out rows of some shape as the `given` images, or else as their own."""
+    layout, width = ImageLayout.from_shape(given or shape), np.prod(shape)
+    if layout is not None and width != np.prod(layout.shape):
         raise ValueError(f"image_shape does not fit rows of {width} values.")
+    return layout

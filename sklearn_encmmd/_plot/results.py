@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from .._backend.parameters import RandomStateLike
 from .._estimators.single_kernel import SingleKernelTest
-from .._hypotheses.equality import equality
-from .._hypotheses.result import MMDTestResult
 from .._monitor.monitor import DriftMonitor
-from .._planning.power import PowerCurve
-from .._planning.prediction import PowerPrediction
+from .._questions.power import PowerComparison, PowerCurve
+from .._questions.prediction import PowerPrediction
 from .._run.chain import Chain
 from .._run.run import Run
 from .._run.runner import answer
-from .base import NEUTRAL, X_COLOUR, Y_COLOUR, Display
+from .._seeds import RandomStateLike
+from .._verdicts.equality import equality
+from .._verdicts.result import MMDTestResult
+from . import NEUTRAL, X_COLOUR, Y_COLOUR, Display
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,17 +49,12 @@ class NullDistributionDisplay(Display):
             raise ValueError(
                 f"A test of {result.hypothesis!r} draws no null distribution. Print it instead."
             )
-        spread = len(null) and np.ptp(null) > 1e-12 * np.abs(null).max()
-        ax.hist(
-            null, bins=40 if spread else 1, color="0.7", edgecolor="0.7", label="null"
-        )
+        bins = 40 if len(null) and np.ptp(null) > 1e-12 * np.abs(null).max() else 1
+        ax.hist(null, bins=bins, color="0.7", edgecolor="0.7", label="null")
         if np.isfinite(result.threshold):
-            ax.axvline(
-                result.threshold, color=NEUTRAL, linestyle="--", label="threshold"
-            )
-        ax.axvline(
-            result.statistic, color=Y_COLOUR, label=f"observed, p = {result.pvalue:.3g}"
-        )
+            ax.axvline(result.threshold, color=NEUTRAL, ls="--", label="threshold")
+        label = f"observed, p = {result.pvalue:.3g}"
+        ax.axvline(result.statistic, color=Y_COLOUR, label=label)
         ax.set(xlabel="combined evidence" if result.members else "MMD²", ylabel="draws")
         ax.locator_params(axis="x", nbins=3)
         ax.legend(fontsize="small")
@@ -118,7 +113,8 @@ class BandwidthPathDisplay(Display):
         BandwidthPathDisplay
             The display, already drawn.
         """
-        chain = Chain.of(estimator := clone(estimator))
+        estimator = clone(estimator)
+        chain = Chain.of(estimator)
         if not isinstance(chain.test, SingleKernelTest) or chain.is_fitted:
             raise ValueError(
                 f"A bandwidth path needs an unfrozen test with a bandwidth; got {estimator!r}."
@@ -131,42 +127,32 @@ class BandwidthPathDisplay(Display):
         return answer(path, [X, Y], estimator, random_state=random_state).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        result, bandwidths = self.result, np.ravel(self.bandwidths)
+        result, sigmas = self.result, np.sort(np.ravel(self.bandwidths))
         # A spectral filter gives each bandwidth several members, named after it.
-        pairs: dict[str, list[tuple[float, float]]] = {}
-        for name, _, *both in result.members:
-            pairs.setdefault(name.partition(",")[0], []).append((both[0], both[1]))
-        alone = [(result.pvalue, result.pvalue)]
-        pvalues = np.array(
-            [np.min(pairs.get(f"bandwidth={b:.3g}", alone), 0) for b in bandwidths]
-        )
-        order = np.argsort(bandwidths)
-        ax.loglog(
-            bandwidths[order], pvalues[order, 0], "o:", color=NEUTRAL, label="alone"
-        )
-        ax.loglog(
-            bandwidths[order], pvalues[order, 1], "o-", color=X_COLOUR, label="adjusted"
-        )
-        ax.axhline(
-            result.alpha,
-            color=Y_COLOUR,
-            linestyle="--",
-            label=f"alpha = {result.alpha:g}",
-        )
+        pvalues: dict[str, list[tuple[float, float]]] = {}
+        for name, _, alone, adjusted in result.members:
+            pvalues.setdefault(name.partition(",")[0], []).append((alone, adjusted))
+        overall = [(result.pvalue, result.pvalue)]
+        least = [np.min(pvalues.get(f"bandwidth={s:.3g}", overall), 0) for s in sigmas]
+        ax.loglog(sigmas, [p for p, _ in least], "o:", color=NEUTRAL, label="alone")
+        ax.loglog(sigmas, [p for _, p in least], "o-", color=X_COLOUR, label="adjusted")
+        label = f"alpha = {result.alpha:g}"
+        ax.axhline(result.alpha, color=Y_COLOUR, ls="--", label=label)
         ax.set(xlabel="bandwidth σ", ylabel="p-value")
         ax.legend()
 
 
 @dataclass(eq=False)
 class PowerCurveDisplay(Display):
-    """Power against sample size, with its interval. Draw several on one `ax` to compare.
+    """Power against sample size, with its 95% interval.
 
     Parameters
     ----------
-    curve : PowerCurve or PowerPrediction
-        From :func:`power_curve`, drawn with markers, or :func:`predict_power`, dashed.
+    curve : PowerCurve, PowerComparison or PowerPrediction
+        From :func:`power_curve`, drawn with markers, or :func:`predict_power`, dashed. A
+        comparison has a line for each test, and a dotted one for its level.
     name : str, default=None
-        The label in the legend.
+        The label in the legend. A comparison has its tests' names.
 
     Examples
     --------
@@ -176,25 +162,36 @@ class PowerCurveDisplay(Display):
     >>> display = PowerCurveDisplay(predict_power(X, Y + 0.4), name="predicted").plot()
     """
 
-    curve: PowerCurve | PowerPrediction
+    curve: PowerCurve | PowerComparison | PowerPrediction
     name: str | None = None
 
     def _draw(self, ax: "Axes") -> None:
-        curve, order = self.curve, np.argsort(self.curve.sample_sizes)
-        sizes, style = (
-            curve.sample_sizes[order],
-            "o-" if isinstance(curve, PowerCurve) else "--",
-        )
-        (line,) = ax.semilogx(sizes, curve.power[order], style, label=self.name)
-        ax.fill_between(
-            sizes, *curve.interval[order].T, color=line.get_color(), alpha=0.15
-        )
+        if isinstance(self.curve, PowerComparison):
+            for name, curve in self.curve.items():
+                _draw_power(ax, curve, name, curve.level)
+            ax.plot([], [], ".:", color=NEUTRAL, label="false alarms")
+        else:
+            _draw_power(ax, self.curve, self.name)
         ax.xaxis.get_major_locator().set_params(subs=(1, 2, 5))  # type: ignore[call-arg]
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter("")
         ax.set(xlabel="rows a side", ylabel="power", ylim=(-0.02, 1.02))
-        if self.name is not None:
+        if ax.get_legend_handles_labels()[1]:
             ax.legend()
+
+
+def _draw_power(
+    ax: "Axes", curve: PowerCurve | PowerPrediction, name: str | None, level: Any = None
+) -> None:
+    order, is_measured = np.argsort(curve.sample_sizes), isinstance(curve, PowerCurve)
+    sizes, (low, high) = curve.sample_sizes[order], curve.interval[order].T
+    style = "o-" if is_measured else "--"
+    colour = ax.semilogx(sizes, curve.power[order], style, label=name)[0].get_color()
+    ax.fill_between(sizes, low, high, color=colour, alpha=0.15)
+    if is_measured:  # A band has no width at a single size, so bars are drawn too.
+        ax.vlines(sizes, low, high, color=colour, alpha=0.4)
+    if level is not None:
+        ax.plot(sizes, level[order], ".:", color=colour)
 
 
 @dataclass(eq=False)
@@ -253,15 +250,12 @@ class MonitorDisplay(Display):
         state, (rows, evidence) = self.monitor.state_, self.monitor.history_.T
         # Evidence soars after a change, and would flatten all that came before.
         ceiling = 1e4 * state.threshold
-        ax.semilogy(
-            rows, np.where(evidence > ceiling, ceiling, evidence), color=X_COLOUR
-        )
-        ax.axhline(state.threshold, color=NEUTRAL, linestyle="--", label="threshold")
+        ax.semilogy(rows, np.minimum(evidence, ceiling), color=X_COLOUR)
+        ax.axhline(state.threshold, color=NEUTRAL, ls="--", label="threshold")
         if state.alarm_at is not None:
-            ax.axvline(
-                state.alarm_at, color=Y_COLOUR, label=f"alarm at row {state.alarm_at}"
-            )
+            label = f"alarm at row {state.alarm_at}"
+            ax.axvline(state.alarm_at, color=Y_COLOUR, label=label)
         ax.set(xlabel="rows seen", ylabel="evidence of a change")
-        if len(evidence) and evidence.max() > ceiling:
+        if (evidence > ceiling).any():
             ax.set_ylim(top=ceiling / 2)
         ax.legend()

@@ -7,17 +7,18 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._backend.device import Resources
-from .._backend.sample import Sample
-from .._backend.seeds import Seed
-from .._data.datasets import Dataset, Labels
+from .._data.datasets import Dataset, Labels, typed
+from .._data.kinds import ColumnType
 from .._data.reading import read
-from .._representations.declarations import uses_labels
-from .._representations.raw import ByTransformer, transform_together
-from .._representations.tables import TableEncoding
-from .._representations.views.plans import Sources
-from .._statistics.fitted import FittedKernel
-from .test import Memory, Test
+from .._data.sample import Sample
+from .._encoders.representations import ByTransformer, transform_together
+from .._encoders.tables import TableEncoding
+from .._encoders.transformers import uses_labels
+from .._engine.devices import Resources
+from .._engine.references import FittedKernel
+from .._members.member import Sources
+from .._seeds import Seed
+from .learning import Memory, Test, encode, resources_of, walk_tests
 
 
 @dataclass(frozen=True)
@@ -63,20 +64,23 @@ class Chain:
 
     @property
     def resources(self) -> Resources:
-        return self.test._resources()
+        return resources_of(self.test)
 
     @property
     def tests(self) -> list[Test]:
         """The fitted test, and all within it."""
-        return [self.test, *self.test._members()]
+        return [test for _, test in walk_tests(self.test)]
 
     @property
     def kernels(self) -> dict[str, FittedKernel]:
-        return self.test._kernels()
+        """The fitted kernels, by the names of their members."""
+        kernels = ((name, test._kernel) for name, test in walk_tests(self.test))
+        return {name: kernel for name, kernel in kernels if kernel}
 
     @property
-    def view_sources(self) -> list[Sources]:
-        return self.test._view_sources()
+    def sources(self) -> Sources | None:
+        """What the first view within the test draws on, if it has any."""
+        return next((test._sources for test in self.tests if test._sources), None)
 
     @property
     def uses_labels(self) -> bool | None:
@@ -105,10 +109,20 @@ class Chain:
         labels = self.memory.schema.labels
         return [read(data, data.name, labels, min_rows=1) for data in outputs]
 
+    @property
+    def known_types(self) -> Sequence[ColumnType | None]:
+        """The types of the columns that the test was fitted on, if those were a table."""
+        encoding = self.memory.representation if self.is_fitted else None
+        return encoding.known_types if isinstance(encoding, TableEncoding) else ()
+
+    def inputs(self, datasets: Sequence[Dataset], seed: Seed) -> list[Dataset]:
+        """Return what the test is given, with tables typed as it knows them."""
+        return typed(self.transform(datasets, seed), self.known_types)
+
     def encode(self, data: Dataset) -> Sample:
         """Turn rows like the caller's into the floats that the kernel takes."""
         seed = Seed(0)  # one sample by itself is not shuffled
-        return self.test._encode(self.transform([data], seed), seed)[0]
+        return encode(self.test, self.transform([data], seed), seed)[0]
 
     def feature_names(self, labels: Labels | None) -> list[str] | None:
         """Name those floats, given the labels of the caller's columns, if they have names."""

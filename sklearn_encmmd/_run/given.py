@@ -6,17 +6,24 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._backend.notes import note, warn
-from .._backend.seeds import Seed
-from .._data.columns import Column
+from .._data.columns import RawColumn
 from .._data.datasets import Dataset, Labels
 from .._data.kinds import ColumnType
 from .._data.reading import Kinds, as_labels, read, with_kinds
-from .._designs.strata import Stratification
+from .._data.table import read_tables
+from .._engine.strata import Stratification
+from .._notes import note, warn
+from .._seeds import Seed
 
 Given: TypeAlias = Hashable | Sequence[object] | None
 
 _MAX_COLUMNS = 64
+# Beyond chance, these shares of Y may have levels that X lacks, and no neighbour in X.
+_MAX_NEW, _MAX_ALONE = 0.1, 0.75
+
+
+class NoCounterpartError(ValueError):
+    """Much of Y is like no row of X, so that a pass would say nothing about it."""
 
 
 def given_labels(given: Given) -> Labels:
@@ -30,8 +37,10 @@ def read_given(given: Given, samples: Sequence[Dataset], kinds: Kinds) -> list[D
     if len(samples) != 2:
         raise ValueError(f"given needs two samples; got {len(samples)}.")
     if labels := given_labels(given):
-        own = {label: kind for label, kind in (kinds or {}).items() if label in labels}
-        return with_kinds([_select(data, labels) for data in samples], own)
+        asked = {
+            label: kind for label, kind in (kinds or {}).items() if label in labels
+        }
+        return with_kinds([_select(data, labels) for data in samples], asked)
     entries = as_labels(given)
     found = [
         read(entry, f"given[{i}]", min_rows=1) for i, entry in enumerate(entries[:2])
@@ -62,6 +71,13 @@ def stratify(given: Sequence[Dataset], seed: Seed) -> Stratification:
             "nothing can be compared. Give fewer or coarser columns, and leave out dates and "
             "ids with ignore= instead."
         )
+    for strata, most in (found.levels, _MAX_NEW), (found.strata, _MAX_ALONE):
+        if share := _share_alone(strata, labels == 1, most):
+            raise NoCounterpartError(
+                f"{share:.0%} of the rows of {given[1].name} have given values that "
+                f"{given[0].name} lacks, so the samples differ in {names or 'those'}. To "
+                "compare the other rows with their like, drop these."
+            )
     if found.continuous.any():
         note(
             "given",
@@ -92,6 +108,17 @@ def stratify(given: Sequence[Dataset], seed: Seed) -> Stratification:
     return found
 
 
+def _share_alone(strata: np.ndarray, in_y: np.ndarray, most: float) -> float:
+    """Return the share of Y whose strata have no row of X, if that is too large, or else 0."""
+    sizes, from_y = np.bincount(strata), np.bincount(strata, in_y)
+    # In small strata, some rows of Y are alone by chance.
+    chances, n_rows = in_y.mean() ** sizes, in_y.sum()
+    expected, deviation = sizes @ chances, np.sqrt(sizes**2 @ (chances * (1 - chances)))
+    alone = sizes[sizes == from_y].sum()
+    is_many = alone - expected > max(most * (n_rows - expected), 4 * deviation, 5)
+    return float(alone / n_rows) if is_many else 0.0
+
+
 def _select(data: Dataset, labels: Labels) -> Dataset:
     known = list(data.labels or range(data.width) if len(data.shape) == 2 else ())
     if unknown := [label for label in labels if label not in known]:
@@ -104,23 +131,25 @@ def _select(data: Dataset, labels: Labels) -> Dataset:
 
 def _cells(given: Sequence[Dataset]) -> tuple[np.ndarray, np.ndarray]:
     """Return the pooled cells, and flag the columns of levels."""
-    if all(data.is_numeric for data in given):
+    if all(data.columns is None and data.is_numeric for data in given):
         cells = np.concatenate([data.numbers().load() for data in given]).astype(float)
         return cells, np.zeros(cells.shape[1], bool)
-    values, categorical = [], []
-    for own in zip(*map(_columns, given), strict=True):
-        type_ = ColumnType.of(own)
-        if type_.kind in ("identifier", "text"):  # only an equal value is alike
-            type_ = ColumnType("category")
-        values.append(np.concatenate(list(map(type_.cells, own))))
-        categorical.append(type_.has_levels)
-    return np.column_stack(values), np.array(categorical)
+    columns = list(zip(*map(_columns, given), strict=True))
+    # Of identifiers and texts, only an equal value is alike.
+    types = [
+        ColumnType("category") if type_.kind in ("identifier", "text") else type_
+        for type_ in map(ColumnType.of, columns)
+    ]
+    first, second = read_tables(columns, types, revise=False)
+    first.require_readable()
+    return np.concatenate([first.cells, second.cells]), first.categorical
 
 
-def _columns(data: Dataset) -> list[Column]:
+def _columns(data: Dataset) -> list[RawColumn]:
     if data.columns is not None:
         return data.columns
     cells = np.asarray(data.native).reshape(len(data), -1)
     return [
-        Column.of_objects(own.tolist(), i, data.name) for i, own in enumerate(cells.T)
+        RawColumn.of_objects(column.tolist(), i, data.name)
+        for i, column in enumerate(cells.T)
     ]

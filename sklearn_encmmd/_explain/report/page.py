@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import __version__
-from ..._backend.extras import import_extra
-from ..._backend.images import ImageLayout
+from ..._data.schema import ImageLayout
+from ..._extras import import_extra
 from ..summaries import percent
 
 if TYPE_CHECKING:
@@ -65,9 +65,7 @@ def _source(name: str) -> str:
 
 def _typical_items(found: "Explanation") -> list[list[str]]:
     sides = (found.items_x, found.typical_of_x), (found.items_y, found.typical_of_y)
-    return [
-        [items[row] for row in order[:8]] if items else [] for items, order in sides
-    ]
+    return [[items[i] for i in order[:8]] if items else [] for items, order in sides]
 
 
 def _short(text: str, length: int) -> str:

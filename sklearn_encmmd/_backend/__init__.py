@@ -1,1 +1,0 @@
-"""Devices, seeds, workers, and the pool of rows that everything is computed on."""

@@ -1,0 +1,66 @@
+"""Match the columns of all the files by their headers."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+import pyarrow as pa
+
+from .._data.reading import numbered
+from .._notes import note
+from .source import Source
+
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+def match_key(name: str) -> str:
+    """Drop what does not tell headers apart: letter case, and how words are spaced."""
+    words = unicodedata.normalize("NFKC", name).lstrip("\ufeff").replace("_", " ")
+    return " ".join(words.split()).casefold()
+
+
+def with_distinct_names(table: pa.Table, source: Source) -> pa.Table:
+    """Number the columns that share a name, and leave out those that have none."""
+    names = [" ".join(header.split()) for header in table.column_names]
+    kept = [place for place, name in enumerate(names) if not _UNNAMED.fullmatch(name)]
+    if len(kept) < len(names):
+        note("reading", f"Columns of {source.side} that have no name were left out.")
+    first = {match_key(name): name for name in reversed(names)}
+    distinct = numbered(first[match_key(names[place])] for place in kept)
+    return table.select(kept).rename_columns(distinct)
+
+
+def named_like(table: pa.Table, first: pa.Table) -> pa.Table:
+    """Spell the names of a table's columns as the first table does."""
+    names = {match_key(name): name for name in first.column_names}
+    return table.rename_columns(
+        [names.get(match_key(n), n) for n in table.column_names]
+    )
+
+
+def find_columns(asked: Iterable[str], flag: str, known: Iterable[str]) -> list[str]:
+    """Return the names that the result will use for columns that a flag names."""
+    names = {match_key(name): name for name in known}
+    if unknown := [name for name in asked if match_key(name) not in names]:
+        raise ValueError(
+            f"{flag} names {unknown[0]!r}, which is in neither file. The columns are "
+            f"{list(names.values())[:50]}."
+        )
+    return [names[match_key(name)] for name in asked]
+
+
+def shared_columns(
+    old: Sequence[str], new: Sequence[str], ignored: Collection[str]
+) -> list[str]:
+    """Return the shared columns, in an order that does not depend on either file's."""
+    if not (shared := set(old) & set(new)):
+        raise ValueError(
+            f"The files share no column: OLD has {old[:5]}, and NEW has {new[:5]}. Pass "
+            "--header 0 for a file with no header, or --delimiter if it was split wrongly."
+        )
+    for side, names in ("OLD", old), ("NEW", new):
+        if alone := [
+            name for name in names if name not in shared and name not in ignored
+        ]:
+            note("unshared", f"Only in {side}, and so not compared.", alone)
+    return sorted(shared, key=match_key)

@@ -1,1 +1,0 @@
-"""Which splits of the pool are equally likely, and how to draw them."""

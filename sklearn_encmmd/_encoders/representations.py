@@ -1,0 +1,180 @@
+"""The first step from raw rows to floats, and the choice of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import FunctionTransformer
+
+from .._data.datasets import Dataset, Text, stack
+from .._data.images import Pictures
+from .._data.reading import read
+from .._data.sample import Sample
+from .._engine.devices import Resources
+from .._seeds import Seed
+from .linearised import ModelInputs
+from .pixels import NETWORK_SIDE, SIDE, PictureEncoding
+from .pretrained import PretrainedEncoder
+from .tables import TableEncoding
+from .transformers import fit_transformer, is_function, is_transformer, takes_tables
+
+
+class Representation(Protocol):
+    """A map from raw rows to floats, which has not seen the samples' labels."""
+
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]: ...
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        """Tell whether what was learned can express these rows."""
+
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        """Make notes on what becomes of these rows."""
+
+
+class AsNumbers:
+    """The rows are floats already."""
+
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]:
+        return [data.numbers() for data in datasets]
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        return not _need_encoding(datasets)
+
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        """Make no notes, as nothing becomes of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class ByTransformer:
+    """The user's own encoder reads the raw rows."""
+
+    transformer: BaseEstimator
+
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]:
+        transformer = self.transformer
+        if isinstance(transformer, PretrainedEncoder):
+            transformer = transformer._within(resources)
+        outputs = transform_together([transformer], datasets, seed)
+        return [data.numbers() for data in outputs]
+
+    def covers(self, datasets: Sequence[Dataset]) -> bool:
+        return True
+
+    def describe(self, datasets: Sequence[Dataset]) -> None:
+        """Make no notes, as the user has decided."""
+
+
+def learn_representation(
+    datasets: Sequence[Dataset],
+    encoder: object,
+    seed: Seed,
+    *,
+    pretrained: bool,
+    open_ended: bool,
+    jacobians: bool,
+) -> Representation:
+    """Choose how raw rows become floats, and learn it from their unordered pool.
+
+    A `pretrained` encoder needs the columns that it knows, so none can be added. If
+    `open_ended`, other rows than these will follow. For `jacobians`, a model of images is
+    left to run after this step.
+    """
+    text = all(isinstance(data, Text) for data in datasets)
+    if text and is_function(encoder):
+        encoder = FunctionTransformer(_on_list, kw_args={"function": encoder})
+    is_model = isinstance(encoder, PretrainedEncoder)
+    if all(data.is_numeric for data in datasets) and not is_model:
+        return AsNumbers()
+    pictures = isinstance(datasets[0], Pictures)
+    if is_transformer(encoder) and (text or takes_tables(encoder, pictures)):
+        fitted = fit_transformer(
+            encoder, shuffled(datasets, seed, "pool")[0].native, seed
+        )
+        differentiable = is_model and (pictures or len(datasets[0].row_shape) > 1)
+        return (
+            ModelInputs(fitted)
+            if jacobians and differentiable
+            else ByTransformer(fitted)
+        )
+    if pictures:
+        return PictureEncoding.learn(datasets, NETWORK_SIDE if pretrained else SIDE)
+    if _need_encoding(datasets) and not pretrained:
+        return TableEncoding.learn([d.table for d in datasets if d.table], open_ended)
+    return AsNumbers()  # which will say what is wrong with them
+
+
+def encode_beside(
+    representation: Representation,
+    model: BaseEstimator | None,
+    datasets: Sequence[Dataset],
+    seed: Seed,
+    resources: Resources,
+) -> list[Sample]:
+    """Turn rows into floats, each with a fitted model's codes if there is a model."""
+    samples = representation.encode(datasets, seed, resources)
+    if model is None:
+        return samples
+    codes = ByTransformer(model).encode(datasets, seed, resources)
+    return [
+        replace(sample, codes=encoded.read())
+        for sample, encoded in zip(samples, codes, strict=True)
+    ]
+
+
+def shuffled(
+    datasets: Sequence[Dataset], seed: Seed, purpose: str
+) -> tuple[Dataset, np.ndarray]:
+    """Pool the samples in a random order, and return that order too."""
+    pooled = stack(datasets)
+    order = seed.rng(purpose).permutation(len(pooled))
+    return pooled.take(order), order
+
+
+def transform_together(
+    steps: Sequence[BaseEstimator], datasets: Sequence[Dataset], seed: Seed
+) -> list[Dataset]:
+    """Pass samples through fitted steps.
+
+    They go as one shuffled batch, so that even a step that couples rows is label-blind.
+    """
+    if not steps:
+        return list(datasets)
+    pooled, order = (
+        shuffled(datasets, seed, "steps") if len(datasets) > 1 else (datasets[0], None)
+    )
+    rows = pooled.native
+    for step in steps:
+        rows = step.transform(rows)
+    output = read(rows, "the transformed rows", min_rows=1)
+    if len(output) != len(pooled):
+        raise ValueError(
+            f"{steps[-1]!r} gave {len(output)} rows for {len(pooled)}. A transformer must "
+            "keep every row: filter the samples before the test."
+        )
+    if order is None:
+        return [output.named(pooled.name)]
+    places = np.split(order.argsort(), np.cumsum(list(map(len, datasets)))[:-1])
+    return [
+        output.take(index).named(data.name)
+        for data, index in zip(datasets, places, strict=True)
+    ]
+
+
+def _on_list(
+    texts: np.ndarray, function: Callable[[list[str]], ArrayLike]
+) -> ArrayLike:
+    return function(texts.tolist())
+
+
+def _need_encoding(datasets: Sequence[Dataset]) -> bool:
+    plain = all(data.is_numeric for data in datasets)
+    return not plain and all(data.table for data in datasets)

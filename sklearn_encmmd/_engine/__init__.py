@@ -1,0 +1,1 @@
+"""Pools, designs, kernels and statistics, in torch and NumPy."""

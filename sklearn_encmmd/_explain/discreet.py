@@ -1,0 +1,47 @@
+"""An explanation less the values that could identify someone."""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from .histograms import FEWEST
+
+if TYPE_CHECKING:
+    from .explanation import Explanation
+
+# Messages and summaries write every string of the data with repr.
+_QUOTED = re.compile(r"""(?<!\w)(['"])((?:(?!\1)[^\\]|\\.)*)\1""")
+_LONG_NUMBER = re.compile(r"(?<![\d.])(?=[\d.]{7})\d+(\.\d+)?(e[-+]\d+)?")
+_QUOTING = "reading", "spellings", "numbers_as_text"  # the notes that quote cells
+
+
+def without_rare_values(found: "Explanation") -> "Explanation":
+    """Hide the strings that few rows share, and all but three digits of long numbers."""
+    n, m = found._n_described
+    terms = [t for t in found.terms if t.share_x * n + t.share_y * m > FEWEST - 0.5]
+    rules = [s for s in found.segments if s.share_x * n + s.share_y * m > FEWEST - 0.5]
+    # A histogram names only the levels that enough rows share.
+    common = {repr(name) for drawn in found._histograms for name in drawn.names}
+    common |= {repr(c.name) for c in found.columns} | {repr(t.term) for t in terms}
+
+    def unquoted(text: str) -> str:
+        return _QUOTED.sub(lambda match: match[0] if match[0] in common else "…", text)
+
+    notes = tuple(
+        note._replace(message=unquoted(note.message)) if note.code in _QUOTING else note
+        for note in found.result.notes
+    )
+    columns = [c._replace(summary=_rounded(unquoted(c.summary))) for c in found.columns]
+    drawn = [h._replace(ends=tuple(map(_rounded, h.ends))) for h in found._histograms]
+    return replace(
+        found,
+        result=replace(found.result, notes=notes),
+        columns=tuple(columns),
+        segments=tuple(s._replace(rule=_rounded(s.rule)) for s in rules),
+        terms=tuple(terms),
+        _histograms=drawn,
+    )
+
+
+def _rounded(text: str) -> str:
+    return _LONG_NUMBER.sub(lambda match: f"{float(match[0]):.3g}", text)

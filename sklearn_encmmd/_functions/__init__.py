@@ -1,1 +1,0 @@
-"""The functions that take any test, Pipeline or search."""

@@ -1,1 +1,0 @@
-"""The questions that a p-value can answer, one a file."""

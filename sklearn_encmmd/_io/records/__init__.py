@@ -1,0 +1,1 @@
+"""What each public class stores. The keys of these records are the file format."""

@@ -1,1 +1,0 @@
-"""Squared distances from rows to reference points, one kernel a file."""

@@ -1,0 +1,46 @@
+"""The thesis's anisotropic kernel, whitened and at several bandwidths."""
+
+from .._encoders.reference import FittedEncoder, Reference
+from .._engine.codes import Encoder, NoJacobiansError
+from .._engine.pool import Chunk
+from .member import MEMBERS, Member
+
+_MAX_JACOBIAN_VALUES = 2**16
+_JACOBIAN_POINTS = 64
+
+
+def anisotropic(
+    reference: Reference, shared: FittedEncoder | None
+) -> dict[str, object]:
+    """Use the encoder's Jacobians if it has small ones, and otherwise local PCA."""
+    settings: dict[str, object] = {
+        "encoder": None if shared else "standardize",
+        "bandwidth": "multiscale",
+        "spectral_filter": "ridge",
+    }
+    width = n_codes = reference.rows.shape[1]
+    if shared:
+        n_codes = shared.engine.codes(reference.head(2)).shape[1]
+        is_small = n_codes * width <= _MAX_JACOBIAN_VALUES
+        if is_small and _has_jacobians(
+            shared.engine, reference.points(_JACOBIAN_POINTS)
+        ):
+            return settings | {"n_references": _JACOBIAN_POINTS}
+    # Local PCA keeps 16 directions in every column for each point.
+    count = min(128, max(8, 2**18 // n_codes))
+    return settings | {"n_references": count, "covariance": "local_pca"}
+
+
+def _has_jacobians(encoder: Encoder, points: Chunk) -> bool:
+    encoder.codes(points)  # A code that is not finite is the error to report.
+    try:
+        encoder.jacobians(points, verbose=0)
+    except NoJacobiansError:
+        return False
+    return True
+
+
+MEMBERS["anisotropic"] = Member(
+    weights={"few": 1.25, "many": 0.5, "mixed": 0.25, "images": 0.5, "text": 0.25},
+    settings=anisotropic,
+)

@@ -1,0 +1,105 @@
+"""What several members learn from a pool, and the usual ways to compare features."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import TypeVar, TypeVarTuple
+
+from torch import Tensor
+
+from .._encoders.scores import Components, NormalScores, Standardised
+from .._engine.codes import Encoder
+from .._engine.comparison import Plan
+from .._engine.features import FeatureMap, FeatureStatistic
+from .._engine.kernels import EuclideanKernel, median_bandwidth, multiscale_bandwidths
+from .._engine.pool import Pool
+from .._engine.readouts import Readout, standardised_max
+from .._engine.references import gaussian_statistics
+from .._notes import note
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+_MAX_GRAM_ROWS = 3072
+_MIN_LANDMARKS, _MAX_LANDMARKS, _LANDMARK_VALUES = 128, 512, 2**21
+_WIDE = 2048
+MAX_COMPONENTS = 64
+
+
+def once_a_pool(
+    learn: Callable[[Pool, *Arguments], T],
+) -> Callable[[Pool, *Arguments], T]:
+    """Learn something once for a pool, however many views use it."""
+
+    @wraps(learn)
+    def cached(pool: Pool, *args: *Arguments) -> T:
+        return pool.pilot.once((learn, *args), lambda: learn(pool, *args))
+
+    return cached
+
+
+@once_a_pool
+def standardised(pool: Pool) -> Encoder:
+    return Standardised.learn(pool.pilot)
+
+
+@once_a_pool
+def normal_scores(pool: Pool) -> Encoder:
+    return NormalScores.learn(Encoder(), pool.pilot)
+
+
+@once_a_pool
+def components(pool: Pool) -> Components:
+    return Components.learn(standardised(pool), pool.pilot, MAX_COMPONENTS)
+
+
+def gaussian_plan(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
+    """Test the Gaussian MMD of a view, at bandwidths that a few pilot rows suggest."""
+    codes = view.codes(pool.pilot)[:256]
+    codes = codes[: max(64, 2**21 // codes.shape[1])]
+    kernel = EuclideanKernel.at(codes[:128])
+    squares = kernel(codes, 0.0)
+    sigmas = (
+        multiscale_bandwidths(squares) if multiscale else [median_bandwidth(squares)]
+    )
+    bandwidths = [kernel.unit * sigma for sigma in sigmas]
+    if pool.whole and len(pool) <= _MAX_GRAM_ROWS:
+        return Plan(gaussian_statistics(view, bandwidths, pool))
+    note_landmarks()
+    # Their number falls gradually, or power would drop where the Gram matrix ends.
+    count = min(_MAX_LANDMARKS, max(_MIN_LANDMARKS, _LANDMARK_VALUES // len(pool)))
+    return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=count))
+
+
+def is_wide(pool: Pool) -> bool:
+    """Tell whether there are so many columns that members must save memory."""
+    return pool.pilot.rows.shape[1] > _WIDE
+
+
+def note_landmarks() -> None:
+    note(
+        "landmarks",
+        "To keep the time linear, views compare each row with some random rows "
+        "and not with all. The p-value stays exact.",
+    )
+
+
+def note_components(pool: Pool, view: str, count: int) -> bool:
+    """Tell whether the rows have more than `count` columns, with a note if so."""
+    if wide := pool.pilot.rows.shape[1] > count:
+        note(
+            "components",
+            f"The view {view!r} saw the leading {count} principal components.",
+        )
+    return wide
+
+
+def feature_plan(
+    readout: Callable[[Tensor], Readout], pool: Pool, **feature_maps: FeatureMap
+) -> Plan:
+    """Make a statistic of each named map, with one kind of readout."""
+    learn = partial(FeatureStatistic.learn, pilot=pool.pilot, make_readout=readout)
+    return Plan([learn(name, features) for name, features in feature_maps.items()])
+
+
+def largest_gap(pool: Pool, **feature_maps: FeatureMap) -> Plan:
+    """In each map, test the one feature whose mean differs most."""
+    return feature_plan(standardised_max, pool, **feature_maps)

@@ -1,0 +1,69 @@
+"""One word or run of characters, or all of them together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from .._encoders.text import MAX_TERMS, MAX_TEXTS, Unit, Vocabulary, label_blind
+from .._engine.comparison import Plan
+from .._engine.pool import Chunk, Pool
+from .events import count_statistics
+from .member import MEMBERS, Member, Sources
+from .shared import once_a_pool
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The terms of every column of text, side by side."""
+
+    vocabularies: dict[int, Vocabulary]  # by the column's place
+
+    @property
+    def names(self) -> list[str]:
+        return [term for each in self.vocabularies.values() for term in each.terms]
+
+    @property
+    def columns(self) -> np.ndarray:
+        counts = [len(each.terms) for each in self.vocabularies.values()]
+        return np.repeat(list(self.vocabularies), counts).astype(int)
+
+    @property
+    def rates(self) -> np.ndarray:
+        return np.concatenate(
+            [[], *(each.rates for each in self.vocabularies.values())]
+        )
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        flags = chunk.once((self, "flags"), lambda: self._flags(chunk))
+        return torch.from_numpy(flags.toarray()).to(chunk.device)
+
+    def _flags(self, chunk: Chunk) -> sparse.csr_array:
+        parts = [find(chunk.texts[i].tolist()) for i, find in self.vocabularies.items()]
+        return sparse.hstack(parts, "csr")
+
+
+@once_a_pool
+def chosen_terms(pool: Pool, unit: Unit) -> Terms:
+    """Learn each column's vocabulary from a random part of the pool."""
+    table = pool.table(pool.choose(MAX_TEXTS, "terms")) if pool.pilot.texts else None
+    texts = table.texts if table else {}
+    return Terms({i: Vocabulary.learn(label_blind(texts[i]), unit) for i in texts})
+
+
+def terms(pool: Pool, sources: Sources) -> Plan:
+    statistics = []
+    for unit in MAX_TERMS:
+        events = chosen_terms(pool, unit)
+        partition = events.columns[:, None] == np.unique(events.columns)
+        statistics += count_statistics(unit, events, pool, partition)
+    return Plan(statistics)
+
+
+MEMBERS["terms"] = Member(
+    weights={"mixed": 4, "text": 8},
+    plan=terms,
+    applies=lambda reference: bool(reference.chunk.texts),
+)

@@ -1,1 +1,0 @@
-"""Power, spectra and approximation gaps, for choosing a test and a sample size."""

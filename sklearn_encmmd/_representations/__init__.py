@@ -1,1 +1,0 @@
-"""Maps from raw rows to the float codes that kernels work on."""

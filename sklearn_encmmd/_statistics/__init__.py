@@ -1,1 +1,0 @@
-"""Statistics: prepared on the pilot, summarised over the pool, turned into forms."""

@@ -1,0 +1,1 @@
+"""The verdict on a run, with or without a tolerance."""
