@@ -64,7 +64,7 @@ def compare(args: Namespace) -> tuple[str, bool]:
     differs = found.result.reject or any(made.code == "unshared" for made in notes)
     if args.json:
         return json.dumps(as_json(found, differs), allow_nan=False), differs
-    return as_text(found, names, args.examples), differs
+    return as_text(found, names, args), differs
 
 
 @contextmanager

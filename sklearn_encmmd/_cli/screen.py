@@ -1,6 +1,7 @@
 """An explanation as text for a terminal, or as JSON for a program."""
 
 import textwrap
+from argparse import Namespace
 from collections.abc import Sequence
 
 from .._explain.explanation import Explanation, as_plain
@@ -33,7 +34,7 @@ def as_json(found: Explanation, differs: bool) -> dict[str, object]:
     }
 
 
-def as_text(found: Explanation, names: tuple[str, str], examples: bool) -> str:
+def as_text(found: Explanation, names: tuple[str, str], args: Namespace) -> str:
     result = found.result
     unshared = [note for note in result.notes if note.code == "unshared"]
     (old, new), (n, m) = map(printable, names), found._n_rows
@@ -68,7 +69,7 @@ def as_text(found: Explanation, names: tuple[str, str], examples: bool) -> str:
         (new, found.items_y, found.typical_of_y),
     )
     for name, items, order in sides:
-        if items and examples and result.reject:
+        if items and args.examples and result.reject:
             lines += _table(
                 f"Most typical of {name}", [(items[i], "") for i in order[:3]]
             )

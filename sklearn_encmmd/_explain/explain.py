@@ -33,15 +33,12 @@ from .._verdicts.tolerance import (
     require_independent_rows,
 )
 from .attribution import attributions
-from .columns import ColumnChange, compare_columns
 from .effect import measure_effect
 from .examples import choose_examples
 from .explanation import Explanation
-from .histograms import Histogram
+from .groups import explain_groups
 from .regions import scan_references
-from .segments import Segment, find_segments
-from .table import over_cells, over_texts
-from .terms import Term, compare_terms
+from .tabular import TableChanges, explain_table
 
 
 def explain(
@@ -75,25 +72,17 @@ def explain(
             holdout = Holdout.of(run)
         effect = measure_effect(shown, kernels[0], holdout)
     shares, names = attributions(shown, np.r_[x, y])
-    columns: tuple[ColumnChange, ...] = ()
-    segments: tuple[Segment, ...] = ()
-    terms: tuple[Term, ...] = ()
-    histograms: list[Histogram] = []
-    if cells := over_cells(run):
-        columns, histograms = compare_columns(_described(cells), result.pvalue)
-        segments = (
-            find_segments(_described(cells), result.pvalue) if result.reject else ()
-        )
-    if text := cells or over_texts(run):
-        terms = compare_terms(_described(text), result.pvalue)
+    grouped = explain_groups(run, result, None)
+    table = TableChanges() if grouped else explain_table(run, result)
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
     typical = np.argsort(-x, kind="stable"), np.argsort(y, kind="stable")
     return Explanation(
         result=replace(result, notes=tuple(recorded())),
-        columns=columns,
-        segments=segments,
-        terms=terms,
+        findings=(grouped or table).findings,
+        columns=table.columns,
+        segments=table.segments,
+        terms=(grouped or table).terms,
         changed_share=_changed_share(holdout, result),
         items_x=shown.datasets[0].items,
         items_y=shown.datasets[1].items,
@@ -109,8 +98,8 @@ def explain(
         effect=effect,
         embedding_x=embedding_x,
         embedding_y=embedding_y,
-        _histograms=histograms,
-        _examples=choose_examples(shown, typical, [column.name for column in columns]),
+        _histograms=table.histograms,
+        _examples=choose_examples(shown, typical, [c.name for c in table.columns]),
         _n_rows=tuple(run.everything.sizes),
         _n_described=tuple(described.everything.sizes),
         _seed=run.seed,

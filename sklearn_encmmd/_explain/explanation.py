@@ -19,6 +19,7 @@ from .columns import ColumnChange
 from .discreet import without_rare_values
 from .effect import Effect
 from .examples import Examples
+from .finding import Finding
 from .histograms import Histogram
 from .report.page import render
 from .segments import Segment
@@ -117,6 +118,7 @@ class Explanation:
     effect: Effect | None
     embedding_x: np.ndarray
     embedding_y: np.ndarray
+    findings: tuple[Finding, ...] = ()
     columns: tuple[ColumnChange, ...] = ()
     segments: tuple[Segment, ...] = ()
     terms: tuple[Term, ...] = ()
@@ -310,6 +312,9 @@ def as_plain(value: object) -> object:
         return value.to_dict()
     if isinstance(value, Effect | ColumnChange | Segment | Term | ChangedShare):
         return {name: as_plain(part) for name, part in value._asdict().items()}
+    if isinstance(value, Finding):
+        names = [f.name for f in fields(value) if not f.name.startswith("_")]
+        return {name: as_plain(getattr(value, name)) for name in names}
     if isinstance(value, tuple):
         return [as_plain(part) for part in value]
     if isinstance(value, float) and not math.isfinite(value):

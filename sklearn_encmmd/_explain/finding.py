@@ -1,0 +1,32 @@
+"""One cause of a difference, as a person would say it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from .histograms import Histogram
+
+
+class Scatter(NamedTuple):
+    """Two columns against each other, for a change that neither shows by itself."""
+
+    names: tuple[str, str]
+    x: np.ndarray  # (points, 2) of the first sample, each axis scaled to [0, 1]
+    y: np.ndarray
+    ends: tuple[tuple[str, str], tuple[str, str]]  # the values at each axis's ends
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One cause of a difference. `Explanation.findings` describes the fields."""
+
+    summary: str
+    kind: str
+    columns: tuple[str, ...]
+    share_x: float
+    share_y: float
+    adjusted_pvalue: float
+    rows_x: np.ndarray = field(repr=False)
+    rows_y: np.ndarray = field(repr=False)
+    _chart: Histogram | Scatter | None = field(default=None, repr=False)
