@@ -27,6 +27,7 @@ from .._members.terms import Terms, chosen_terms
 from .._notes import note
 from .._run.run import Run
 from .histograms import Histogram, histogram
+from .measures import Measures, measure
 from .summaries import Clue, summarise
 from .table import headings_of
 from .terms import shares_of_events
@@ -49,20 +50,21 @@ class ColumnChange(NamedTuple):
 
 def compare_columns(
     run: Run, gate: float
-) -> tuple[tuple[ColumnChange, ...], list[Histogram]]:
+) -> tuple[tuple[ColumnChange, ...], list[Histogram], tuple[Measures, ...]]:
     """Test every column, and draw the clearest. No p-value is below `gate`."""
     scan, scores, clues = _scan_columns(run)
     pvalues, headings = scan.adjusted(scores, gate).tolist(), headings_of(run)
     cells, samples = ordered_cells(run.pool), _cells_to_summarise(run.everything)
-    changes, histograms = [], list[Histogram]()
+    changes, histograms, measures = [], list[Histogram](), []
     for i in np.argsort(-scores, kind="stable").tolist():
         x, y = (np.sort(cells.rounded_column(sample[:, i], i)) for sample in samples)
         size, summary = summarise(headings[i], x, y, clues[i])
         name, kind = headings[i].name, headings[i].type.kind
         changes.append(ColumnChange(name, kind, pvalues[i], size, summary))
+        measures.append(measure(headings[i], x, y))
         if len(histograms) < _MAX_DRAWN:
             histograms.append(histogram(headings[i], x, y))
-    return tuple(changes), histograms
+    return tuple(changes), histograms, tuple(measures)
 
 
 def _scan_columns(run: Run) -> tuple[Scan, np.ndarray, list[Clue]]:

@@ -44,8 +44,7 @@ def summarise(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Cha
 
 def _numbers(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change:
     known = without_missing(x, y)
-    # This is Kolmogorov and Smirnov's distance.
-    distance = max(_lead(*known), _lead(*known[::-1]))
+    distance = ks_distance(*known)
     quartiles = [cells[np.array([1, 2, 3]) * (len(cells) - 1) // 4] for cells in known]
     (low_x, median_x, high_x), (low_y, median_y, high_y) = quartiles
     if clue.aspect == "spread" and (low_x, high_x) != (low_y, high_y):
@@ -133,6 +132,11 @@ def _told_apart(heading: Heading, *values: float) -> list[str]:
         if len(set(texts)) == len(set(values)):
             break
     return texts
+
+
+def ks_distance(x: np.ndarray, y: np.ndarray) -> float:
+    """Return Kolmogorov and Smirnov's distance between sorted numbers."""
+    return max(_lead(x, y), _lead(y, x))
 
 
 def _lead(a: np.ndarray, b: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from .._verdicts.result import MMDTestResult
 from .columns import ColumnChange, compare_columns
 from .finding import Finding
 from .histograms import Histogram
+from .measures import Measures
 from .segments import Segment, find_segments
 from .table import over_cells
 from .terms import Term, compare_terms
@@ -19,6 +20,7 @@ class TableChanges(NamedTuple):
     histograms: Sequence[Histogram] = ()
     segments: tuple[Segment, ...] = ()
     terms: tuple[Term, ...] = ()
+    measures: tuple[Measures, ...] = ()  # in the order of the columns
 
 
 def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
@@ -26,7 +28,7 @@ def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
     if not (cells := over_cells(run)):
         return TableChanges()
     cells = cells.matched() if cells.dependence.given else cells
-    columns, histograms = compare_columns(cells, result.pvalue)
+    columns, histograms, measures = compare_columns(cells, result.pvalue)
     segments = find_segments(cells, result.pvalue) if result.reject else ()
     terms = compare_terms(cells, result.pvalue)
-    return TableChanges((), columns, histograms, segments, terms)
+    return TableChanges((), columns, histograms, segments, terms, measures)

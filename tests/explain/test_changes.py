@@ -8,6 +8,9 @@ import pytest
 from scipy import stats
 
 from sklearn_encmmd import ViewMMDTest, explain_difference
+from sklearn_encmmd._data.kinds import ColumnType
+from sklearn_encmmd._explain.measures import measure
+from sklearn_encmmd._explain.table import Heading
 
 from ..oracles import assert_level, make, simulate
 
@@ -94,6 +97,37 @@ def test_sizes_and_summaries_agree_with_scipy_and_pandas(rng):
         normalize=True
     )
     assert found["carrier"].size == pytest.approx(gaps.abs().max())
+
+
+def naive_psi(*bins):
+    shares = pd.concat([b.value_counts(normalize=True) for b in bins], axis=1)
+    before, after = shares.fillna(0).clip(lower=1e-4).to_numpy().T
+    return stats.entropy(before, after) + stats.entropy(after, before)
+
+
+@pytest.mark.parametrize("digits", [1, 12])
+def test_measures_agree_with_scipy_and_pandas(digits, rng):
+    known = rng.normal(size=301).round(digits), rng.normal(0.4, 2, 170).round(digits)
+    x, y = (pd.Series(np.sort(np.r_[cells, [np.nan] * 9])) for cells in known)
+    edges = [-np.inf, *x.quantile(np.arange(1, 10) / 10, "nearest"), np.inf]
+    psi = naive_psi(*(pd.cut(s, edges, labels=False).fillna(-1) for s in (x, y)))
+    smd = (y.mean() - x.mean()) / np.sqrt((x.var() + y.var()) / 2)
+    found = measure(Heading("a"), x.to_numpy(), y.to_numpy())
+    assert found[1:] == pytest.approx((psi, stats.ks_2samp(*known).statistic, smd))
+
+    x, y = x.round(), y.round()
+    found = measure(Heading("a", ColumnType("category")), x.to_numpy(), y.to_numpy())
+    assert found.psi == pytest.approx(naive_psi(x.fillna(99), y.fillna(99)), rel=2e-3)
+    assert np.isnan(found[2:]).all()
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [(5, (0, 0)), (4, (1, -np.inf)), (np.nan, (np.nan, np.nan))]
+)
+def test_measures_of_constant_columns(value, expected):
+    found = measure(Heading("a"), np.full(9, 5.0), np.full(9, value, float))
+    assert found[2:] == pytest.approx(expected, nan_ok=True)
+    assert (found.psi > 10) == (value != 5)
 
 
 @pytest.mark.parametrize("n", [600, 10_000])
