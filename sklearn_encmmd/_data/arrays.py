@@ -108,7 +108,7 @@ def in_memory(value: object, name: str) -> np.ndarray:
     if not data.ndim:
         raise ValueError(
             f"{name} must be an array of rows; got {type(value).__name__}. Pass an array, "
-            "a list of rows or a data frame, and collect a lazy frame first."
+            "a list of rows, a data frame or a source of Arrow batches."
         )
     if pandas := sys.modules.get("pandas"):
         data = np.where(pandas.isna(data), np.nan, data)

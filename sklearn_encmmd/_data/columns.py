@@ -20,6 +20,7 @@ from .spellings import BLANKS, EPOCH, seconds_since_epoch
 Kind = Literal["number", "date", "duration", "category", "identifier", "text"]
 
 _NESTED = list | tuple | dict | set | np.ndarray
+_WORDS = nw.String, nw.Categorical, nw.Enum
 _MIN_EMBEDDING = 16
 _NOT_IN_NUMBERS = re.compile(r"[^-+.0-9eE\n]")
 _PADDED = re.compile(r"\n0\d")
@@ -43,12 +44,9 @@ class RawColumn:
 
     @classmethod
     def read(cls, series: nw.Series, sample: str) -> "RawColumn":
-        native, label = series.to_native(), series.name
-        if series.dtype == nw.String and hasattr(native, "dictionary_encode"):
-            # Arrow finds the distinct strings several times as quickly as Python does.
-            coded = native.combine_chunks().dictionary_encode()
-            words = coded.dictionary.to_pylist()
-            places = coded.indices.to_numpy(zero_copy_only=False).astype(float)
+        label = series.name
+        if series.dtype in _WORDS and (coded := _factorised(series.to_native())):
+            places, words = coded
             column = cls(label, sample, "category", places, tuple(words), True)
             joined = "".join(words)
             is_normal = joined.isascii() and "\r" not in joined
@@ -167,6 +165,21 @@ class RawColumn:
         """Give each cell the value that goes with its level, or NaN if it is missing."""
         places = np.where(self.missing, -1, self.values).astype(int)
         return np.append(values, np.nan)[places]
+
+
+def _factorised(native: Any) -> tuple[np.ndarray, list[str]] | None:
+    """Let Arrow or pandas find the distinct strings, several times as quickly as Python."""
+    if hasattr(native, "dictionary_encode"):
+        plain = getattr(native.type, "value_type", native.type)
+        coded = native.cast(plain).combine_chunks().dictionary_encode()
+        places = coded.indices.to_numpy(zero_copy_only=False).astype(float)
+        words = coded.dictionary.to_pylist()
+    elif hasattr(native, "factorize") and native.dtype != object:
+        places, distinct = native.factorize()
+        places, words = np.where(places < 0, np.nan, places), distinct.tolist()
+    else:
+        return None
+    return (places, words) if set(map(type, words)) == {str} else None
 
 
 def is_huge(integers: np.ndarray) -> bool:

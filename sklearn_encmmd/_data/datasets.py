@@ -3,12 +3,14 @@
 import importlib.util
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import narwhals as nw
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -20,6 +22,9 @@ from .table import Table, read_tables
 
 Labels = list[Hashable]
 
+T = TypeVar("T")
+
+BATCH_CELLS = 2**22
 _MAX_KEPT_SPELLINGS = 4096
 
 
@@ -68,7 +73,7 @@ class Dataset(ABC):
         return replace(self._take(index), table=self.table and self.table.take(index))
 
     @abstractmethod
-    def _take(self, index: np.ndarray) -> "Dataset": ...
+    def _take(self, index: slice | np.ndarray) -> "Dataset": ...
 
     @abstractmethod
     def select(self, places: Sequence[int]) -> "Dataset":
@@ -77,9 +82,10 @@ class Dataset(ABC):
     def followed_by(self, others: Sequence["Dataset"]) -> "Dataset":
         """Lay samples with the same columns end to end, in memory."""
         datasets = [self, *others]
-        frames = [data.frame for data in datasets if isinstance(data, RawTable)]
-        if len(frames) == len(datasets):
-            return RawTable(self.name, _concatenate(frames))
+        tables = [data for data in datasets if isinstance(data, RawTable)]
+        if len(tables) == len(datasets):
+            frame = _concatenate([table.frame for table in tables])
+            return RawTable(self.name, frame, stated=tables[0].stated)
         parts = [d.data if isinstance(d, Array) else d.numbers().data for d in datasets]
         if any(map(sparse.issparse, parts)):
             rows = sparse.vstack(list(map(sparse.csr_array, parts)), "csr")
@@ -89,8 +95,34 @@ class Dataset(ABC):
         return (Array if shape else Text)(self.name, rows)
 
     def fetched(self) -> "Dataset":
-        """Return a table that lives on other machines as one in memory, and else itself."""
+        """Return a table that lives elsewhere as one in memory, and else itself."""
         return self
+
+    def opened(self) -> "Dataset":
+        """Return the rows in a form from which any of them can be read at will."""
+        return self
+
+    def batches(self) -> Iterator["Dataset"]:
+        size = max(1, BATCH_CELLS // self.width)
+        return (self._take(slice(i, i + size)) for i in range(0, len(self), size))
+
+    def fold(
+        self,
+        summarise: Callable[["Dataset", np.ndarray], T],
+        merge: Callable[[T, T], T],
+        tags: np.ndarray,
+        n_jobs: int | None = None,
+    ) -> T:
+        """Summarise each batch of rows with their `tags`, and merge the results in order."""
+
+        def tasks() -> Iterator[object]:
+            stop = 0
+            for batch in self.batches():
+                start, stop = stop, stop + len(batch)
+                yield delayed(summarise)(batch, tags[start:stop])
+
+        threads = Parallel(n_jobs, "threading", return_as="generator", batch_size=1)
+        return reduce(merge, threads(tasks()))
 
     def named(self, name: str) -> "Dataset":
         return replace(self, name=name)
@@ -144,7 +176,7 @@ class Array(Dataset):
         require_numbers(self.data.dtype, self.name)
         return Sample(self.name, self.data)
 
-    def _take(self, index: np.ndarray) -> "Array":
+    def _take(self, index: slice | np.ndarray) -> "Array":
         return replace(self, data=self.data[index])
 
     def select(self, places: Sequence[int]) -> "Array":
@@ -221,7 +253,7 @@ class Columns(_Tabular):
     def columns(self) -> list[RawColumn]:
         return self.kept
 
-    def _take(self, index: np.ndarray) -> "Columns":
+    def _take(self, index: slice | np.ndarray) -> "Columns":
         return replace(
             self, kept=[replace(c, values=c.values[index]) for c in self.kept]
         )
@@ -261,7 +293,7 @@ class RawTable(_Tabular):
             column = column.parsed  # as strings, numbers take ten times the memory
         return replace(column, forced=forced, stated=self.stated)
 
-    def _take(self, index: np.ndarray) -> "RawTable":
+    def _take(self, index: slice | np.ndarray) -> "RawTable":
         return replace(self, frame=self.frame[index], table=None)
 
     def select(self, places: Sequence[int]) -> "RawTable":

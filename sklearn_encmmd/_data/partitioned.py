@@ -1,72 +1,113 @@
-"""Dask data frames: plain numbers stay on their workers, and other tables are fetched."""
+"""Dask data frames, whose partitions are read on the workers that hold them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import TYPE_CHECKING, TypeVar
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._memory import refuse_if_too_large
 from .._notes import note
+from .batches import Batched, require_room
 from .columns import is_huge
-from .datasets import Array, Labels, RawTable
+from .datasets import Array, Dataset, Labels, RawTable
 
 if TYPE_CHECKING:
     import dask.dataframe
     import pandas
+    from dask.delayed import Delayed
+
+T = TypeVar("T")
+
+_FAN_IN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Partitioned(Array):
-    """A Dask frame of numbers with no missing cell, as a Dask array with labels."""
+class Partitioned(Batched):
+    """A Dask frame with columns of any kind."""
 
-    names: Labels
+    parts: list["Delayed"]  # each gives a pandas frame
+    lengths: list[int]
+    dtype: np.dtype | None  # that of all the cells, if they are plain numbers
 
-    @property
-    def labels(self) -> Labels:
-        return self.names
+    @classmethod
+    def read(cls, frame: "dask.dataframe.DataFrame", name: str) -> "Partitioned":
+        import dask
 
-    @property
-    def native(self) -> ArrayLike:
-        return self.fetched().native
+        parts = frame.to_delayed()  # these need not be the frame's own partitions
+        surveys = dask.compute(*map(dask.delayed(_survey), parts))
+        lengths, dtypes = map(list, zip(*surveys, strict=True))
+        is_plain = all(dtype is not None for dtype in dtypes)
+        dtype = np.result_type(*dtypes) if is_plain else None
+        return cls(name, sum(lengths), list(frame.columns), parts, lengths, dtype)
 
     def select(self, places: Sequence[int]) -> "Partitioned":
         names = [self.names[place] for place in places]
-        return replace(self, data=self.data[:, list(places)], names=names)
+        return replace(self, names=names, parts=[part[names] for part in self.parts])
 
-    def fetched(self) -> RawTable:
-        import pandas
+    def opened(self) -> Dataset:
+        """Leave plain numbers on their workers, where every test can read them."""
+        import dask.array
 
-        _require_room(self.name, *self.shape)
-        frame = pandas.DataFrame(np.asarray(self.data), columns=self.names)
-        return RawTable(self.name, nw.from_native(frame, eager_only=True))
-
-
-def read_partitions(
-    frame: "dask.dataframe.DataFrame", name: str
-) -> "Partitioned | pandas.DataFrame":
-    """Look through a Dask frame once, and fetch it unless it holds only plain numbers."""
-    import dask.array
-
-    parts = frame.to_delayed()  # these need not be the frame's own partitions
-    lengths, dtypes = zip(
-        *dask.compute(*map(dask.delayed(_survey), parts)), strict=True
-    )
-    if all(dtype is not None for dtype in dtypes) and frame.columns.is_unique:
-        dtype, width = np.result_type(*dtypes), len(frame.columns)
+        if self.dtype is None:
+            note(
+                "fetched",
+                "A Dask frame with categories, dates or missing cells was brought into memory.",
+            )
+            return self.fetched()
         blocks = [
-            dask.array.from_delayed(part.to_numpy(dtype), (length, width), dtype)
-            for part, length in zip(parts, lengths, strict=True)
+            dask.array.from_delayed(
+                part.to_numpy(self.dtype), (n, self.width), self.dtype
+            )
+            for part, n in zip(self.parts, self.lengths, strict=True)
         ]
-        return Partitioned(name, dask.array.concatenate(blocks), list(frame.columns))
-    _require_room(name, sum(lengths), len(frame.columns))
-    note(
-        "fetched",
-        "A Dask frame with categories, dates or missing cells is brought into memory.",
+        return Labelled(self.name, dask.array.concatenate(blocks), self.names)
+
+    def fold(
+        self,
+        summarise: Callable[[Dataset, np.ndarray], T],
+        merge: Callable[[T, T], T],
+        tags: np.ndarray,
+        n_jobs: int | None = None,
+    ) -> T:
+        import dask
+
+        pieces = np.split(tags, np.cumsum(self.lengths)[:-1])
+        task = dask.delayed(_fold_partition)
+        tasks = [
+            task(part, piece, self.name, summarise, merge)
+            for part, piece in zip(self.parts, pieces, strict=True)
+            if len(piece)
+        ]
+        while len(tasks) > 1:  # Only the last sum travels to the client.
+            starts = range(0, len(tasks), _FAN_IN)
+            tasks = [
+                dask.delayed(reduce)(merge, tasks[i : i + _FAN_IN]) for i in starts
+            ]
+        total: T = tasks[0].compute()
+        return total
+
+
+def _fold_partition(
+    part: "pandas.DataFrame",
+    tags: np.ndarray,
+    name: str,
+    summarise: Callable[[Dataset, np.ndarray], T],
+    merge: Callable[[T, T], T],
+) -> T:
+    if len(part) != len(tags):
+        raise unrepeatable(name)
+    table = RawTable(name, nw.from_native(part, eager_only=True))
+    return table.fold(summarise, merge, tags, n_jobs=1)
+
+
+def unrepeatable(name: str) -> ValueError:
+    return ValueError(
+        f"{name} gives other rows, or another order of them, each time that it is computed. "
+        "Call its persist() first, or write it to Parquet."
     )
-    return frame.compute()
 
 
 def _survey(part: "pandas.DataFrame") -> tuple[int, np.dtype | None]:
@@ -78,9 +119,27 @@ def _survey(part: "pandas.DataFrame") -> tuple[int, np.dtype | None]:
     return len(part), cells.dtype if not huge and np.isfinite(cells).all() else None
 
 
-def _require_room(name: str, n_rows: int, n_columns: int) -> None:
-    refuse_if_too_large(
-        32 * n_rows * n_columns,
-        f"Bringing the {n_rows:,} rows of {name} into memory",
-        "Pass frame.sample(frac=...), or only columns of numbers with no missing cell.",
-    )
+@dataclass(frozen=True, eq=False)
+class Labelled(Array):
+    """A Dask frame of plain numbers, as a Dask array that keeps its labels."""
+
+    names: Labels
+
+    @property
+    def labels(self) -> Labels:
+        return self.names
+
+    @property
+    def native(self) -> ArrayLike:
+        return self.fetched().native
+
+    def select(self, places: Sequence[int]) -> "Labelled":
+        names = [self.names[place] for place in places]
+        return replace(self, data=self.data[:, list(places)], names=names)
+
+    def fetched(self) -> Dataset:
+        import pandas
+
+        require_room(self)
+        frame = pandas.DataFrame(np.asarray(self.data), columns=self.labels)
+        return RawTable(self.name, nw.from_native(frame, eager_only=True))

@@ -15,10 +15,11 @@ from .._checks import check_option, is_integer
 from .._notes import note
 from .._seeds import Seed, make_seed
 from .arrays import as_array, first_cell, require_row_shape, require_rows
+from .batches import read_arrow
 from .columns import Kind
 from .datasets import Array, Dataset, Labels, RawTable, Text
 from .images import Pictures, is_picture
-from .partitioned import Partitioned, read_partitions
+from .partitioned import Labelled, Partitioned
 
 Ignored = Hashable | Iterable[Hashable] | None
 Kinds = Mapping[Hashable, Kind] | None
@@ -46,6 +47,7 @@ def read(
     require_rows(data.shape, name, min_rows)
     if ignore:
         data = _without(data, ignore)
+    data = data.opened()
     if type(data) is Array and len(data.shape) < 2:
         if not (allow_1d and data.shape):
             raise ValueError(
@@ -91,7 +93,7 @@ def read_samples(
     richest = max(datasets, key=lambda data: len(data.row_shape))
     for data in datasets:
         require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
-    is_remote = any(isinstance(data, Partitioned) for data in datasets)
+    is_remote = any(isinstance(data, Labelled) for data in datasets)
     if is_remote and not all(data.is_numeric for data in datasets):
         return [data.fetched() for data in datasets]
     return datasets
@@ -147,7 +149,9 @@ def _wrap(
         )
     if hasattr(type(value), "to_dask_array"):
         frame = value.to_frame("value") if value.ndim == 1 else value  # type: ignore[attr-defined]
-        return _wrap(read_partitions(frame, name), name, labels, seed)
+        if not frame.columns.is_unique:
+            return _wrap(frame.compute(), name, labels, seed)
+        return Partitioned.read(frame, name)
     if isinstance(value, Path):
         return Pictures.in_folder(value, name)
     if isinstance(value, str):
@@ -175,6 +179,8 @@ def _wrap(
             return RawTable(name, wrapped.alias(label).to_frame())
         missing = wrapped.is_null().to_numpy()
         return Text(name, np.where(missing, np.array(None), wrapped.to_numpy()))
+    if (streamed := read_arrow(value, name)) is not None:
+        return streamed
     if _starts_with_text(value):
         cells = np.asarray(value, None if np.ndim(value) > 1 else object)  # type: ignore[arg-type]
         return (Array if cells.ndim > 1 else Text)(name, cells)

@@ -71,6 +71,7 @@ def answer(
     options, seed, alpha = _settings(chain.test, options or {}, random_state)
     with recording():
         whole = wrap_samples(samples, names, chain.labels, seed)
+        whole = [data.opened() for data in whole] if as_labels(given) else whole
         known = read_given(given, whole, kinds) if as_labels(given) else []
         check_ignored(whole, ignored, chain.labels)
         is_grouped = groups is not None and groups is not False

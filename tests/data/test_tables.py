@@ -109,8 +109,6 @@ def test_embeddings_in_a_column_are_named_and_can_be_ignored():
     X = pl.DataFrame({"a": np.ones((4, 32)), "b": [1.0, 2.0, 3.0, 4.0]})
     with pytest.raises(ValueError, match="'a' holds values of type list"):
         two_sample_test(X, X)
-    with pytest.raises(ValueError, match="collect a lazy frame first"):
-        two_sample_test(X.lazy(), X)
     Y = X.with_columns(pl.col("b") + 100)
     found = two_sample_test(X, Y, ignore="a", random_state=0)
     expected = two_sample_test(X.drop("a"), Y.drop("a"), random_state=0)
