@@ -18,11 +18,12 @@ from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.discreet import without_rare_values
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
+from .._explain.report.text import as_text
 from .._extras import import_extra
 from .._notes import recording
 from .._run.runner import answer
 from .._writing import check_target
-from .screen import as_json, as_text
+from .screen import as_json
 from .source import FLAGS, Source
 from .terminal import in_flags
 
@@ -64,7 +65,7 @@ def compare(args: Namespace) -> tuple[str, bool]:
     differs = found.result.reject or any(made.code == "unshared" for made in notes)
     if args.json:
         return json.dumps(as_json(found, differs), allow_nan=False), differs
-    return as_text(found, names, args), differs
+    return as_text(found, names, args.verbose), differs
 
 
 @contextmanager

@@ -96,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     discreet = "show no rows, texts or images of the data, and no rare values"
     add("--no-examples", dest="examples", action="store_false", help=discreet)
     add("--json", action="store_true", help="print one JSON object, not the summary")
+    add("--verbose", action="store_true", help="also print notes on the method")
 
     each = (
         "Give each of these once for both files, or twice: for OLD, and then for NEW."

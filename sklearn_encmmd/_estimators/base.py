@@ -19,6 +19,7 @@ from .._engine.comparison import CALIBRATIONS
 from .._engine.dependence import Groups
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
+from .._explain.items import Items
 from .._notes import recording
 from .._run.given import Given
 from .._run.labels import split_by_label
@@ -147,6 +148,7 @@ class BaseMMDTest(Test):
         X: ArrayLike,
         Y: ArrayLike,
         *,
+        items: Items = None,
         groups: Groups | None = None,
         paired: bool = False,
         block_size: int | None = None,
@@ -161,6 +163,9 @@ class BaseMMDTest(Test):
         ----------
         X, Y : array-like of shape (n_rows, ...)
             The samples, as for `test`.
+        items : pair of sequences, default=None
+            What the rows of stored embeddings are of: a text or an image's path for each row
+            of `X`, and of `Y`. Findings then name and show those. The test does not see them.
         groups : sequence of two array-likes or False, default=None
             As for `test`.
         paired : bool, default=False
@@ -179,12 +184,12 @@ class BaseMMDTest(Test):
         Returns
         -------
         Explanation
-            The result, the witness, attributions, regions and the size of the effect.
+            The result, a finding for each cause, the changed share and the witness.
         """
         check_is_fitted(self)
         check_tolerance(tolerance)
         return answer(
-            partial(explain, tolerance=tolerance),
+            partial(explain, tolerance=tolerance, items=items),
             [X, Y],
             self,
             ordered=True,

@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from .histograms import FEWEST
+from .finding import Finding
+from .histograms import FEWEST, Histogram
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -20,27 +21,42 @@ def without_rare_values(found: "Explanation") -> "Explanation":
     n, m = found._n_described
     terms = [t for t in found.terms if t.share_x * n + t.share_y * m > FEWEST - 0.5]
     rules = [s for s in found.segments if s.share_x * n + s.share_y * m > FEWEST - 0.5]
+    about = [*found.findings, *filter(None, [found._lead])]
+    charts = [*found._histograms, *(finding._chart for finding in about)]
     # A histogram names only the levels that enough rows share.
-    common = {repr(name) for drawn in found._histograms for name in drawn.names}
+    common = {repr(n) for h in charts if isinstance(h, Histogram) for n in h.names}
     common |= {repr(c.name) for c in found.columns} | {repr(t.term) for t in terms}
 
     def unquoted(text: str) -> str:
         return _QUOTED.sub(lambda match: match[0] if match[0] in common else "…", text)
+
+    def discreet(finding: Finding) -> Finding:
+        # Each point of a scatter plot is a row.
+        chart = (
+            _with_round_ends(c) if isinstance(c := finding._chart, Histogram) else None
+        )
+        summary = _rounded(unquoted(finding.summary))
+        return replace(finding, summary=summary, _chart=chart, _examples=None)
 
     notes = tuple(
         note._replace(message=unquoted(note.message)) if note.code in _QUOTING else note
         for note in found.result.notes
     )
     columns = [c._replace(summary=_rounded(unquoted(c.summary))) for c in found.columns]
-    drawn = [h._replace(ends=tuple(map(_rounded, h.ends))) for h in found._histograms]
     return replace(
         found,
         result=replace(found.result, notes=notes),
         columns=tuple(columns),
         segments=tuple(s._replace(rule=_rounded(s.rule)) for s in rules),
         terms=tuple(terms),
-        _histograms=drawn,
+        findings=tuple(map(discreet, found.findings)),
+        _lead=found._lead and discreet(found._lead),
+        _histograms=list(map(_with_round_ends, found._histograms)),
     )
+
+
+def _with_round_ends(chart: Histogram) -> Histogram:
+    return chart._replace(ends=tuple(map(_rounded, chart.ends)))
 
 
 def _rounded(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The rows most typical of each sample, kept in a form that can be shown."""
+"""A few of the rows that a finding is about, kept in a form that can be shown."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,51 +14,54 @@ from .._data.schema import ImageLayout
 from .._run.run import Run
 from .table import Heading, column_names
 
-_COUNT = 8
-_MAX_COLUMNS = 24
+_PICTURES, _ROWS = 8, 4  # how many are kept
+_COLUMNS = 10
 _SIDE = 160  # of a thumbnail, at the most
 
 
 class Examples(NamedTuple):
-    """Each sample's thumbnails, or else its rows of cells. Text is in `Explanation.items_x`."""
+    """Rows of one sample. Each of the last three fields is empty, or has one for each row."""
 
-    pictures: Sequence[list[np.ndarray]] = ()
-    header: Sequence[str] = ()
-    rows: Sequence[list[list[str]]] = ()
+    side: int  # 0 for X and 1 for Y
+    rows: list[int]
+    items: Sequence[str] = ()  # texts, or the paths of the pictures
+    pictures: Sequence[np.ndarray] = ()
+    cells: Sequence[dict[str, str]] = ()
 
 
-def choose_examples(
-    run: Run, orders: Sequence[np.ndarray], columns: Sequence[str]
+def take_examples(
+    run: Run,
+    data: Dataset,
+    side: int,
+    rows: np.ndarray,
+    columns: Sequence[str] | None,
 ) -> Examples:
-    """Take the first rows in each sample's order, and the first of `columns`."""
-    first, samples = run.datasets[0], zip(run.datasets, orders, strict=True)
-    if isinstance(first, Text):
-        return Examples()
-    chosen = [data.take(order[:_COUNT]) for data, order in samples]
-    if isinstance(first, Pictures):
-        return Examples(thumbnails(chosen, None))
-    if first.table and columns:
-        header = columns[:_MAX_COLUMNS]
-        rows = [_as_given(data, header) for data in chosen]
-        return Examples(header=header, rows=rows)
-    if not all(data.is_numeric for data in chosen):
-        return Examples()
+    """Take the first `rows` of a sample or of its items. Only a table has `columns`."""
     layout = None if run.chain.steps else run.chain.memory.schema.layout
-    layout = layout or ImageLayout.from_shape(first.row_shape)
-    if layout:
-        return Examples(thumbnails(chosen, layout))
-    names = column_names(run)
-    header = (columns or names)[:_MAX_COLUMNS]
-    places = list(map(names.index, header))
-    numbers = [data.numbers().load()[:, places] for data in chosen]
-    rows = [np.char.mod("%.6g", part).tolist() for part in numbers]
-    return Examples(header=header, rows=rows)
+    layout = layout or ImageLayout.from_shape(data.row_shape)
+    if isinstance(data, Pictures) or (layout and data.is_numeric):
+        chosen = data.take(rows := rows[:_PICTURES])
+        (pictures,) = thumbnails([chosen], layout if data.is_numeric else None)
+        return Examples(side, rows.tolist(), chosen.items or (), pictures)
+    rows = rows[:_ROWS]
+    if isinstance(data, Text):
+        return Examples(side, rows.tolist(), data.take(rows).items or ())
+    if columns is None:
+        return Examples(side, rows.tolist())
+    # The other columns help a reader to find the rows again.
+    places = {name: place for place, name in enumerate(column_names(run))}
+    names = [name for name in dict.fromkeys([*columns, *places]) if name in places]
+    names = names[:_COLUMNS]
+    cells = _as_given(data.take(rows).select([places[name] for name in names]))
+    named = [dict(zip(names, row, strict=True)) for row in cells]
+    return Examples(side, rows.tolist(), cells=named)
 
 
-def _as_given(data: Dataset, header: Sequence[str]) -> list[list[str]]:
+def _as_given(data: Dataset) -> list[list[str]]:
     """Write a table's rows as the caller gave them, and not as they were typed."""
-    columns = {str(column.label): column for column in data.columns or ()}
-    return [[_show(columns[name], row) for name in header] for row in range(len(data))]
+    if (columns := data.columns) is None:
+        return np.char.mod("%.6g", data.numbers().load()).tolist()
+    return [[_show(column, row) for column in columns] for row in range(len(data))]
 
 
 def thumbnails(

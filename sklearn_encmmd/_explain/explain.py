@@ -1,6 +1,8 @@
 """The explanation of a run, assembled from its parts."""
 
 import copy
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data.datasets import Labels
+from .._data.datasets import Dataset, Labels
 from .._data.reading import read
 from .._encoders.scores import Standardised
 from .._engine.anisotropic import leading_axes
@@ -34,15 +36,23 @@ from .._verdicts.tolerance import (
 )
 from .attribution import attributions
 from .effect import measure_effect
-from .examples import choose_examples
+from .examples import take_examples
 from .explanation import Explanation
+from .finding import Finding
 from .groups import explain_groups
+from .items import Items, read_items
 from .regions import scan_references
 from .tabular import TableChanges, explain_table
+from .terms import Term
+
+_WEAKEST_LEAD = 0.5  # With a larger p-value, the witness is the better guide.
 
 
 def explain(
-    run: Run, tolerance: float | None = None, most_rows: int | None = None
+    run: Run,
+    tolerance: float | None = None,
+    items: Items = None,
+    most_rows: int | None = None,
 ) -> Explanation:
     """Test two samples, and say where and by how much they differ.
 
@@ -50,6 +60,7 @@ def explain(
     """
     if tolerance:
         require_independent_rows(run)
+    known_by = read_items(items, run.datasets)
     result, described = equality(run, is_verdict=not tolerance), _described(run)
     if described is not run:
         note(
@@ -58,7 +69,8 @@ def explain(
             "in what is given, so that the samples' mixes do not show in it.",
         )
     kernels = list(run.chain.kernels.values()) or [_stand_in(run)]
-    witness, shown = Witness.of(described.comparison), _thinned(run, most_rows)
+    witness = Witness.of(described.comparison)
+    shown, places = _thinned(run, most_rows)
     in_plane = _Plane.learn(kernels[0].distances.encoder, shown.everything.pilot)
     both = shown.everything.collect(partial(_side_by_side, witness, in_plane))
     x, y = (part[:, 0].cpu().numpy().copy() for part in both)
@@ -72,20 +84,27 @@ def explain(
             holdout = Holdout.of(run)
         effect = measure_effect(shown, kernels[0], holdout)
     shares, names = attributions(shown, np.r_[x, y])
-    grouped = explain_groups(run, result, None)
+    grouped = explain_groups(run, result, known_by)
     table = TableChanges() if grouped else explain_table(run, result)
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
     typical = np.argsort(-x, kind="stable"), np.argsort(y, kind="stable")
+    found, terms = (grouped or table).findings, (grouped or table).terms
+    illustrated = partial(_illustrated, run, known_by or run.datasets, table)
+    findings = [illustrated(f) for f in found if f.adjusted_pvalue <= result.alpha]
+    lead = None
+    if result.reject and not findings:
+        lead = illustrated(_best_lead(found, table, terms, places[1][typical[1]]))
+    items_x, items_y = (data.items for data in known_by or shown.datasets)
     return Explanation(
         result=replace(result, notes=tuple(recorded())),
-        findings=(grouped or table).findings,
+        findings=tuple(findings),
         columns=table.columns,
         segments=table.segments,
-        terms=(grouped or table).terms,
+        terms=terms,
         changed_share=_changed_share(holdout, result),
-        items_x=shown.datasets[0].items,
-        items_y=shown.datasets[1].items,
+        items_x=items_x,
+        items_y=items_y,
         witness_x=x,
         witness_y=y,
         typical_of_x=typical[0],
@@ -99,7 +118,7 @@ def explain(
         embedding_x=embedding_x,
         embedding_y=embedding_y,
         _histograms=table.histograms,
-        _examples=choose_examples(shown, typical, [c.name for c in table.columns]),
+        _lead=lead,
         _n_rows=tuple(run.everything.sizes),
         _n_described=tuple(described.everything.sizes),
         _seed=run.seed,
@@ -109,6 +128,47 @@ def explain(
 
 def _described(run: Run) -> Run:
     return run.matched() if run.dependence.given else run
+
+
+def _illustrated(
+    run: Run, samples: Sequence[Dataset], table: TableChanges, finding: Finding
+) -> Finding:
+    """Add examples from the sample that has more of a finding's rows."""
+    rows = finding.rows_x, finding.rows_y
+    side = int(len(rows[1]) > 0 and not finding.share_y < finding.share_x)
+    if not len(rows[side]):
+        return finding
+    columns = finding.columns if table.columns else None
+    examples = take_examples(run, samples[side], side, rows[side], columns)
+    return replace(finding, _examples=examples)
+
+
+def _best_lead(
+    found: Sequence[Finding],
+    table: TableChanges,
+    terms: Sequence[Term],
+    typical_of_y: np.ndarray,
+) -> Finding:
+    """Choose what comes nearest to explaining a rejection that no finding explains."""
+    nowhere = np.empty(0, int)
+    blank = Finding("", "lead", (), math.nan, math.nan, math.nan, nowhere, nowhere)
+    leads = list(found)
+    for column, chart in zip(table.columns[:1], table.histograms, strict=False):
+        summary, pvalue = f"{column.name}: {column.summary}", column.adjusted_pvalue
+        about = replace(blank, columns=(column.name,), _chart=chart)
+        leads.append(replace(about, summary=summary, adjusted_pvalue=pvalue))
+    events = [(f"rows where {rule}", *rest) for rule, *rest in table.segments[:1]]
+    events += [(f"texts that hold {term!r}", *rest) for term, *rest in terms[:1]]
+    leads += [
+        replace(blank, summary=summary, share_x=x, share_y=y, adjusted_pvalue=pvalue)
+        for summary, x, y, pvalue in events
+    ]
+    summary = "the rows that the test finds most out of place"
+    return min(
+        (lead for lead in leads if lead.adjusted_pvalue <= _WEAKEST_LEAD),
+        key=lambda lead: lead.adjusted_pvalue,
+        default=replace(blank, summary=summary, rows_y=typical_of_y),
+    )
 
 
 def _changed_share(
@@ -122,10 +182,10 @@ def _changed_share(
     return share._replace(lower=0.0) if is_unproven else share
 
 
-def _thinned(run: Run, count: int | None) -> Run:
-    """Keep some of the tested rows, for the parts of an explanation that cost most a row."""
+def _thinned(run: Run, count: int | None) -> tuple[Run, list[np.ndarray]]:
+    """Keep some rows for the parts that cost most a row, and say where they were."""
     if count is None or len(run.everything) <= count:
-        return run
+        return run, [np.arange(size) for size in run.everything.sizes]
     index = run.pool.choose_from_each(count // 2, "shown")
     note(
         "subsampled",
@@ -137,7 +197,8 @@ def _thinned(run: Run, count: int | None) -> Run:
     datasets, inputs = (
         flagged_rows(part, flags) for part in (run.datasets, run.inputs)
     )
-    return replace(run.with_rows(index), datasets=datasets, inputs=inputs)
+    kept = list(map(np.flatnonzero, np.split(flags, run.everything.starts[1:-1])))
+    return replace(run.with_rows(index), datasets=datasets, inputs=inputs), kept
 
 
 def _stand_in(run: Run) -> FittedKernel:

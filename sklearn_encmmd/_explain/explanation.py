@@ -1,6 +1,5 @@
 """The outcome of `explain`."""
 
-import html
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -11,35 +10,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_flag
-from .._notes import printable
-from .._verdicts.result import MMDTestResult, html_table, notes_as_html, notes_as_text
+from .._verdicts.result import MMDTestResult
 from .._verdicts.tolerance import ChangedShare
 from .._writing import replacing
 from .columns import ColumnChange
 from .discreet import without_rare_values
 from .effect import Effect
-from .examples import Examples
 from .finding import Finding
 from .histograms import Histogram
-from .report.page import render
+from .report.page import as_fragment, as_page
+from .report.text import as_text
 from .segments import Segment
-from .summaries import percent
 from .terms import Term
-
-_MAX_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
     """Where, and by how much, two samples differ.
 
-    Witnesses and attributions describe whatever gap there is, even one due to chance:
-    read them when ``result.reject`` is true.
+    Start with `findings`, as printing does. Witnesses and attributions describe whatever
+    gap there is, even one due to chance: read them when ``result.reject`` is true.
 
     Attributes
     ----------
     result : MMDTestResult
         The test itself.
+    findings : tuple of records
+        One for each cause of the difference, the largest first. Each has a ``summary`` that
+        reads from X to Y, its ``kind``, the ``columns`` that it is about, and an
+        ``adjusted_pvalue``, which allows for the whole search and is at most `alpha`.
+        ``rows_x`` and ``rows_y`` are the positions of its rows, the clearest examples first,
+        and ``share_x`` and ``share_y`` are their shares of the samples.
     changed_share : named tuple or None
         The least share of the rows that would have to be replaced to turn one distribution
         into the other: its ``estimate``, and a ``lower`` bound at the confidence
@@ -62,8 +63,7 @@ class Explanation:
         ``adjusted_pvalue``, which allows for the whole vocabulary. In a table with several
         columns of text, a term starts with its column's name.
     items_x, items_y : tuple of str or None
-        Each row's file name or text, if it has one. ``items_y[typical_of_y[0]]`` is the
-        most typical of Y.
+        Each row's file name or text, if it has one or `items` gave it one.
     witness_x, witness_y : ndarray of shape (n_rows,)
         The witness at each row: positive where X is denser, negative where Y is. For a
         combined test, the mean of its strongest members' witnesses, each standardised.
@@ -127,7 +127,7 @@ class Explanation:
     changed_share: ChangedShare | None = None
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
     _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
-    _examples: Examples = field(default=Examples(), kw_only=True)
+    _lead: Finding | None = field(default=None, kw_only=True)  # in place of findings
     _n_rows: tuple[int, ...] = field(default=(), kw_only=True)  # tested or not
     _n_described: tuple[int, ...] = field(default=(), kw_only=True)  # by the shares
     _seed: int = field(default=0, kw_only=True)
@@ -182,9 +182,10 @@ class Explanation:
         names : pair of str, default=("X", "Y")
             What to call the samples.
         examples : bool, default=True
-            Whether to show the most typical rows, texts or images. Without them, the page
-            also leaves out the levels and words that fewer than 10 rows share, and rounds
-            long numbers. It still has histograms and medians.
+            Whether to show each finding's rows, texts or images. Without them, the page
+            also leaves out scatter plots and the levels and words that fewer than 10 rows
+            share, and rounds long numbers.
+            It still has histograms and medians.
 
         Returns
         -------
@@ -204,106 +205,25 @@ class Explanation:
         if isinstance(names, str) or np.shape(names) != (2,):
             raise ValueError(f"names must be two strings, for X and Y; got {names!r}.")
         shown = self if examples else without_rare_values(self)
-        page = render(shown, (str(names[0]), str(names[1])), examples)
+        page = as_page(shown, (str(names[0]), str(names[1])))
         if path is not None:
             with replacing(path) as file:
                 file.write(page.encode())
         return page
 
     def __repr__(self) -> str:
-        facts = [f"  {name:<13}{value}" for name, value in self._facts()]
-        for header, *rows in self._tables():
-            widths = [max(map(len, cells)) for cells in zip(header, *rows, strict=True)]
-            lines = ["  ".join(map(str.ljust, row, widths)) for row in (header, *rows)]
-            facts += ["", *(f"  {line}".rstrip() for line in lines)]
-        notes = notes_as_text(self.result.notes)
-        return "\n".join([self.result._headline(), *map(printable, facts), *notes])
+        return as_text(self)
 
-    def _repr_html_(self) -> str:
-        title = html.escape(self.result._headline())
-        body = html_table(self._facts(), header=False)
-        body += "".join(html_table(table, header=True) for table in self._tables())
-        body += notes_as_html(self.result.notes)
-        return f"<div><p><b>{title}</b></p>{body}</div>"
-
-    def _tables(self) -> list[list[tuple[str, ...]]]:
-        """Lay out the columns, segments and terms that differ, each under a header."""
-        changed = [c for c in self.columns if c.adjusted_pvalue <= self.result.alpha]
-        columns: list[tuple[str, ...]] = [
-            (c.name, f"{c.adjusted_pvalue:.3g}", c.summary)
-            for c in changed[:_MAX_SHOWN]
-        ]
-        columns += [(f"and {len(changed) - _MAX_SHOWN:,} more", "", "")] * (
-            len(changed) > _MAX_SHOWN
-        )
-        segments: list[tuple[str, ...]] = [
-            (
-                s.rule,
-                f"{s.adjusted_pvalue:.3g}",
-                f"{percent(s.share_x)} -> {percent(s.share_y)}",
-            )
-            for s in self.segments
-        ]
-        terms: list[tuple[str, ...]] = [
-            (term, f"{p:.3g}", f"{percent(share_x)} -> {percent(share_y)}")
-            for term, share_x, share_y, p in self.terms[:_MAX_SHOWN]
-            if p <= self.result.alpha
-        ]
-        tables = {
-            ("column", "p-value", "from X to Y"): columns,
-            ("segment", "p-value", "share of rows"): segments,
-            ("term", "p-value", "share of texts"): terms,
-        }
-        return [[header, *rows] for header, rows in tables.items() if rows]
-
-    def _facts(self) -> list[tuple[str, ...]]:
-        facts: list[tuple[str, ...]] = [("p-value", f"{self.result.pvalue:.4g}")]
-        facts += self.result._overlap()
-        if members := self.result._strongest_first():
-            facts.append(("strongest", members[0].name))
-        if share := self.changed_share:
-            amount = f"{percent(share.estimate)} of the rows (at least {percent(share.lower)})"
-            facts.append(("changed", amount))
-        if effect := self.effect:
-            interval = "{:.3g} (95% interval {:.3g} to {:.3g})".format
-            facts.append(("MMD²", interval(effect.mmd2, *effect.mmd2_interval)))
-            facts.append(("effect size", interval(effect.size, *effect.size_interval)))
-        shares = self.attributions.ravel()
-        top = [
-            f"{self._name(i)} {shares[i]:.0%}"
-            for i in np.argsort(-shares)[:5]
-            if shares[i] >= 0.01
-        ]
-        flagged = np.sum(self.reference_pvalues <= self.result.alpha)
-        if self.columns:
-            count = sum(c.adjusted_pvalue <= self.result.alpha for c in self.columns)
-            facts.append(("columns", f"{count} of {len(self.columns)} differ"))
-        else:
-            facts.append(
-                ("attributions", ", ".join(top) or "no single column or pixel")
-            )
-        return [
-            *facts,
-            ("regions", f"{flagged} of {len(self.references)} reference points differ"),
-            *_typical("typical of X", self.typical_of_x, self.items_x),
-            *_typical("typical of Y", self.typical_of_y, self.items_y),
-        ]
+    def _repr_html_(self) -> str | None:
+        try:
+            return as_fragment(self)
+        except ImportError:  # The notebook then shows the text.
+            return None
 
     def _name(self, index: int) -> str:
         if self.feature_names is not None:
             return self.feature_names[index]
         return str([int(i) for i in np.unravel_index(index, self.attributions.shape)])
-
-
-def _typical(
-    title: str, order: np.ndarray, items: tuple[str, ...] | None
-) -> list[tuple[str, ...]]:
-    if items is None:
-        return [(title, f"rows {order[:5].tolist()}")]
-    shown = [items[row] for row in order[:3]]
-    # A path is known by its end, and a sentence by its start.
-    shown = [s if len(s) <= 72 else f"{s[:44]}...{s[-25:]}" for s in shown]
-    return [(title * (place == 0), repr(item)) for place, item in enumerate(shown)]
 
 
 def as_plain(value: object) -> object:

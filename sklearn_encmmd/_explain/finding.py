@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .examples import Examples
 from .histograms import Histogram
 
 
@@ -30,3 +31,4 @@ class Finding:
     rows_x: np.ndarray = field(repr=False)
     rows_y: np.ndarray = field(repr=False)
     _chart: Histogram | Scatter | None = field(default=None, repr=False)
+    _examples: Examples | None = field(default=None, repr=False)

@@ -13,6 +13,7 @@ from .._engine.dependence import Groups
 from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
+from .._explain.items import Items
 from .._run.given import Given
 from .._run.runner import answer
 from .._seeds import RandomStateLike, make_seed
@@ -129,6 +130,7 @@ def explain_difference(
     Y: ArrayLike,
     estimator: BaseEstimator | None = None,
     *,
+    items: Items = None,
     groups: Groups | None = None,
     paired: bool = False,
     block_size: int | None = None,
@@ -156,6 +158,9 @@ def explain_difference(
     estimator : test, Pipeline, search or None, default=None
         As for :func:`two_sample_test`. Where half of the rows go to tuning, the witness
         is still given for all rows.
+    items : pair of sequences, default=None
+        What the rows of stored embeddings are of: a text or an image's path for each row of
+        `X`, and of `Y`. Findings then name and show those. The test does not see them.
     groups : sequence of two array-likes or False, default=None
         Ids for the rows of each sample, where rows depend on each other. False says that
         they are independent, even if the data looks otherwise.
@@ -189,7 +194,7 @@ def explain_difference(
     Returns
     -------
     Explanation
-        The result, the witness, attributions, regions and the size of the effect.
+        The result, a finding for each cause, the changed share and the witness.
 
     Examples
     --------
@@ -202,7 +207,7 @@ def explain_difference(
     """
     check_tolerance(tolerance)
     return answer(
-        partial(explain, tolerance=tolerance),
+        partial(explain, tolerance=tolerance, items=items),
         [X, Y],
         AggregatedMMDTest() if estimator is None else estimator,
         ordered=True,

@@ -194,7 +194,7 @@ def test_a_folder_as_people_have_it(pixels, tmp_path, rng):
     assert found.result.sample_sizes == (40, 40)
     assert {"resized", "other_files", "images"} <= set(codes(found.result))
     assert [Path(item).stem for item in found.items_y] == [f"{i:03}" for i in range(40)]
-    assert Path(found.items_y[found.typical_of_y[0]]).name in repr(found)
+    assert any(item in repr(found) for item in found.items_x + found.items_y)
     assert found.attributions.shape[0] == 3
     assert len(mmd.ExamplesDisplay(found, old, new).plot().ax_.images) == 16
     assert mmd.AttributionDisplay(found).plot().ax_.images

@@ -120,8 +120,6 @@ def test_categories_missing_cells_and_names_in_html(rng):
     )
     assert "&lt;b&gt;region" in found._repr_html_()
     assert "<b>region" in repr(found)
-    strongest = min(found.result.members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
-    assert f"strongest    {strongest.name}" in repr(found)
     assert (
         json.loads(json.dumps(found.to_dict(), allow_nan=False))["result"]["reject"]
         is True

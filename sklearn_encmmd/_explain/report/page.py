@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import __version__
-from ..._data.schema import ImageLayout
 from ..._extras import import_extra
 from ..summaries import percent
+from .outline import Outline, measures, short
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -21,20 +21,28 @@ if TYPE_CHECKING:
     from ..explanation import Explanation
 
 
-def render(found: "Explanation", names: tuple[str, str], examples: bool) -> str:
+def as_page(found: "Explanation", names: tuple[str, str]) -> str:
     script = _source("sort.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _filled(found, names, whole=True, script=script, script_hash=digest)
+
+
+def as_fragment(found: "Explanation") -> str:
+    """Return the top of the page for a notebook, with the rest folded away."""
+    return _filled(found, ("X", "Y"), whole=False)
+
+
+def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> str:
+    charts = zip(found.columns, found._histograms, strict=False)
     page = _template().render(
         found=found,
         result=found.result,
+        outline=Outline(found),
         names=names,
-        examples=found._examples if examples else None,
-        items=_typical_items(found),
-        columns=list(zip(found.columns, found._histograms, strict=False)),
-        heat_map=_heat_map(found.attributions),
+        columns=[(c, h) for c, h in charts if c.adjusted_pvalue <= found.result.alpha],
         version=__version__,
         style=_source("page.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **parts,
     )
     # A file name that is not UTF-8 holds surrogates, which could not be written.
     return page.encode(errors="replace").decode()
@@ -53,7 +61,9 @@ def _template() -> "Template":
         "percent": percent,
         "steps": _steps,
         "png": _png,
-        "short": _short,
+        "short": short,
+        "dots": _dots,
+        "measures": measures,
         "basename": lambda path: PurePath(path).name,
     }
     return environment.from_string(_source("page.html"))
@@ -61,15 +71,6 @@ def _template() -> "Template":
 
 def _source(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
-
-
-def _typical_items(found: "Explanation") -> list[list[str]]:
-    sides = (found.items_x, found.typical_of_x), (found.items_y, found.typical_of_y)
-    return [[items[i] for i in order[:8]] if items else [] for items, order in sides]
-
-
-def _short(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def _steps(shares: np.ndarray, tallest: float) -> str:
@@ -80,17 +81,13 @@ def _steps(shares: np.ndarray, tallest: float) -> str:
     return f"M0 50{''.join(steps)}V50"
 
 
-def _heat_map(attributions: np.ndarray) -> np.ndarray | None:
-    """Return an image that is dark where the pixels predict the difference."""
-    layout = ImageLayout.from_shape(attributions.shape)
-    if layout is None or not attributions.any():
-        return None
-    shares = layout.grey(attributions)
-    return np.rint(255 - 255 * shares / shares.max()).astype(np.uint8)
+def _dots(points: np.ndarray) -> str:
+    """Trace points of the unit square as an SVG path in a box of 240 by 150."""
+    places = np.nan_to_num(points).clip(0, 1) * [232, -142] + [4, 146]
+    return "".join(f"M{x:.1f} {y:.1f}h0" for x, y in places)
 
 
 def _png(pixels: np.ndarray) -> str:
     image, file = import_extra("PIL.Image", "report").fromarray(pixels), io.BytesIO()
-    image.thumbnail((256, 256))
     image.save(file, "PNG")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

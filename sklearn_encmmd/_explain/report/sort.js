@@ -1,5 +1,5 @@
 // Sort the table of columns by the heading that is clicked, and the other way on a second click.
-for (const button of document.querySelectorAll("#columns th button")) {
+for (const button of document.querySelectorAll(".columns th button")) {
   button.addEventListener("click", () => {
     const heading = button.parentElement;
     const body = heading.closest("table").tBodies[0];
