@@ -118,6 +118,7 @@ def explain(
         embedding_x=embedding_x,
         embedding_y=embedding_y,
         _histograms=table.histograms,
+        _measures=table.measures,
         _lead=lead,
         _n_rows=tuple(run.everything.sizes),
         _n_described=tuple(described.everything.sizes),

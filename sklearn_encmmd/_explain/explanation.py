@@ -4,12 +4,13 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_flag
+from .._extras import import_extra
 from .._verdicts.result import MMDTestResult
 from .._verdicts.tolerance import ChangedShare
 from .._writing import replacing
@@ -18,10 +19,14 @@ from .discreet import without_rare_values
 from .effect import Effect
 from .finding import Finding
 from .histograms import Histogram
+from .measures import Measures
 from .report.page import as_fragment, as_page
 from .report.text import as_text
 from .segments import Segment
 from .terms import Term
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -127,6 +132,7 @@ class Explanation:
     changed_share: ChangedShare | None = None
     _witness: Callable[[object], np.ndarray] = field(kw_only=True)
     _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
+    _measures: Sequence[Measures] = field(default=(), kw_only=True)
     _lead: Finding | None = field(default=None, kw_only=True)  # in place of findings
     _n_rows: tuple[int, ...] = field(default=(), kw_only=True)  # tested or not
     _n_described: tuple[int, ...] = field(default=(), kw_only=True)  # by the shares
@@ -163,6 +169,37 @@ class Explanation:
         """
         names = [f.name for f in fields(self) if not f.name.startswith("_")]
         return {name: as_plain(getattr(self, name)) for name in names}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the measures that people report for the columns of a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each of `columns`, with its fields and three more. ``psi`` is the
+            population stability index, with a bin for the missing cells and one for each
+            level or each tenth of X; no bin counts as less than 0.01% of the rows. ``ks`` is
+            the Kolmogorov-Smirnov distance, and ``smd`` is Y's mean less X's over the root
+            of their mean variance. Those two skip missing cells, are NaN for levels, and
+            for text are of its length.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn_encmmd import explain_difference
+        >>> X, Y = np.random.default_rng(0).normal(size=(2, 300, 3))
+        >>> frame = explain_difference(X, Y + [0, 2, 0], random_state=0).to_frame()
+        >>> frame.query("psi > 0.25")["name"].tolist()
+        ['1']
+        """
+        if not self.columns:
+            raise ValueError(
+                "to_frame has a row for each column of a table, and these rows were compared "
+                "as wholes, as texts, images and embeddings are. Read .findings instead."
+            )
+        pairs = zip(self.columns, self._measures, strict=True)
+        rows = [column._asdict() | measures._asdict() for column, measures in pairs]
+        return import_extra("pandas", "plot").DataFrame(rows)
 
     def to_html(
         self,

@@ -126,6 +126,20 @@ def test_categories_missing_cells_and_names_in_html(rng):
     )
 
 
+def test_the_frame_has_each_columns_measures(rng, digits):
+    X, Y = (pd.DataFrame(rng.normal(size=(80, 3)), columns=[*"abc"]) for _ in range(2))
+    Y["c"] += 2
+    frame = explain_difference(X, Y, make("gaussian")).to_frame()
+    assert " ".join(frame) == "name kind adjusted_pvalue size summary psi ks smd"
+    assert frame.name[0] == "c"
+    expected = [stats.ks_2samp(X[name], Y[name]).statistic for name in frame.name]
+    assert_allclose(frame.ks, expected)
+    with pytest.raises(ValueError, match=r"Read \.findings"):
+        explain_difference(
+            digits[0][:20], digits[0][20:40], make("gaussian")
+        ).to_frame()
+
+
 def test_a_search_explains_all_rows(data):
     search = GridSearchCV(make("gaussian"), {"bandwidth": [1, 3]}, cv=2)
     found = explain_difference(data[1], data[2] + 2, search, random_state=0)

@@ -139,11 +139,11 @@ def test_findings_keep_rare_values_out_of_a_page_without_examples(explained):
 
 
 def test_only_columns_that_differ_are_drawn(rng):
-    X, Y = (pd.DataFrame(rows).add_prefix("c") for rows in rng.normal(size=(2, 99, 12)))
-    Y["c7"] += 2
-    page = explain_difference(X, Y, make("gaussian")).to_html()
+    X = pd.DataFrame(rng.normal(size=(99, 12))).add_prefix("c").assign(kind="a")
+    Y = X.assign(c7=X.c7 + 2)
+    page = explain_difference(X, Y, random_state=0).to_html()
     assert re.findall(r'<th scope="row">(\w+)', page) == ["c7"]
-    assert page.index("<footer>") < page.index("Compared as numbers")
+    assert page.index("<footer>") < page.index("Compared as categories")
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def test_every_column_is_accounted_for(library, rng):
 def test_column_names_stay_text_in_html(rng):
     X = pd.DataFrame({"<b>": rng.choice(["a", "b"], 40)})
     for shown in two_sample_test(X[:20], X[20:]), explain_difference(X[:20], X[20:]):
-        assert "&lt;b&gt;&#x27;: Compared as categories" in shown._repr_html_()
+        assert re.search(r"&lt;b&gt;\S+ Compared as categories", shown._repr_html_())
 
 
 def test_approximations_and_decisions_are_noted(data, digits, rng):

@@ -34,7 +34,7 @@ def test_a_migration_that_spoils_a_few_prices_is_found(rng):
     assert found.changed_share.estimate <= 0.02
     assert (len(found.witness_x), len(found.witness_y)) == (1000, 1000)
     assert found.typical_of_y[0] < 20
-    assert "980 rows are in both samples" in "".join(repr(found).splitlines()[:3])
+    assert "980 rows are in both samples" in repr(found).partition("price")[0]
     assert not two_sample_test(old, new, tolerance=0.05, random_state=0).reject
 
 

@@ -45,7 +45,7 @@ def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> st
         **parts,
     )
     # A file name that is not UTF-8 holds surrogates, which could not be written.
-    return page.encode(errors="replace").decode()
+    return page.lstrip().encode(errors="replace").decode()
 
 
 @cache
