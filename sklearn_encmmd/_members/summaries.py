@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from .._data.schema import ImageLayout
 from .._encoders.modules import on_device
 from .._encoders.networks import ScaledEncoder
 from .._encoders.scores import Joined, NormalScores
@@ -16,7 +17,7 @@ from .._engine.readouts import ridge
 from .member import MEMBERS, Member, Sources, has_images
 from .pixels import ImageView
 from .shapes import shape_of_each
-from .shared import feature_plan, largest_gap
+from .shared import feature_plan, largest_gap, once_a_pool
 
 _TINY = 1e-6
 _SUMMARIES = (
@@ -130,9 +131,14 @@ class ReconstructionError(Encoder):
         return torch.cat(errors)
 
 
+@once_a_pool
+def summary_view(pool: Pool, layout: ImageLayout) -> Summaries:
+    return Summaries.learn(layout, pool.pilot)
+
+
 def summaries(pool: Pool, sources: Sources) -> Plan:
     assert sources.layout is not None
-    measures: list[Encoder] = [Summaries.learn(sources.layout, pool.pilot)]
+    measures: list[Encoder] = [summary_view(pool, sources.layout)]
     if sources.error:
         measures.append(sources.error)
     scores = NormalScores.learn(Joined(measures), pool.pilot, pool.tolerance)

@@ -1,0 +1,120 @@
+"""Groups of similar rows, of every size: the branches of a tree of the pool."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+from .._encoders.scores import Components
+from .._engine.codes import AlreadyEncoded, Encoder
+from .._engine.pool import Chunk, Pool
+from .edges import edge_view
+from .events import MIN_EVENT_ROWS
+from .member import Sources
+from .shared import once_a_pool
+
+WIDEST = (
+    0.6  # A larger share of the pool is better described by the rows that it lacks.
+)
+_COMPONENTS = 96
+_NEIGHBOURS = 8
+_GROWTH = 1.06  # Of the nested branches whose sizes are this close, one is kept.
+_SAME = 1e-4  # Cosines this close may differ only by rounding.
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Nested groups of rows, as events. A row is in those of the leaf that is most like it."""
+
+    components: Components
+    leaves: (
+        Tensor  # the directions of pilot rows, ordered so that each group is a range
+    )
+    starts: np.ndarray
+    stops: np.ndarray
+
+    @classmethod
+    def learn(cls, view: Encoder, pilot: Chunk) -> "Groups":
+        """Join the pilot's rows, once they are smoothed, by average linkage."""
+        components = Components.learn(view, pilot, _COMPONENTS)
+        points = _directions(components, pilot)
+        smooth = _smoothed(points)
+        distances = (smooth @ smooth.T).mul_(-2).add_(2).clamp_min_(0).sqrt_()
+        tree = linkage(squareform(distances.cpu().numpy(), checks=False), "average")
+        leaves = points[torch.from_numpy(leaves_list(tree)).to(points.device)]
+        return cls(components, leaves, *_branches(tree))
+
+    @property
+    def columns(self) -> np.ndarray:
+        return np.zeros(len(self.starts), int)
+
+    @property
+    def rates(self) -> np.ndarray:
+        return (self.stops - self.starts) / len(self.leaves)
+
+    def directions(self, chunk: Chunk) -> Tensor:
+        """Return unit vectors, whose cosines say how alike two rows are."""
+        return _directions(self.components, chunk)
+
+    def leaf_of(self, chunk: Chunk) -> Tensor:
+        return chunk.once(self, lambda: self._nearest(self.directions(chunk)))
+
+    def _nearest(self, directions: Tensor) -> Tensor:
+        cosines = directions @ self.leaves.to(directions.device).T
+        # Of the leaves that are equally near, this finds the first.
+        return (cosines >= cosines.amax(1, keepdim=True) - _SAME).byte().argmax(1)
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        leaves = self.leaf_of(chunk)[:, None]
+        starts, stops = (
+            torch.from_numpy(ends).to(leaves) for ends in (self.starts, self.stops)
+        )
+        return ((leaves >= starts) & (leaves < stops)).float()
+
+
+def _directions(components: Components, chunk: Chunk) -> Tensor:
+    return normalize(components.codes(chunk)).float()
+
+
+def _smoothed(points: Tensor) -> Tensor:
+    """Average each point twice with its neighbours, which draws a stray row to its own kind."""
+    count = min(_NEIGHBOURS + 1, len(points))
+    ends = (points @ points.T).topk(count, sorted=False).indices.flatten()
+    starts = torch.arange(len(points), device=ends.device).repeat_interleave(count)
+    # Each link goes both ways. Sorted by source, a point's links are one bag to average.
+    sources, order = torch.cat([starts, ends]).sort(stable=True)
+    targets = torch.cat([ends, starts])[order]
+    offsets = torch.searchsorted(sources, starts[::count].contiguous())
+    for _ in range(2):
+        points = embedding_bag(targets, points, offsets)
+    return normalize(points)
+
+
+def _branches(tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends of the branches that are worth testing, as places among the leaves."""
+    n_leaves, children = len(tree) + 1, tree[:, :2].astype(int)
+    sizes = np.r_[np.ones(n_leaves, int), tree[:, 3].astype(int)]
+    starts, parents = np.zeros_like(sizes), np.full_like(sizes, -1)
+    for node in range(len(sizes) - 1, n_leaves - 1, -1):
+        left, right = children[node - n_leaves]
+        starts[left], starts[right] = starts[node], starts[node] + sizes[left]
+        parents[left] = parents[right] = node
+    grades = np.floor(np.log(sizes) / np.log(_GROWTH))
+    kept = (grades < grades[parents]) & (sizes >= MIN_EVENT_ROWS)
+    kept &= sizes <= WIDEST * n_leaves
+    return starts[kept], (starts + sizes)[kept]
+
+
+@once_a_pool
+def _groups_in(pool: Pool, view: Encoder | None) -> Groups:
+    return Groups.learn(view or AlreadyEncoded(), pool.pilot)
+
+
+def similar_rows(pool: Pool, sources: Sources) -> Groups:
+    """Group by a pretrained model's codes, or else by images' edges or rows' floats."""
+    by_edges = sources.layout is not None and pool.pilot.codes is None
+    return _groups_in(pool, edge_view(pool, sources.layout) if by_edges else None)

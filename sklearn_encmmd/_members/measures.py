@@ -1,0 +1,107 @@
+"""Measures of an image that a person would name, and the images that are extreme in each."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data.schema import ImageLayout
+from .._engine.codes import Encoder
+from .._engine.pool import Chunk, Pool
+from .events import MIN_EVENT_ROWS, Conditions, Interval, above
+from .groups import WIDEST
+from .shared import once_a_pool
+from .summaries import Summaries, summary_view
+
+_GREY = 0.004  # An image with less colour is within one 8-bit step of grey.
+_GRID = 2**14  # Rounding keeps equal images equal, whatever their batches.
+
+
+class Measure(NamedTuple):
+    """A number for each row, and the words for the rows in which it is low and high."""
+
+    name: str
+    low: str
+    high: str
+
+
+_OF_PIXELS = (
+    Measure("brightness", "darker", "brighter"),
+    Measure("brightest pixel", "darker", "brighter"),
+    Measure("contrast", "washed out", "higher in contrast"),
+    Measure("sharpness", "blurred", "grainier"),
+    Measure("fine detail", "blurred", "grainier"),
+    Measure("grain", "blurred", "grainier"),
+)
+_OF_COLOURS = (
+    Measure("", "in colour", "greyscale"),
+    Measure("saturation", "paler", "more colourful"),
+    Measure("red less blue", "bluer", "redder"),
+)
+_OF_FILES = (
+    Measure("number of pixels", "smaller", "larger"),
+    Measure("width over height", "narrower", "wider"),
+)
+
+
+@dataclass(eq=False)
+class ImageMeasures(Encoder):
+    """The measures of each image. Only those of brightness change when it is dimmed."""
+
+    summaries: Summaries
+    has_headers: bool
+
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        return _OF_PIXELS + _OF_COLOURS * self._is_rgb + _OF_FILES * self.has_headers
+
+    @property
+    def _is_rgb(self) -> bool:
+        return self.summaries.layout.channels in (3, 4)
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        view = self.summaries
+        of = dict(zip(view.names, view.codes(chunk).double().T, strict=True))
+        black = min(0.0, -view.low / view.span)
+        mean, brightest = of["brightness"] - black, of["brightest pixel"] - black
+        scale = brightest.clamp_min(0.01)
+        contrast = (of["brightest pixel"] - of["darkest pixel"]) / scale
+        values = [mean / (1 - black), brightest / (1 - black), contrast]
+        values += [of["sharpness"], of["fine detail"], of["grain"].exp()]
+        if self._is_rgb:
+            tints, spreads = (
+                torch.stack([of[f"{what} of channel {i}"] for i in range(3)])
+                for what in ("tint", "contrast")
+            )
+            colour = (tints.var(0) + spreads.square().mean(0)).sqrt() / scale
+            values += [(colour < _GREY).double(), colour, (tints[0] - tints[2]) / scale]
+        if chunk.headers is not None:
+            height, width, _ = torch.from_numpy(chunk.headers).to(mean).T
+            values += [width * height, width / height]
+        return torch.stack(values, 1).mul_(_GRID).round_().div_(_GRID)
+
+
+def in_both_tails(view: Encoder, pilot: Chunk) -> Conditions:
+    """Choose the events that a row's code is among the least or the largest of its column."""
+    ordered = np.sort(view.codes(pilot).T.cpu().numpy().astype(float))
+    events = Conditions.choose(view, ordered, lambda _, values: _tails(values))
+    least = (MIN_EVENT_ROWS - 1) / ordered.shape[1]
+    return events.subset((events.rates > least) & (events.rates <= WIDEST))
+
+
+def _tails(values: np.ndarray) -> list[Interval]:
+    """Cut sorted values at many places, and on both sides of one that several rows share."""
+    sizes = np.geomspace(1, max(1, WIDEST * len(values)), 32).astype(int) - 1
+    lows, highs = values[sizes].tolist(), values[-1 - sizes].tolist()
+    tails = [(-np.inf, cut) for cut in lows] + [(cut, np.inf) for cut in highs]
+    below = [(-np.inf, float(np.nextafter(cut, -np.inf))) for cut in lows]
+    return tails + below + list(map(above, highs))
+
+
+@once_a_pool
+def extreme_images(pool: Pool, layout: ImageLayout) -> Conditions:
+    """Return events such as that an image is dark. Their `source` is an `ImageMeasures`."""
+    view = ImageMeasures(summary_view(pool, layout), pool.pilot.headers is not None)
+    return in_both_tails(view, pool.pilot)
