@@ -15,6 +15,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class Moments:
     along: np.ndarray  # δᵀΣδ / ‖δ‖²
     traces: np.ndarray  # tr Σ
     squares: np.ndarray  # tr ΣΣ'
-    cube: float  # tr (Σ_X + Σ_Y)³
+    cube: Callable[[], float]  # tr (Σ_X + Σ_Y)³, which is costly and only power needs
 
     @classmethod
     def estimate(cls, embedding: Embedding, pool: Pool) -> "Moments":
@@ -61,7 +62,7 @@ class Moments:
         if _rests_on_few_rows(x[:, 2], x[:, 0]) or _rests_on_few_rows(y[:, 2], y[:, 1]):
             # Pairs of those rows are too rare to count on, so we take the most that these
             # traces could be. They are that if all the variance is in one direction.
-            squares, cube = np.outer(traces, traces), float(traces.sum() ** 3)
+            squares, cube = np.outer(traces, traces), lambda: float(traces.sum() ** 3)
         return cls(sizes, mmd2, along, traces, squares, cube)
 
     def interval(self) -> tuple[float, float]:
@@ -93,7 +94,7 @@ class Moments:
         if size < 40 and 2 / math.comb(2 * int(size), int(size)) > alpha:
             return 0.0  # there are too few splits to reject
         mmd2, along = max(mmd2, 0) * size, self.along.sum()
-        variance, third = 2 * self.squares.sum(), 8 * self.cube
+        variance, third = 2 * self.squares.sum(), 8 * self.cube()
         if not variance > 0:
             return 1.0 if mmd2 > 0 else 0.0
         threshold = _three_cumulants(0, variance, third).isf(alpha)
@@ -127,7 +128,7 @@ def _rests_on_few_rows(diagonal: np.ndarray, means: np.ndarray) -> bool:
     return bool(effective < 2 if drawn >= 1 else effective * drawn < 20)
 
 
-def _higher_traces(kernel: Gram, pool: Pool) -> tuple[np.ndarray, float]:
+def _higher_traces(kernel: Gram, pool: Pool) -> tuple[np.ndarray, Callable[[], float]]:
     """Estimate tr ΣΣ' and tr (Σ_X + Σ_Y)³ from the kernel between distinct rows."""
     index = pool.choose_from_each(_GRAM_ROWS // 2, "moments")
     counts = [len(rows) for rows in index]
@@ -143,6 +144,10 @@ def _higher_traces(kernel: Gram, pool: Pool) -> tuple[np.ndarray, float]:
     gram.fill_diagonal_(0)
     freedom = np.array(counts) - 1.0
     sums = [[float(gram[a, b].square().sum()) for b in halves] for a in halves]
-    scaled = gram / torch.from_numpy(np.repeat(freedom, counts)).to(gram)
-    cube = float(((scaled @ scaled) * scaled.T).sum())
+
+    @cache
+    def cube() -> float:
+        scaled = gram / torch.from_numpy(np.repeat(freedom, counts)).to(gram)
+        return float(((scaled @ scaled) * scaled.T).sum())
+
     return np.array(sums) / np.outer(freedom, freedom), cube

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._data.datasets import Text, by_column
 from .._data.images import Pictures
@@ -13,6 +14,7 @@ from .._data.schema import Schema
 from .._encoders.pixels import PictureEncoding
 from .._encoders.tables import TableEncoding
 from .._encoders.text import Vocabulary, label_blind
+from .._members.terms import chosen_terms
 from .._run.run import Run
 
 _ROWS = 5000
@@ -25,20 +27,31 @@ _MAX_CATEGORIES = 64
 class _Inputs(NamedTuple):
     """Some rows of both samples, with one float for each thing to attribute to."""
 
-    cells: np.ndarray  # in the shape in which the attributions are to be
+    cells: np.ndarray | sparse.csr_array  # as the attributions are shaped; or flags
     names: Sequence[Hashable] | None = None
     categorical: np.ndarray | None = None
 
 
 def attributions(run: Run, witness: np.ndarray) -> tuple[np.ndarray, list[str] | None]:
-    """Return the attributions, in the shape of a row, and their names if they have any."""
+    """Return the attributions, in the shape of a row, and their names if they have any.
+
+    With g(v) the mean witness of the rows whose cell falls in the same bin as v, a column's is
+    (mean_X g − mean_Y g) / (mean_X witness − mean_Y witness). It needs no gradient, so it
+    works through any encoder or pipeline, and for categories and missing cells.
+    """
     x, y = _choose_rows(run)
     cells, names, categorical = _inputs(run, [x, y - len(run.datasets[0])])
-    flat = cells.reshape(len(cells), -1)
-    if categorical is None:
-        categorical = np.zeros(flat.shape[1], bool)
-    shares: np.ndarray = _attribute(flat, categorical, witness[np.r_[x, y]], len(x))
-    shares = shares.reshape(cells.shape[1:])
+    witness = witness[np.r_[x, y]] - witness[np.r_[x, y]].mean()
+    weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
+    if not (gap := weights @ witness) > 0:
+        predicted = np.zeros(cells.shape[1:])
+    elif isinstance(cells, np.ndarray):
+        flat = cells.reshape(len(cells), -1)
+        predicted = _gaps_by_bins(flat, categorical, witness, weights)
+    else:
+        predicted = _gaps_by_flags(cells, witness, weights)
+    # Sampling error, or bins that only approximate a cell, can carry a share past its ends.
+    shares = (predicted / (abs(gap) or 1)).clip(0, 1).reshape(cells.shape[1:])
     if run.ignored and names is None:  # An array's columns are known by their places.
         places = np.sort(list(set(run.ignored)))
         shares = np.insert(shares, places - np.arange(len(places)), 0)
@@ -87,8 +100,9 @@ def _inputs(run: Run, index: list[np.ndarray]) -> _Inputs:
             return _Inputs(load(tested, tested[0].row_shape), names)
         (column,) = by_column(list(chosen))
         strings = np.concatenate(list(map(texts, column))).tolist()
-        words = Vocabulary.learn(label_blind(strings), "words")
-        return _Inputs(words(strings).toarray(), words.terms)
+        known = chosen_terms(run.pool, "words").vocabularies if by_table else {}
+        words = known.get(0) or Vocabulary.learn(label_blind(strings), "words")
+        return _Inputs(words(strings), words.terms)
     if first.table:
         parts = zip(run.datasets, index, strict=True)
         cells = np.concatenate([d.table.cells[rows] for d, rows in parts if d.table])
@@ -99,41 +113,48 @@ def _inputs(run: Run, index: list[np.ndarray]) -> _Inputs:
     return _Inputs(load(tested, (tested[0].width,)), chain.feature_names(None))
 
 
-def _attribute(
-    cells: np.ndarray, categorical: np.ndarray, witness: np.ndarray, n: int
+def _gaps_by_flags(
+    flags: sparse.csr_array, witness: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Return, for each column, the share of the witness's gap that it alone predicts.
+    """Return mean_X g − mean_Y g where each column's only bins are 0 and 1."""
+    counts, totals = flags.sum(0), witness @ flags
+    # The witness sums to 0, so the rows without a flag sum to minus those with it.
+    steps = totals / counts.clip(1) + totals / (len(witness) - counts).clip(1)
+    return np.asarray(steps * (weights @ flags))
 
-    With g(v) the mean witness of the rows whose cell falls in the same bin as v, that is
-    (mean_X g − mean_Y g) / (mean_X witness − mean_Y witness). It needs no gradient, so it
-    works through any encoder or pipeline, and for categories and missing cells. The first
-    `n` rows are X's.
-    """
-    m = len(witness) - n
-    weights, witness = np.repeat([1 / n, -1 / m], [n, m]), witness - witness.mean()
-    gap, shares = weights @ witness, np.zeros(cells.shape[1])
-    if not gap > 0:
-        return shares
+
+def _gaps_by_bins(
+    cells: np.ndarray,
+    categorical: np.ndarray | None,
+    witness: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """Return mean_X g − mean_Y g for each column."""
+    gaps = np.zeros(cells.shape[1])
+    categorical = np.zeros(len(gaps), bool) if categorical is None else categorical
     for start in range(0, cells.shape[1], 256):
         block = slice(start, start + 256)
         bins = _bins(cells[:, block], categorical[block])
         # Each column's bins get numbers of their own, so that one count serves them all.
-        bins = (bins + (bins.max() + 1) * np.arange(bins.shape[1])).ravel()
+        starts = (int(bins.max()) + 1) * np.arange(bins.shape[1])
+        bins = (bins + starts).ravel()
         totals = np.bincount(bins, witness.repeat(len(bins) // len(cells)))
-        predicted = (totals / np.bincount(bins).clip(1))[bins]
-        shares[block] = weights @ predicted.reshape(len(cells), -1) / gap
-    # Sampling error, or bins that only approximate a cell, can carry a share past its ends.
-    return shares.clip(0, 1)
+        leads = np.bincount(bins, weights.repeat(len(bins) // len(cells)))
+        terms = leads * totals / np.bincount(bins).clip(1)
+        gaps[block] = np.add.reduceat(terms, starts)
+    return gaps
 
 
 def _bins(cells: np.ndarray, categorical: np.ndarray) -> np.ndarray:
     """Number each cell's bin; 0 is for missing cells."""
     missing = np.isnan(cells)
-    edges = np.nanquantile(np.where(missing.all(0), 0, cells), _QUANTILES, axis=0)
+    quantile = np.nanquantile if missing.any() else np.quantile  # which is far quicker
+    edges = quantile(np.where(missing.all(0), 0, cells), _QUANTILES, axis=0)
     # A value that a quantile lands on, such as a blank pixel, gets a bin of its own.
-    bins = np.ones(cells.shape, int)
+    bins = np.ones(cells.shape, np.int8)
     for edge in edges:
-        bins += (cells > edge).astype(int) + (cells >= edge)
+        bins += cells > edge
+        bins += cells >= edge
     for column in np.flatnonzero(categorical):
         levels = cells[:, column]
         _, value, counts = np.unique(levels, return_inverse=True, return_counts=True)

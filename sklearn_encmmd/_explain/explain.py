@@ -15,7 +15,6 @@ from .._data.reading import read
 from .._encoders.scores import Standardised
 from .._engine.anisotropic import leading_axes
 from .._engine.codes import Encoder
-from .._engine.comparison import Plan
 from .._engine.devices import CPU
 from .._engine.kernels import Frame
 from .._engine.pool import Chunk
@@ -68,21 +67,20 @@ def explain(
             f"The explanation is of {described.pool.sizes[0]:,} pairs of rows that are alike "
             "in what is given, so that the samples' mixes do not show in it.",
         )
-    kernels = list(run.chain.kernels.values()) or [_stand_in(run)]
+    kernel = next(iter(run.chain.kernels.values()), None) or _stand_in(run)
     witness = Witness.of(described.comparison)
     shown, places = _thinned(run, most_rows)
-    in_plane = _Plane.learn(kernels[0].distances.encoder, shown.everything.pilot)
+    in_plane = _Plane.learn(kernel.distances.encoder, shown.everything.pilot)
     both = shown.everything.collect(partial(_side_by_side, witness, in_plane))
     x, y = (part[:, 0].cpu().numpy().copy() for part in both)
     embedding_x, embedding_y = (part[:, 1:].cpu().numpy().copy() for part in both)
     scanned = described if shown is run else _described(shown)
-    scans = scan_references(scanned.comparing(Plan()), kernels)
-    clearest = int(np.argmax([np.abs(scores).max() for scores, _ in scans]))
+    scores, pvalues = scan_references(scanned, kernel)
     effect = holdout = None
     if run.dependence.is_free:
         with recording():  # its notes would be of a part of the rows
             holdout = Holdout.of(run)
-        effect = measure_effect(shown, kernels[0], holdout)
+        effect = measure_effect(shown, kernel, holdout)
     shares, names = attributions(shown, np.r_[x, y])
     grouped = explain_groups(run, result, known_by)
     table = TableChanges() if grouped else explain_table(run, result)
@@ -111,9 +109,9 @@ def explain(
         typical_of_y=typical[1],
         attributions=shares,
         feature_names=None if names is None else tuple(names),
-        references=kernels[clearest].points.copy(),
-        reference_scores=scans[clearest][0],
-        reference_pvalues=scans[clearest][1],
+        references=kernel.points.copy(),
+        reference_scores=scores,
+        reference_pvalues=pvalues,
         effect=effect,
         embedding_x=embedding_x,
         embedding_y=embedding_y,

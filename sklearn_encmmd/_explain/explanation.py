@@ -81,7 +81,7 @@ class Explanation:
         The names of the columns, if the samples were data frames; for text, those of a
         vectoriser's features, or else words.
     references : ndarray of shape (n_references, ...)
-        Reference points, as the test sees them after any pipeline steps.
+        The reference points of the test or of its first member, after any pipeline steps.
     reference_scores : ndarray of shape (n_references,)
         How much denser X is than Y around each point, as a z-score.
     reference_pvalues : ndarray of shape (n_references,)

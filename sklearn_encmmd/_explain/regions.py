@@ -1,46 +1,37 @@
 """The reference points at which the samples differ."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
-from torch import Tensor
 
-from .._engine.comparison import Comparison
+from .._engine.comparison import Plan
 from .._engine.draws import Scan
-from .._engine.readouts import Readout, standardised_max
+from .._engine.forms import FeatureForm
+from .._engine.readouts import standardised_max
 from .._engine.references import FittedKernel, reference_statistics
+from .._run.run import Run
 
 
-def scan_references(
-    comparison: Comparison, kernels: Sequence[FittedKernel]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return a z-score and an adjusted p-value for each kernel's reference points.
+def scan_references(run: Run, kernel: FittedKernel) -> tuple[np.ndarray, np.ndarray]:
+    """Return a z-score and an adjusted p-value for each of a kernel's reference points.
 
     A point's score is its largest standardised gap in affinity over the bandwidths. It is
-    compared with the largest score of any point, on the test's own splits.
+    compared with the largest score of any point, on the first of the test's own splits.
     """
-    pool = comparison.pool
-    families = [
-        reference_statistics(k.distances, k.bandwidths, _each, pool, cap_self=True)
-        for k in kernels
-    ]
-    forms = comparison.forms([s for family in families for s in family])
-    blocks = comparison.on_splits(forms)
-    scan, observed = Scan.of(blocks), comparison.observed[0, 0]
-    signed = iter(
-        np.sqrt(values[0]) * (observed @ form.sums).sign().cpu().numpy()  # type: ignore[attr-defined]
-        for form, values in zip(forms, blocks, strict=True)
+    comparison = run.comparing(Plan())
+    # Ten splits beyond the threshold are enough to place it.
+    count = min(comparison.n_permutations, math.ceil(10 / run.chain.test.alpha) - 1)
+    comparison = replace(comparison, n_permutations=count)
+    statistics = reference_statistics(
+        kernel.distances, kernel.bandwidths, standardised_max, run.pool, cap_self=True
     )
-    found = []
-    for family in families:
-        scores = np.array([next(signed) for _ in family])
-        scores = np.take_along_axis(scores, np.abs(scores).argmax(0)[None], 0)[0]
-        found.append((scores, scan.adjusted(scores**2)))
-    return found
-
-
-def _each(features: Tensor) -> Readout:
-    """δⱼ² / Cⱼⱼ for every j."""
-    readout = standardised_max(features)
-    return replace(readout, filters=readout.filters[:, 0].diag(), largest=False)
+    forms = cast(list[FeatureForm], comparison.forms(statistics))
+    gaps = [
+        (comparison.observed[0, 0] @ form.sums) * statistic.readout.filters[:, 0].sqrt()
+        for form, statistic in zip(forms, statistics, strict=True)
+    ]
+    scores = np.array([gap.cpu().numpy() for gap in gaps])
+    scores = np.take_along_axis(scores, np.abs(scores).argmax(0)[None], 0)[0]
+    return scores, Scan.of(comparison.on_splits(forms)).adjusted(scores**2)

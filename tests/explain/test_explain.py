@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from sklearn_encmmd import (
 )
 
 from .. import oracles
+from ..models import WORDS, sentences
 from ..oracles import ALL, SINGLE, assert_level, assert_uniform, make, simulate
 
 every = pytest.mark.parametrize("kind", ALL)
@@ -138,6 +140,19 @@ def test_the_frame_has_each_columns_measures(rng, digits):
         explain_difference(
             digits[0][:20], digits[0][20:40], make("gaussian")
         ).to_frame()
+
+
+def test_attributions_to_words_match_their_formula(rng):
+    X, Y = sentences(rng, 40), sentences(rng, 50, WORDS[4:])
+    found = explain_difference(X, Y, make("gaussian"))
+    witness = pd.Series(np.r_[found.witness_x, found.witness_y])
+    for name, share in list(zip(found.feature_names, found.attributions, strict=True))[
+        ::9
+    ]:
+        holds = [bool(re.search(rf"\b{name}\b", text)) for text in [*X, *Y]]
+        means = witness.groupby(holds).transform("mean")
+        gaps = [values[:40].mean() - values[40:].mean() for values in (means, witness)]
+        assert_allclose(share, np.clip(gaps[0] / gaps[1], 0, 1), atol=1e-6)
 
 
 def test_a_search_explains_all_rows(data):
