@@ -2,22 +2,27 @@
 
 Both get a baseline of 2,000 images and are asked for an average run length of 200 rows.
 Each changed stream starts with 20 unchanged rows, which fill alibi-detect's window.
+Rates are rows for each CPU second, on one thread.
 """
 
 import argparse
+import os
 import time
+from functools import partial
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
 import sklearn_encmmd as mmd
 
-from . import datasets
+from . import datasets, report
 from .peers import add_peers_option, ask
 from .problems.images import blur, noise, upside_down
-from .report import publish
 
 RUN_LENGTH, WINDOW, AFTER, NULL_ROWS, N_STREAMS = 200, 20, 300, 1500, 100
 BATCH_SIZES = (1, 32, 500)
+N_TIMED = 10  # unchanged streams, of which alibi-detect reads each up to its alarm
 CHANGES = {
     "only shirts": (1, 6),
     "30% shirts": (0.3, 6),
@@ -28,19 +33,19 @@ CHANGES = {
 }
 
 
-def make_streams(rng):
+def make_streams(rng, count):
     """Return uint8 streams by name, each of shape (streams, rows, 28, 28)."""
     _, images, labels = datasets.split("fashion")
 
     def draw(length):
         return images[
-            [rng.choice(len(images), length, replace=False) for _ in range(N_STREAMS)]
+            [rng.choice(len(images), length, replace=False) for _ in range(count)]
         ]
 
     streams = {"no change": draw(NULL_ROWS)}
     for name, (share, change) in CHANGES.items():
         streams[name] = draw(WINDOW + AFTER)
-        changed = rng.random((N_STREAMS, WINDOW + AFTER)) < share
+        changed = rng.random((count, WINDOW + AFTER)) < share
         changed[:, :WINDOW] = False
         if callable(change):
             edited = change(rng, datasets.unit(streams[name][changed]))
@@ -50,20 +55,9 @@ def make_streams(rng):
     return streams
 
 
-def evidence_paths(monitor, streams):
-    def path(stream):
-        monitor.reset().update(datasets.unit(stream))
-        return monitor.history_[:, 1]
-
-    return {
-        name: np.array([path(stream) for stream in group])
-        for name, group in streams.items()
-    }
-
-
-def first_alarms(paths, threshold):
-    crossed = paths >= threshold
-    return np.where(crossed.any(axis=1), crossed.argmax(axis=1) + 1, np.inf)
+def first_alarms(monitor, streams, name):
+    states = (monitor.reset().update(datasets.unit(rows)) for rows in streams[name])
+    return np.array([state.alarm_at or np.inf for state in states])
 
 
 def run_length(alarms):
@@ -79,23 +73,42 @@ def column(alarms):
     return cells
 
 
-def rows_a_second(monitor, stream, batch_size):
-    rows = datasets.unit(stream)
-    monitor.reset()
-    start = time.perf_counter()
-    for i in range(0, len(rows), batch_size):
-        monitor.update(rows[i : i + batch_size])
-    return f"{len(rows) / (time.perf_counter() - start):,.0f}"
+def rows_a_second(monitor, streams, batch_size):
+    seconds = 0.0
+    for rows in map(datasets.unit, streams):
+        monitor.reset()
+        start = time.process_time()
+        for i in range(0, len(rows), batch_size):
+            monitor.update(rows[i : i + batch_size])
+        seconds += time.process_time() - start
+    return f"{streams.shape[0] * streams.shape[1] / seconds:,.0f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "fashion")
     add_peers_option(parser)
+    parser.add_argument(
+        "--rates-only",
+        action="store_true",
+        help="time a few streams, and keep the published run lengths and delays",
+    )
     args = parser.parse_args()
     datasets.use_data_options(args)
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the peer's process
+    torch.set_num_threads(1)
+    threadpool_limits(1)
     baseline = datasets.unit(datasets.split("fashion")[0][:2000])
-    streams = make_streams(np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    streams = make_streams(rng, N_TIMED if args.rates_only else N_STREAMS)
+    if args.rates_only:
+        streams = {"no change": streams["no change"]}
+    names = ["measured run length", *(f"delay, {name}" for name in CHANGES)]
+
+    def cells(title, find_alarms):
+        if args.rates_only:
+            return report.column("monitor", title)[: len(names)]
+        return column({name: find_alarms(name) for name in streams})
 
     arguments = {name: s.reshape(*s.shape[:2], -1) for name, s in streams.items()}
     peer = ask(
@@ -110,29 +123,21 @@ def main():
         name: np.array([alarm or np.inf for alarm in found])
         for name, found in zip(streams, peer["alarms"], strict=True)
     }
-    columns = {
-        "alibi-detect": [*column(theirs), f"{peer['rows_a_second']:,.0f}", "", ""]
-    }
-    for name, test in {"default": None, "Gaussian": mmd.GaussianMMDTest()}.items():
+    rate = f"{peer['rows_a_second']:,.0f}"
+    columns = {"alibi-detect": [*cells("alibi-detect", theirs.get), rate, "", ""]}
+    for title, test in {"default": None, "Gaussian": mmd.GaussianMMDTest()}.items():
         monitor = mmd.DriftMonitor(
             test, average_run_length=RUN_LENGTH, random_state=0
         ).fit(baseline)
-        paths = evidence_paths(monitor, streams)
-        speeds = [
-            rows_a_second(monitor, streams["no change"][0], size)
-            for size in BATCH_SIZES
-        ]
-        alarms = {key: first_alarms(group, RUN_LENGTH) for key, group in paths.items()}
-        columns[name] = [*column(alarms), *speeds]
-    names = [
-        "measured run length",
-        *(f"delay, {name}" for name in CHANGES),
-        *(f"rows a second, {size} at once" for size in BATCH_SIZES),
-    ]
-    publish(
+        quality = cells(title, partial(first_alarms, monitor, streams))
+        timed = streams["no change"][:2]
+        rates = [rows_a_second(monitor, timed, size) for size in BATCH_SIZES]
+        columns[title] = [*quality, *rates]
+    measures = [*names, *(f"rows a second, {size} at once" for size in BATCH_SIZES)]
+    report.publish(
         "monitor",
         ["measure", *columns],
-        list(zip(names, *columns.values(), strict=True)),
+        list(zip(measures, *columns.values(), strict=True)),
     )
 
 

@@ -137,12 +137,12 @@ def alibi_online(baseline, run_length, window, **groups):
         detector._detector._configure_ref_subset()
         detector.reset_state()
         rows, alarm = stream.astype(np.float32) / 255, None
-        start = time.perf_counter()
+        start = time.process_time()
         for count, row in enumerate(rows, 1):
             if detector.predict(row)["data"]["is_drift"]:
                 alarm = count
                 break
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         n_rows += alarm or len(rows)
         alarms.append(alarm)
     by_group = np.reshape(alarms, (len(groups), -1)).tolist()

@@ -10,7 +10,8 @@ from ._estimators.gaussian import GaussianMMDTest
 from ._estimators.view import ViewMMDTest
 from ._explain.explanation import Explanation
 from ._io.files import load, save
-from ._monitor.monitor import DriftMonitor, MonitorState
+from ._monitor.monitor import DriftMonitor
+from ._monitor.stream import MonitorState
 from ._plot.explanations import AttributionDisplay, ExamplesDisplay, WitnessDisplay
 from ._plot.results import (
     BandwidthPathDisplay,

@@ -50,11 +50,12 @@ class Summaries(ImageView):
         low, high = grey.amin((1, 2), keepdim=True), grey.amax((1, 2), keepdim=True)
         unit = (grey - low) / (high - low + _TINY)
         measures = [low.flatten(), high.flatten(), _mean(grey), grey.std((1, 2))]
-        measures += [*_tone(unit), *_texture(unit), *_geometry(unit)]
+        # In float32, the tilt of a thin line would be rounding error, which varies by batch.
+        measures += [*_tone(unit), *_texture(unit), *_geometry(unit.double())]
         if self._has_colour:
             tints = images - grey[:, None]
             measures += [*tints.mean((2, 3)).T, *tints.std((2, 3)).T]
-        return torch.stack(measures, 1)
+        return torch.stack(measures, 1).float()
 
 
 def _mean(values: Tensor) -> Tensor:

@@ -27,7 +27,8 @@ class Checksums:
 
     @classmethod
     def of(cls, samples: list[Sample]) -> "Checksums":
-        every = np.concatenate(list(map(_checksums, samples)))
+        blocks = (sample.load(index) for sample in samples for index in sample.slices())
+        every = np.array([key for rows in blocks for key in checksums(rows)], np.uint32)
         values, counts = np.unique(every, return_counts=True)
         # A new row repeats a unique one about as often as an old row has exactly one twin
         # (Good and Turing). Three standard deviations are added to that.
@@ -35,22 +36,21 @@ class Checksums:
         chance = (2 * n_pairs + 6 * n_pairs**0.5 + 1) / len(every)
         return cls(values[counts == 1], float(min(1, chance)))
 
-    def find(self, sample: Sample) -> tuple[np.ndarray, float]:
+    def find(self, keys: list[int]) -> tuple[np.ndarray, float]:
         """Flag the rows that the baseline holds, and give the chance of so many in new rows."""
-        checksums = _checksums(sample)
-        if not len(self.values):
-            return np.zeros(len(sample), bool), 1.0
-        places = self.values.searchsorted(checksums).clip(max=len(self.values) - 1)
-        found = self.values[places] == checksums
+        wanted = np.array(keys, np.uint32)
+        found = self.values.searchsorted(wanted, "right") > self.values.searchsorted(
+            wanted
+        )
         # A stream that is stuck on one old row has changed, so each row counts only once.
-        count = len(np.unique(places[found]))
-        return found, float(special.bdtrc(count - 1, len(sample), self.chance))
+        count = len(set(wanted[found].tolist()))
+        return found, float(special.bdtrc(count - 1, len(keys), self.chance))
 
 
-def _checksums(sample: Sample) -> np.ndarray:
+def checksums(rows: np.ndarray) -> list[int]:
+    """Saved monitors hold these, so unlike `row_hashes` they can never change."""
     with np.errstate(over="ignore"):
-        blocks = (sample.load(index).astype(np.float32) for index in sample.slices())
-        return np.array([zlib.crc32(row.data) for b in blocks for row in b], np.uint32)
+        return [zlib.crc32(row.data) for row in rows.astype(np.float32)]
 
 
 def keep_rows(data: Dataset, chain: Chain, seed: Seed) -> list[RawColumn] | np.ndarray:

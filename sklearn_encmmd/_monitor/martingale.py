@@ -10,7 +10,7 @@ bet's payoff has mean 1 under uniform ranks, so a score's total wealth is unlike
 be large (Ville's and Doob's inequalities). The scores share alpha by a union bound.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +19,7 @@ _STEPS = 1000  # payoffs are constant on this many equal parts of [0, 1]
 _HORIZON = 100  # half of a finite stake goes on a change within this many rows
 _CAP = 1e100  # on a bet's wealth, which would otherwise overflow
 _BLOCK = 32  # rows that are ranked at once
+_IS_BELOW = np.triu(np.ones((_CELLS, _CELLS + 1), int), 1)
 
 
 def _payoffs() -> np.ndarray:
@@ -110,14 +111,13 @@ class Martingale:
                 wealth *= payoff
                 np.minimum(wealth, _CAP, out=wealth)
                 np.dot(wealth, ones, out=total)
-        state = replace(
-            self, below=below, wealth=wealth, n_rows=self.n_rows + len(cells)
-        )
-        return state, totals / wealth.size
+        return Martingale(below, wealth, self.n_rows + len(cells)), totals / wealth.size
 
 
 def count_below(cells: np.ndarray) -> np.ndarray:
     """Count, for each score, the rows below each cell; the last count is of all."""
+    if len(cells) == 1:
+        return _IS_BELOW.take(cells[0], axis=0)
     shape = (cells.shape[1], _CELLS + 1)
     places = cells + 1 + shape[1] * np.arange(shape[0])
     return (
@@ -129,30 +129,13 @@ def count_below(cells: np.ndarray) -> np.ndarray:
 
 def _ranks(below: np.ndarray, cells: np.ndarray, ties: np.ndarray) -> np.ndarray:
     """Rank each row, from 0 to 1, among the counted rows and the block up to itself."""
-    scores, small = np.arange(len(below)), cells.astype(np.uint8)
-    # Rows yet to come are put beyond the last cell.
-    seen = np.where(np.tri(len(cells), dtype=bool)[:, :, None], small, np.uint8(_CELLS))
-    low = below[scores, cells] + (seen < small[:, None]).sum(1, dtype=np.uint8)
-    high = below[scores, cells + 1] + (seen <= small[:, None]).sum(1, dtype=np.uint8)
+    places = cells + np.arange(0, below.size, below.shape[1])
+    low, high = below.take(places), below.take(places + 1) + 1
+    if len(cells) > 1:
+        small, is_earlier = cells.astype(np.uint8), np.tri(len(cells), k=-1, dtype=bool)
+        # The other rows are put beyond the last cell.
+        earlier = np.where(is_earlier[:, :, None], small, np.uint8(_CELLS))
+        low += (earlier < small[:, None]).sum(1, dtype=np.uint8)
+        high += (earlier <= small[:, None]).sum(1, dtype=np.uint8)
     counts = below[0, -1] + np.arange(1, len(cells) + 1)
     return (low + ties[:, None] * (high - low)) / counts[:, None]
-
-
-@dataclass(frozen=True)
-class History:
-    """The largest evidence in each run of `stride` rows; the runs double to stay few."""
-
-    peaks: np.ndarray
-    stride: int = 1
-    n_rows: int = 0
-
-    def extend(self, evidence: np.ndarray) -> "History":
-        peaks, stride, n_rows = self.peaks, self.stride, self.n_rows + len(evidence)
-        while n_rows > 2048 * stride:
-            if len(peaks):
-                peaks = np.maximum.reduceat(peaks, range(0, len(peaks), 2))
-            stride *= 2
-        extended = np.zeros(-(-n_rows // stride))
-        extended[: len(peaks)] = peaks
-        np.maximum.at(extended, np.arange(self.n_rows, n_rows) // stride, evidence)
-        return History(extended, stride, n_rows)

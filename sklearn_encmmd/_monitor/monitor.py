@@ -1,8 +1,7 @@
 """Watch a stream for drift, with a bound on false alarms."""
 
 import threading
-from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -31,68 +30,24 @@ from . import run_length
 from .baseline import (
     Checksums,
     beside,
+    checksums,
     keep_rows,
     learned_rows,
     refuse_leaks,
     replay_error,
 )
-from .martingale import Cells, History, Martingale
+from .martingale import Cells, Martingale
 from .order import is_sorted
 from .periods import Periods, require_periods, split_periods
+from .scorer import Scorer
 from .scores import watched_views
+from .stream import MonitorState, Rule, Stream
 
 _MAX_KERNEL_ROWS = 2048
 _MAX_CALIBRATION_ROWS = 50_000  # in all, or of each period
 
 # All monitors share one lock, as a lock in an attribute could not be pickled.
 _COMMIT = threading.Lock()
-
-
-class MonitorState(NamedTuple):
-    """What a :class:`DriftMonitor` has concluded so far.
-
-    Attributes
-    ----------
-    alarm : bool
-        Whether the evidence has ever reached the threshold. It stays on until `reset`. With
-        periods, it is of the latest period alone.
-    n_rows : int
-        The rows seen since `fit` or `reset`.
-    evidence : float
-        The evidence of a change after the latest row. With periods, it is the reciprocal of
-        the latest one's p-value.
-    threshold : float
-        ``1 / alpha``, or `average_run_length`.
-    alarm_at : int or None
-        How many rows had been seen when the alarm was raised.
-    alarm_score : str or None
-        The score that raised it.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sklearn_encmmd import DriftMonitor
-    >>> baseline = np.random.default_rng(0).normal(size=(200, 2))
-    >>> DriftMonitor(random_state=0).fit(baseline).state_
-    MonitorState(alarm=False, n_rows=0, evidence=0.0, threshold=20.0, ...)
-    """
-
-    alarm: bool
-    n_rows: int
-    evidence: float
-    threshold: float
-    alarm_at: int | None = None
-    alarm_score: str | None = None
-
-
-@dataclass(frozen=True)
-class Stream:
-    """All that changes with each batch, so that one assignment commits it."""
-
-    martingale: Martingale
-    history: History
-    state: MonitorState
-    n_draws: int  # how many random tie-breaks have been used, across resets too
 
 
 class DriftMonitor(BaseEstimator):
@@ -156,8 +111,6 @@ class DriftMonitor(BaseEstimator):
     __metadata_request__fit: ClassVar = {"baseline": metadata_routing.UNUSED}
 
     _stream: Stream
-
-    _gain: float
     _calibration: np.ndarray | None  # cells, from which to simulate the gain
     _checksums: Checksums | None
     _periods: Periods | None
@@ -243,8 +196,8 @@ class DriftMonitor(BaseEstimator):
                 self._periods = Periods.learn(cells, each)
                 self._kept = keep_rows(data, chain, seed)
             self._start = Martingale.start(cells)
-            self.__dict__.pop("_mode", None)
-            self._restart(n_draws=0)
+            self._stream = Stream.start(self._rule(), self._start, n_draws=0)
+            self._explanation = None
         return self
 
     def update(self, batch: ArrayLike) -> MonitorState:
@@ -265,73 +218,50 @@ class DriftMonitor(BaseEstimator):
             Whether there is an alarm, and the evidence for it.
         """
         check_is_fitted(self)
-        if (self._threshold(), self.average_run_length is not None) != self._mode:
+        if not self._asks_for(self._stream.rule):
             raise ValueError(
                 "alpha or average_run_length changed in mid-stream, which would void the "
                 "guarantee. Call reset() to start again with the new value."
             )
         chain = Chain.of(self.test_)
         data = self._read_batch(batch, chain)
-        cells = self._cells(self._scores(sample := chain.encode(data)))
+        sample = chain.encode(data)
         if self._periods is not None:
-            return self._take_period(self._periods, data, sample, cells)
-        return self._take_rows(sample, cells, is_sorted(data))
+            return self._take_period(self._periods, data, sample)
+        return self._take_rows(sample, is_sorted(data), chain.resources.device)
 
     def _take_rows(
-        self, sample: Sample, cells: np.ndarray, shuffle: bool
+        self, sample: Sample, shuffle: bool, device: torch.device
     ) -> MonitorState:
+        scores, keys = [], []
+        for index in sample.slices():
+            chunk = Chunk.read(sample, index, device)
+            scores.append(self._scorer(chunk))
+            keys += checksums(chunk.rows)
+        cells = self._cells(np.concatenate(scores))
         replayed, chance = np.zeros(len(cells), bool), 1.0
         if self._checksums is not None:
-            replayed, chance = self._checksums.find(sample)
+            replayed, chance = self._checksums.find(keys)
+        options = self._names, self._ties, shuffle
         with _COMMIT:
-            stream = self._advanced(cells, shuffle)
+            stream = self._stream.after_rows(cells, *options)
             # New rows equal old ones now and then, so a few matches stop only an alarm. An
             # alarm that the other rows would raise by themselves stands.
             if chance < (1e-2 if stream.state.alarm else 1e-9):
-                others = cells[~replayed]
-                without = (
-                    self._advanced(others, shuffle) if len(others) else self._stream
-                )
+                without = self._stream.after_rows(cells[~replayed], *options)
                 if not without.state.alarm:
                     raise replay_error(replayed)
             self._stream = stream
         return stream.state
 
-    def _advanced(self, cells: np.ndarray, shuffle: bool) -> Stream:
-        """Return the stream as it would be after some more rows."""
-        stream, state, endless = self._stream, self._stream.state, self._mode[1]
-        rng = np.random.Generator(np.random.PCG64(self._ties).advance(stream.n_draws))
-        ties = rng.random(len(cells))
-        martingale, evidence = stream.martingale.advance(cells, ties, endless)
-        if shuffle:
-            # The evidence is the lesser of that in the given order and in a random one. It
-            # cannot exceed either, so the guarantee holds whichever of them is exchangeable.
-            order = (
-                Seed(self._ties).rng("order", stream.n_draws).permutation(len(cells))
-            )
-            other, shuffled = stream.martingale.advance(cells[order], ties, endless)
-            martingale = replace(
-                martingale, wealth=np.minimum(martingale.wealth, other.wealth)
-            )
-            evidence = np.minimum(evidence, shuffled)
-        largest = self._gain * evidence.max(axis=1)
-        if not state.alarm and (crossed := largest >= state.threshold).any():
-            row = int(crossed.argmax())
-            name = self._names[evidence[row].argmax()]
-            state = state._replace(
-                alarm=True, alarm_at=state.n_rows + row + 1, alarm_score=name
-            )
-        state = state._replace(n_rows=martingale.n_rows, evidence=float(largest[-1]))
-        history = stream.history.extend(largest)
-        return Stream(martingale, history, state, stream.n_draws + len(cells))
-
     def _take_period(
-        self, periods: Periods, data: Dataset, sample: Sample, cells: np.ndarray
+        self, periods: Periods, data: Dataset, sample: Sample
     ) -> MonitorState:
-        chain, threshold, explanation = Chain.of(self.test_), self._mode[0], None
-        alpha = (1 + 1e-12) / threshold  # A p-value of exactly alpha raises an alarm.
-        pvalue, score = periods.judge(cells)
-        evidence, alarm = 1 / pvalue, pvalue <= alpha
+        chain, explanation = Chain.of(self.test_), None
+        # A p-value of exactly alpha raises an alarm.
+        alpha = (1 + 1e-12) / self._stream.rule.threshold
+        pvalue, score = periods.judge(cells := self._cells(self._scores(sample)))
+        alarm = pvalue <= alpha
         if alarm and (replayed := learned_rows(chain, sample)).any():
             others = cells[~replayed]
             if not len(others) or periods.judge(others)[0] > alpha:
@@ -341,15 +271,11 @@ class DriftMonitor(BaseEstimator):
             explanation = explain_difference(
                 X, Y, groups=False, random_state=self._ties
             )
+        name = self._names[score] if alarm else None
         with _COMMIT:
-            history = self._stream.history.extend(np.full(len(data), evidence))
-            state = MonitorState(alarm, history.n_rows, evidence, threshold)
-            if alarm:
-                name = self._names[score]
-                state = state._replace(alarm_at=history.n_rows, alarm_score=name)
-            self._stream = replace(self._stream, history=history, state=state)
+            self._stream = self._stream.after_period(len(data), 1 / pvalue, name)
             self._explanation = explanation
-        return state
+            return self._stream.state
 
     def reset(self) -> Self:
         """Forget the stream and any alarm, and keep the baseline.
@@ -359,7 +285,10 @@ class DriftMonitor(BaseEstimator):
         self
         """
         check_is_fitted(self)
-        self._restart(self._stream.n_draws)
+        rule = self._stream.rule if self._asks_for(self._stream.rule) else self._rule()
+        with _COMMIT:
+            self._stream = Stream.start(rule, self._start, self._stream.n_draws)
+            self._explanation = None
         return self
 
     @property
@@ -370,30 +299,27 @@ class DriftMonitor(BaseEstimator):
     @property
     def history_(self) -> np.ndarray:
         check_is_fitted(self)
-        history = self._stream.history
-        ends = np.minimum(
-            history.stride * np.arange(1, len(history.peaks) + 1), history.n_rows
-        )
-        return np.column_stack([ends, history.peaks])
+        return self._stream.history.points
 
     @property
     def explanation_(self) -> Explanation | None:
         check_is_fitted(self)
         return self._explanation
 
-    def _restart(self, n_draws: int) -> None:
-        mode = self._threshold(), self.average_run_length is not None
+    def _rule(self) -> Rule:
+        threshold, endless = self._threshold(), self.average_run_length is not None
         if self._periods is not None:
-            require_periods(len(self._periods.sizes), mode[0])
-        if mode != getattr(self, "_mode", None):
-            self._gain = 1.0
-            if mode[1] and self._calibration is not None:
-                rng = Seed(self._ties).rng("run length")
-                self._gain = run_length.evidence_gain(self._calibration, mode[0], rng)
-        state = MonitorState(False, 0, 0.0, mode[0])
-        with _COMMIT:
-            self._mode, self._explanation = mode, None
-            self._stream = Stream(self._start, History(np.empty(0)), state, n_draws)
+            require_periods(len(self._periods.sizes), threshold)
+        gain = 1.0
+        if endless and self._calibration is not None:
+            rng = Seed(self._ties).rng("run length")
+            gain = run_length.evidence_gain(self._calibration, threshold, rng)
+        return Rule(threshold, endless, gain)
+
+    def _asks_for(self, rule: Rule) -> bool:
+        """Tell whether the parameters are still those from which a rule was made."""
+        endless = self.average_run_length is not None
+        return (self._threshold(), endless) == (rule.threshold, rule.endless)
 
     def _split(
         self, n_rows: int, periods: ArrayLike | None, rng: np.random.Generator
@@ -419,7 +345,7 @@ class DriftMonitor(BaseEstimator):
         chunk = Chunk.read(sample, order, chain.resources.device)
         with full_precision(chunk.device):
             views = list(watched_views(chain, chunk, self._schema.labels))
-        self._views = [view for view, _ in views]
+        self._scorer = Scorer([view for view, _ in views])
         self._names = [name for _, names in views for name in names]
         self._cells = Cells.learn(self._scores(sample))
 
@@ -436,13 +362,7 @@ class DriftMonitor(BaseEstimator):
         return data
 
     def _scores(self, sample: Sample) -> np.ndarray:
-        device = Chain.of(self.test_).resources.device
-        with full_precision(device), torch.no_grad():
-            chunks = (Chunk.read(sample, index, device) for index in sample.slices())
-            parts = [
-                torch.cat([view.codes(c) for view in self._views], 1) for c in chunks
-            ]
-        return np.concatenate([part.cpu().numpy() for part in parts], dtype=float)
+        return self._scorer.of_sample(sample, Chain.of(self.test_).resources.device)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

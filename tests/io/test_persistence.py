@@ -157,8 +157,8 @@ def test_members_share_their_data_and_encoder(version, tmp_path):
         assert member._memory is test._memory
         assert member._sources is None or member._sources.encoder is encoder
     assert test._memory.schema.kind == "images"
-    assert monitor._views[0].distances is test.named_tests_.encoder._distances
-    assert {"_gain", "_calibration", "_checksums", "_periods"} <= vars(monitor).keys()
+    assert monitor._scorer.views[0].distances is test.named_tests_.encoder._distances
+    assert {"_calibration", "_checksums", "_periods"} <= vars(monitor).keys()
     save(monitor, tmp_path / "saved")
     entries = manifest_of(tmp_path / "saved")["instances"]
     assert sum("shared" in entry for entry in entries) == 2

@@ -166,7 +166,7 @@ ESTIMATORS = {
         Stored(
             DriftMonitor,
             f"{_INPUT} test_",
-            "_schema _views _names _cells _start _ties _mode _stream _gain _calibration "
+            "_schema _scorer _names _cells _start _ties _stream _calibration "
             "_checksums _periods _kept _explanation",
             describe_monitor,
             restore_monitor,

@@ -9,10 +9,12 @@ from ..._estimators.single_kernel import SingleKernelTest
 from ..._members.edges import Edges
 from ..._members.summaries import ReconstructionError, Summaries
 from ..._monitor.baseline import Checksums
-from ..._monitor.martingale import Cells, History, Martingale
-from ..._monitor.monitor import DriftMonitor, MonitorState, Stream
+from ..._monitor.martingale import Cells, Martingale
+from ..._monitor.monitor import DriftMonitor
 from ..._monitor.periods import Periods
+from ..._monitor.scorer import Scorer
 from ..._monitor.scores import KernelScores
+from ..._monitor.stream import History, MonitorState, Rule, Stream
 from ..._run.chain import Chain
 from .data import describe_schema, restore_schema
 from .kernels import describe_kernel, restore_kernel
@@ -25,7 +27,7 @@ _COLUMN = "label sample kind values levels is_text origin forced"
 def describe_monitor(monitor: DriftMonitor) -> Record:
     chain, stream = Chain.of(monitor.test_), monitor._stream
     record = describe_schema(monitor._schema) | {
-        "scores": [_describe_scores(view, chain) for view in monitor._views],
+        "scores": [_describe_scores(view, chain) for view in monitor._scorer.views],
         "score_names": monitor._names,
         "cell_edges": monitor._cells.edges,
         "baseline_counts": monitor._start.below,
@@ -33,8 +35,7 @@ def describe_monitor(monitor: DriftMonitor) -> Record:
         "ties": monitor._ties,
         "stream": {
             "state": pick(stream.state, _STATE),
-            "endless": monitor._mode[1],
-            "gain": monitor._gain,
+            **pick(stream.rule, "endless gain"),
             "counts": stream.martingale.below,
             "wealth": stream.martingale.wealth,
             "history": pick(stream.history, "peaks stride"),
@@ -55,7 +56,7 @@ def describe_monitor(monitor: DriftMonitor) -> Record:
 def restore_monitor(record: Record, monitor: DriftMonitor) -> None:
     chain, stream = Chain.of(monitor.test_), record["stream"]
     monitor._schema = restore_schema(record)
-    monitor._views = [_restore_scores(scores, chain) for scores in record["scores"]]
+    monitor._scorer = Scorer([_restore_scores(s, chain) for s in record["scores"]])
     monitor._names = record["score_names"]
     monitor._cells = Cells(record["cell_edges"])
     monitor._start = Martingale(
@@ -72,8 +73,8 @@ def restore_monitor(record: Record, monitor: DriftMonitor) -> None:
             [RawColumn(**c) for c in rows] if isinstance(rows, list) else rows
         )
     state = MonitorState(**stream["state"])
-    monitor._mode, monitor._gain = (state.threshold, stream["endless"]), stream["gain"]
     monitor._stream = Stream(
+        Rule(state.threshold, stream["endless"], stream["gain"]),
         Martingale(stream["counts"], stream["wealth"], state.n_rows),
         History(**stream["history"], n_rows=state.n_rows),
         state,
