@@ -39,6 +39,7 @@ from .baseline import (
 from .martingale import Cells, Martingale
 from .order import is_sorted
 from .periods import Periods, require_periods, split_periods
+from .rowwise.frames import by_cell
 from .scorer import Scorer
 from .scores import watched_views
 from .stream import MonitorState, Rule, Stream
@@ -359,7 +360,7 @@ class DriftMonitor(BaseEstimator):
         data = read(batch, "batch", self._schema.labels, min_rows=1)
         if not chain.steps:
             require_row_shape(data, chain.memory.schema.row_shape, "DriftMonitor")
-        return data
+        return by_cell(data)
 
     def _scores(self, sample: Sample) -> np.ndarray:
         return self._scorer.of_sample(sample, Chain.of(self.test_).resources.device)

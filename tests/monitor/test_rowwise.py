@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from torch.overrides import TorchFunctionMode
 
@@ -130,3 +130,35 @@ def test_one_enormous_row_gives_the_evidence_that_it_does_in_a_batch(far, rng):
     for row in stream:
         single.update(row[None])
     assert_allclose(single.history_, whole.history_)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("columns", [slice(None), ["id", "small"], ["time"], ["wait"]])
+def test_one_row_of_a_frame_is_read_as_it_is_among_others(library, columns, rng):
+    counts = rng.integers(1000, size=60)
+    frame = pd.DataFrame(
+        {
+            "id": 2**60 + counts,
+            "small": np.float32(counts / 7),
+            "gaps": pd.Series(counts, dtype="Int64").where(counts > 200),
+            "flag": counts > 500,
+            "town": np.where(counts > 800, None, rng.choice(["a", "e\u0301", " "], 60)),
+            "size": pd.Categorical(rng.choice(["S", "M"], 60)),
+            "price": [f"${count}.50" for count in counts],
+            "time": pd.to_datetime(counts, unit="ns"),
+            "day": pd.to_datetime(counts, unit="D", utc=True).where(counts < 800),
+            "wait": pd.to_timedelta(counts, unit="ns"),
+        }
+    ).loc[:, columns]
+    if library != "pandas":
+        frame = pytest.importorskip("pyarrow").Table.from_pandas(frame)
+    if library == "polars":
+        frame = pytest.importorskip("polars").from_arrow(frame)
+    monitor = DriftMonitor(make("gaussian"), random_state=0).fit(frame)
+    chain = Chain.of(monitor.test_)
+
+    def numbers(rows):
+        return chain.encode(monitor._read_batch(rows, chain)).load()
+
+    singles = [numbers(frame[i : i + 1]) for i in range(20)]
+    assert_array_equal(np.concatenate(singles), numbers(frame[:20]))
