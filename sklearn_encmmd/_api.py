@@ -22,6 +22,7 @@ from ._plot.results import (
 )
 from ._questions.approximation import ApproximationGaps, approximation_gaps
 from ._questions.closeness import equivalence_test, relative_test
+from ._questions.copying import CopyingResult, copying_test
 from ._questions.distance import mmd_distance
 from ._questions.kernel import kernel_spectrum, pairwise_mmd
 from ._questions.power import PowerComparison, PowerCurve, power_curve
@@ -36,6 +37,7 @@ __all__ = [
     "AttributionDisplay",
     "Autoencoder",
     "BandwidthPathDisplay",
+    "CopyingResult",
     "DriftMonitor",
     "EncoderKernelMMDTest",
     "ExamplesDisplay",
@@ -54,6 +56,7 @@ __all__ = [
     "ViewMMDTest",
     "WitnessDisplay",
     "approximation_gaps",
+    "copying_test",
     "equivalence_test",
     "explain_difference",
     "kernel_spectrum",

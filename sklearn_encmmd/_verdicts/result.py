@@ -16,7 +16,7 @@ _MAX_NAMED_COLUMNS = 20
 _DOUBTS = {  # These notes change how a result should be read.
     *("shared_rows", "no_counterpart", "duplicates", "separating", "spellings"),
     *("numbers_as_text", "scale", "bandwidth", "collapsed"),
-    *("confounded", "labelled"),
+    *("confounded", "labelled", "unconfirmed"),
 }
 _VERDICTS = {  # if the test does not reject, and if it does
     "equality": ("no difference found", "the samples differ"),
@@ -32,6 +32,7 @@ _VERDICTS = {  # if the test does not reject, and if it does
         "A is not shown to be closer than B",
         "A is closer to the target than B",
     ),
+    "copying": ("no copying shown", "the generator copies training rows"),
 }
 
 
@@ -53,7 +54,7 @@ class MMDTestResult:
     threshold : float
         The test rejects for a statistic above this; inf if it never can.
     null_distribution : ndarray of shape (n_draws,)
-        The statistic on each permuted split; empty if `hypothesis` is not "equality".
+        The statistic on each permuted split; empty if nothing was permuted.
         Read-only.
     alpha : float
         The level of the test.
@@ -77,7 +78,7 @@ class MMDTestResult:
         What was decided, dropped, refitted or approximated, every warning included. Each
         has a ``code`` for programs, a ``message``, and the ``columns`` that it is about.
         :doc:`/notes` lists the codes.
-    hypothesis : {"equality", "tolerance", "equivalence", "relative"}
+    hypothesis : {"equality", "tolerance", "equivalence", "relative", "copying"}
         What was tested: see :doc:`/questions`.
     margin : float or None
         The `tolerance`, or the `margin` of :func:`equivalence_test`.
