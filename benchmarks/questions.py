@@ -51,7 +51,7 @@ def changed_share(_):
     def trial(draw, n, share, rng, seed):
         samples, test = draw(rng, n, share), mmd.AggregatedMMDTest()
         holdout = answer(Holdout.of, samples, test, random_state=seed)
-        return holdout.proportions(0.05).lower()
+        return holdout.discordance.lower(0.05)
 
     rows = []
     for data, draw, n, share, count in [

@@ -10,7 +10,7 @@ from .._engine.moments import Moments
 from .._engine.references import FittedKernel
 from .._engine.witness import embed
 from .._run.run import Run
-from .._verdicts.tolerance import Holdout
+from .._verdicts.holdout import Holdout
 
 
 class Effect(NamedTuple):
@@ -45,5 +45,6 @@ def _separation(x: np.ndarray, y: np.ndarray) -> list[float]:
     size = math.sqrt(2) * float(stats.norm.ppf(np.clip(ordered, limit, 1 - limit)))
     # This is Hedges's variance of d, over the efficiency of ranks.
     variance = (1 / n + 1 / m + size**2 / (2 * (n + m))) * math.pi / 3
-    margin = 1.96 * math.sqrt(variance)
+    # Each half of the rows taught the other's witness, so they may count as only one half.
+    margin = 1.96 * math.sqrt(2 * variance)
     return [max(0.0, value) for value in (size, size - margin, size + margin)]

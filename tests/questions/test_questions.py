@@ -1,7 +1,5 @@
 """Tolerances and distances."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,6 @@ from scipy.spatial.distance import cdist
 
 import sklearn_encmmd as mmd
 from sklearn_encmmd._questions import distance as named_kernels
-from sklearn_encmmd._verdicts.proportions import Proportions
 
 from ..models import WORDS, sentences
 from ..oracles import assert_level, make, simulate
@@ -33,26 +30,12 @@ def gaussian(sigma):
     return lambda a, b: np.exp(-cdist(a, b, "sqeuclidean") / (2 * sigma**2))
 
 
-@pytest.mark.parametrize(("sizes", "null"), [((5, 7), 0.1), ((9, 4), 0.3)])
-def test_the_gap_of_proportions_is_exact_at_every_rate(sizes, null):
-    outcomes = list(itertools.product(*(range(n + 1) for n in sizes)))
-    tests = [Proportions(counts, sizes, 0.1) for counts in outcomes]
-    rejected = np.array([test.pvalue(null) <= 0.1 for test in tests])
-    assert [test.gap > test.threshold(null) for test in tests] == rejected.tolist()
-    assert [test.lower() > null for test in tests] == rejected.tolist()
-    rates = [
-        stats.binom.pmf(outcomes, sizes, [rate, rate + null]).prod(1) @ rejected
-        for rate in np.linspace(0, 1 - null, 200)
-    ]
-    assert 0.04 < max(rates) <= 0.1
-
-
 def test_the_changed_share_of_clearly_different_rows(rng):
     X, Y = contaminated(rng, 1000, 0.2)
     found = mmd.explain_difference(X, Y, tolerance=0.1, random_state=0)
     assert 0.13 < found.changed_share.lower < 0.2
     assert found.changed_share.estimate == pytest.approx(0.2, abs=0.04)
-    assert "more than 10% of the rows changed" in repr(found)
+    assert "more than 10% of the rows changed" in repr(found).lower()
     assert found.columns[0].adjusted_pvalue == 0.001
     result = mmd.two_sample_test(X, Y, tolerance=0.1, random_state=0)
     assert (result.pvalue, result.statistic) == (

@@ -1,0 +1,149 @@
+"""What a changed region may be made of: whatever the test's own statistics look at."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from .._engine.codes import Encoder
+from .._engine.counts import CountStatistic
+from .._engine.features import FeatureStatistic
+from .._engine.gram import GramStatistic
+from .._engine.pool import Chunk, Pool, row_hashes
+from .._engine.references import gaussian_statistics
+from .._members.events import LOWEST, Conditions, Events, Ordered, in_cells
+from .._members.groups import similar_rows
+from .._members.measures import extreme_images
+from .._run.run import Run
+from .witnesses import N_PARTS, Direction
+
+_LANDMARKS = 128
+_MANY_COLUMNS = 128
+_FEW_FEATURES = 40  # A scan of so few offers each of them as a measure.
+_GRID = 256  # steps to a deviation, so that equal rows get equal values in any batch
+
+
+class Readings(NamedTuple):
+    """What a survey found in some rows, which run along each array's first axis."""
+
+    events: list[sparse.csr_array]
+    cells: np.ndarray
+    measures: np.ndarray
+    witnesses: np.ndarray  # (rows, parts, directions)
+    hashes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The test's statistics, and the events and measures that they scan. None reads labels."""
+
+    statistics: list[FeatureStatistic]
+    events: list[Events]
+    cells: Encoder | None
+    edges: dict[int, np.ndarray]  # of the levels and intervals in each scanned column
+    views: dict[Encoder, list[int]]  # other measures, with their scanned columns
+    scans: list[tuple[FeatureStatistic, Tensor]]  # and with their features' deviations
+    seeks_copies: bool
+
+    @classmethod
+    def of(cls, run: Run) -> "Survey":
+        pool, leaves = run.pool, _feature_statistics(run)
+        # That statistic flags a row with its copy, of which only one is a change.
+        statistics = [leaf for leaf in leaves if list(leaf.names) != ["copies"]]
+        events, scans, intervals = list[Events](), [], list[Conditions]()
+        if run.plan.learns:  # Trees may cut any column anywhere.
+            intervals.append(in_cells(pool, lambda *_: [(LOWEST, np.inf)]))
+        # Findings also name these, but they would overrule a test that the user has chosen.
+        if run.chain.test._is_default and (sources := run.chain.sources):
+            if sources.layout:
+                intervals.append(extreme_images(pool, sources.layout))
+            if (
+                sources.layout
+                or pool.pilot.texts
+                or len(pool.categorical) > _MANY_COLUMNS
+            ):
+                events.append(similar_rows(pool, sources))
+        for statistic in statistics:
+            scan = statistic.feature_map
+            if isinstance(scan, Conditions) and np.bincount(scan.columns).max() > 1:
+                intervals.append(scan)
+            elif isinstance(statistic, CountStatistic):
+                events.append(cast(Events, scan))
+            elif statistic.readout.largest and len(statistic.centre) <= _FEW_FEATURES:
+                scans.append((statistic, statistic.features(pool.pilot).std(0)))
+        ends: dict[Encoder, dict[int, np.ndarray]] = defaultdict(dict)
+        for scan in intervals:
+            with np.errstate(over="ignore"):
+                both = np.array([scan.low, np.nextafter(scan.high, np.inf)])
+            for column in np.unique(scan.columns).tolist():
+                known = ends[scan.source].get(column, [])
+                ends[scan.source][column] = np.append(
+                    known, both[:, scan.columns == column]
+                )
+        cells = next((view for view in ends if isinstance(view, Ordered)), None)
+        edges = ends.pop(cells) if cells else {}
+        views = {view: list(columns) for view, columns in ends.items()}
+        seeks_copies = len(statistics) < len(leaves)
+        return cls(statistics, events, cells, edges, views, scans, seeks_copies)
+
+    @property
+    def width(self) -> int:
+        """About how many values are kept for each row."""
+        counts = [len(self.edges), *map(len, self.views.values())]
+        counts += [len(deviations) for _, deviations in self.scans]
+        return 1 + sum(counts) + int(sum(each.rates.sum() for each in self.events))
+
+    def read(self, pool: Pool, directions: Sequence[Direction]) -> Readings:
+        """Read a pool in its `order`, and score its rows along some directions."""
+        read, tags = partial(self._read, directions), pool.arrange(pool.labels)
+        events, *arrays = zip(
+            *pool.fold(read, operator.add, tags, "Scoring"), strict=True
+        )
+        stacked = [sparse.vstack(each, "csr") for each in zip(*events, strict=True)]
+        return Readings(stacked, *map(np.concatenate, arrays))
+
+    def _read(
+        self, directions: Sequence[Direction], chunk: Chunk, _: np.ndarray
+    ) -> list[Readings]:
+        nothing = np.empty((len(chunk.rows), 0))
+        events = [sparse.csr_array(_numpy(find(chunk)) > 0) for find in self.events]
+        cells = _numpy(self.cells.codes(chunk)) if self.cells else nothing
+        measures = [_numpy(v.codes(chunk))[:, kept] for v, kept in self.views.items()]
+        measures += [_on_grid(s.features(chunk) / unit) for s, unit in self.scans]
+        witnesses = np.empty((len(nothing), N_PARTS, len(directions)), np.float32)
+        for statistic in {id(d.statistic): d.statistic for d in directions}.values():
+            features = statistic.features(chunk).float()
+            for i, direction in enumerate(directions):
+                if direction.statistic is statistic:
+                    witnesses[:, :, i] = _on_grid(features @ direction.weights)
+        hashes = row_hashes(chunk.cells, chunk.texts) if self.seeks_copies else nothing
+        kept = cells[:, list(self.edges)], np.hstack([nothing, *measures])
+        return [Readings(events, *kept, witnesses, hashes)]
+
+
+def _feature_statistics(run: Run) -> list[FeatureStatistic]:
+    """List the test's statistics, with landmarks in place of any Gram matrix."""
+    found = []
+    for leaf in run.plan.leaves():
+        if isinstance(leaf, GramStatistic):
+            bandwidths = [sigma * leaf.frame.unit for sigma in leaf.sigmas]
+            found += gaussian_statistics(
+                leaf.encoder, bandwidths, run.pool, n_landmarks=_LANDMARKS
+            )
+        else:
+            found.append(leaf)
+    return [leaf for leaf in found if isinstance(leaf, FeatureStatistic)]
+
+
+def _on_grid(values: Tensor) -> np.ndarray:
+    return _numpy((values * _GRID).nan_to_num_().round_())
+
+
+def _numpy(values: Tensor) -> np.ndarray:
+    return values.cpu().numpy()
