@@ -1,15 +1,12 @@
-"""``encmmd compare``: read both sides, explain their difference, and lay it out."""
+"""``encmmd compare``: explain the difference between two sides, and lay it out."""
 
 import json
 import math
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -19,35 +16,23 @@ from .._explain.discreet import without_rare_values
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
 from .._explain.report.text import as_text
-from .._extras import import_extra
-from .._notes import recording
+from .._notes import Note
 from .._run.runner import answer
-from .._writing import check_target
+from .samples import Samples
 from .screen import as_json
-from .source import FLAGS, Source
+from .source import Source
 from .terminal import in_flags
-
-if TYPE_CHECKING:
-    from .samples import Samples
 
 _SHOWN_ROWS = 20_000  # the typical rows are chosen among so many
 
 
-def compare(args: Namespace) -> tuple[str, bool]:
+def compare(
+    sources: list[Source], samples: Samples, notes: list[Note], args: Namespace
+) -> tuple[str, bool]:
     """Return what to print, and whether the two sides differ."""
-    for module in "pyarrow", "python_calamine", "jinja2", "PIL":
-        import_extra(module, "cli")
-    from .samples import read_sides
-
-    sources = _sources(args)
-    if args.html and check_target(args.html) in (s.path.resolve() for s in sources):
-        raise ValueError(f"--html would overwrite {args.html}. Name another file.")
     # Every warning of ours is also a note, which is shown with the result.
     with warnings.catch_warnings(action="ignore"):
-        with _status("Reading"), recording() as notes:
-            samples = read_sides(sources, args)
-        with _status("Comparing"):
-            found = _explain(samples, args)
+        found = _explain(samples, args)
     if not found.result.reject and math.isinf(found.result.threshold):
         raise ValueError(
             "There are too few rows to compare: whatever they held, the test can never "
@@ -68,31 +53,6 @@ def compare(args: Namespace) -> tuple[str, bool]:
     return as_text(found, names, args.verbose), differs
 
 
-@contextmanager
-def _status(text: str) -> Iterator[None]:
-    """Show a word on a terminal while the block runs. Progress bars write over it."""
-    if shown := sys.stderr.isatty():
-        print(f"{text}...", end="\r", file=sys.stderr, flush=True)
-    try:
-        yield
-    finally:
-        if shown:
-            print(" " * 20, end="\r", file=sys.stderr, flush=True)
-
-
-def _sources(args: Namespace) -> list[Source]:
-    values = {flag: getattr(args, flag) or [None] for flag in FLAGS}
-    for flag, given in values.items():
-        if len(given) > 2:
-            raise ValueError(
-                f"Give --{flag} once for both files, or twice; got {given}."
-            )
-    return [
-        Source(side, path, **{flag: given[place] for flag, given in values.items()})
-        for side, path, place in (("OLD", args.old, 0), ("NEW", args.new, -1))
-    ]
-
-
 def _names(sources: list[Source]) -> tuple[str, str]:
     """Name the sides without their folders, unless only those tell them apart."""
     old, new = (source.path for source in sources)
@@ -100,7 +60,7 @@ def _names(sources: list[Source]) -> tuple[str, str]:
     return (old.name, new.name) if distinct else (str(old), str(new))
 
 
-def _explain(samples: "Samples", args: Namespace) -> Explanation:
+def _explain(samples: Samples, args: Namespace) -> Explanation:
     test = AggregatedMMDTest(encoder=args.encoder and PretrainedEncoder(args.encoder))
     if not args.encoder and sum(map(len, samples.datasets)) > _SHOWN_ROWS:
         # Chunks of rows share the cores better than products do.

@@ -4,25 +4,29 @@ import itertools
 import math
 import re
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._data.spellings import BLANKS, read_word
 from .._notes import note
-from .source import Source
+from .source import Source, Stored
 
-# A row's number in its file, its cells, and how many empty rows come just before it.
-Line = tuple[int, list[str], int]
+Line = tuple[int, list[str]]  # a row's number in its file, and its cells
+_Filled = tuple[int, list[str], int]  # and how many empty rows come just before it
 
 _HEAD = 50  # the header is among so many rows, and is judged by so many columns
-_BATCH_ROWS = 4096
 _TOTAL = re.compile(r"\W*(grand |sub)?(totals?|sum)\W*", re.IGNORECASE)
 
 
-def as_table(lines: Iterable[tuple[int, list[str]]], source: Source) -> pa.Table:
-    """Leave out empty rows, a title, units and totals, and refuse a row of the wrong length."""
+def text_schema(names: Iterable[str]) -> pa.Schema:
+    return pa.schema((name, pa.large_string()) for name in names)
+
+
+def take_head(lines: Iterator[Line], source: Source) -> pa.Table:
+    """Use up the first lines, and put them under their header, less a title and units."""
     filled = _filled(line for line in lines if line[0] >= (source.header or 0))
     head = list(itertools.islice(filled, _HEAD))
     if not head:
@@ -31,21 +35,81 @@ def as_table(lines: Iterable[tuple[int, list[str]]], source: Source) -> pa.Table
     header, head = _take_header(head, source)
     if source.header != 0 and _starts_with_units([row for _, row, _ in head]):
         note("reading", f"Line {head.pop(0)[0]} of {source.side} was taken for units.")
-    rows = _of_one_length(itertools.chain(head, filled), header, source)
-    chunks, n_rows = [list[pa.Array]() for _ in header], 0
-    while batch := list(itertools.islice(rows, _BATCH_ROWS)):
-        source.check_size(n_rows := n_rows + len(batch), len(header))
-        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-            column.append(pa.array(cells, pa.large_string()))
-    columns = [pa.chunked_array(column, pa.large_string()) for column in chunks]
-    table = pa.table(columns, header)
-    if n_rows > 2 and _ends_with_totals(columns):
+    rows = ((number, own) for number, row, n in head for own in [*[[""]] * n, row])
+    return as_batch(rows, header, source)
+
+
+def as_batch(lines: Iterable[Line], header: list[str], source: Source) -> pa.Table:
+    """Put rows under the header, and refuse one of the wrong length."""
+    rows, width, named = [], len(header), _extent(header)
+    for number, row in lines:
+        if len(row) != width:
+            # A delimiter at the end of a line adds an empty cell, which does no harm.
+            if "".join(row).strip() and (len(row) < named or _extent(row) > width):
+                raise ValueError(
+                    f"{source} is ragged or truncated: line {number:,} has {len(row)} cell(s), "
+                    f"and the header has {width}. Mend or remove that line; if the cells were "
+                    "split at the wrong character, pass --delimiter."
+                )
+            row = (row + [""] * width)[:width]
+        rows.append(row)
+    columns = list(zip(*rows, strict=True)) or [()] * width
+    return pa.table(columns, schema=text_schema(header))
+
+
+def as_stored(top: pa.Table, below: Iterable[pa.Table], source: Source) -> Stored:
+    """Keep the rows, but for empty lines and a last row of totals."""
+    n_rows, last = 0, list[str]()  # up to the last row that is not empty, and that row
+
+    def batches() -> Iterator[pa.Table]:
+        nonlocal n_rows, last
+        n_above = 0
+        for batch in itertools.chain([top], below):
+            filled = rows_with_any(batch, _is_written)
+            if batch.num_columns == 1:  # It has no other way to hold a missing cell.
+                batch = pa.table([pc.if_else(filled, batch[0], "")], schema=top.schema)
+            elif not filled.all():
+                batch, filled = batch.filter(filled), filled[filled]
+            for place in np.flatnonzero(filled)[-1:].tolist():
+                n_rows = n_above + place + 1
+                last = [column[place].as_py() for column in batch.columns]
+            source.check_size(n_above := n_above + len(batch), batch.num_columns)
+            yield batch
+
+    stored = Stored.spooled(top.schema, batches())
+    if n_rows > 2 and _are_totals(last, but_last := _first(stored, n_rows - 1)):
         note("reading", f"The row of totals that ends {source.side} was left out.")
-        return table[:-1]
-    return table
+        return but_last
+    return _first(stored, n_rows)
 
 
-def _filled(lines: Iterable[tuple[int, list[str]]]) -> Iterator[Line]:
+def rows_with_any(
+    batch: pa.Table, has: Callable[[pa.ChunkedArray], pa.ChunkedArray]
+) -> np.ndarray:
+    """Flag the rows in which some cell passes a test. The first column mostly settles it."""
+    found = np.zeros(len(batch), bool)
+    for column in batch.itercolumns():
+        if found.all():
+            break
+        found |= has(column).to_numpy()
+    return found
+
+
+def _is_written(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.not_equal(pc.utf8_ltrim_whitespace(column), "")
+
+
+def _first(stored: Stored, n_rows: int) -> Stored:
+    def batches() -> Iterator[pa.Table]:
+        n_left = n_rows
+        for batch in stored.open():
+            yield (kept := batch[:n_left])
+            n_left -= len(kept)
+
+    return Stored(stored.names, n_rows, batches)
+
+
+def _filled(lines: Iterable[Line]) -> Iterator[_Filled]:
     n_empty = 0
     for number, row in lines:
         if "".join(row).strip():
@@ -59,7 +123,9 @@ def _extent(row: list[str]) -> int:
     return max(place for place, cell in enumerate(row, 1) if cell.strip())
 
 
-def _take_header(head: list[Line], source: Source) -> tuple[list[str], list[Line]]:
+def _take_header(
+    head: list[_Filled], source: Source
+) -> tuple[list[str], list[_Filled]]:
     """Return the names of the columns, and the lines below them."""
     rows = [row for _, row, _ in head]
     place = _find_header(rows) if source.header is None else 0
@@ -132,28 +198,13 @@ def _starts_with_units(rows: list[list[str]]) -> bool:
     return len(tops) > 1 or is_alone
 
 
-def _ends_with_totals(columns: list[pa.ChunkedArray]) -> bool:
-    """Tell whether the last row says so, and one of its numbers is the sum of its column."""
-    last = [column[-1].as_py() for column in columns]
-    for column in columns if any(map(_TOTAL.fullmatch, last)) else ():
-        *numbers, total = map(_number, column.to_pylist())
-        if total and math.isclose(np.nansum(numbers), total, rel_tol=1e-3):
-            return True
+def _are_totals(row: list[str], above: Stored) -> bool:
+    """Tell whether a row says so, and one of its numbers is the sum of its column."""
+    for place, total in enumerate(
+        map(_number, row) if any(map(_TOTAL.fullmatch, row)) else ()
+    ):
+        if abs(total) > 0:
+            parts = (list(map(_number, b[place].to_pylist())) for b in above.open())
+            if math.isclose(sum(map(np.nansum, parts)), total, rel_tol=1e-3):
+                return True
     return False
-
-
-def _of_one_length(
-    lines: Iterable[Line], header: list[str], source: Source
-) -> Iterator[list[str]]:
-    width, named = len(header), _extent(header)
-    for number, row, n_empty in lines:
-        if width == 1:  # A single column has no other way to hold a missing cell.
-            yield from [[""]] * n_empty
-        # A delimiter at the end of a line adds an empty cell, which does no harm.
-        if len(row) != width and (len(row) < named or _extent(row) > width):
-            raise ValueError(
-                f"{source} is ragged or truncated: line {number:,} has {len(row)} cell(s), and "
-                f"the header has {width}. Mend or remove that line; if the cells were split "
-                "at the wrong character, pass --delimiter."
-            )
-        yield row if len(row) == width else (row + [""] * width)[:width]

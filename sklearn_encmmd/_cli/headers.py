@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
-import pyarrow as pa
-
 from .._data.reading import numbered
 from .._notes import note
 from .source import Source
@@ -19,23 +17,21 @@ def match_key(name: str) -> str:
     return " ".join(words.split()).casefold()
 
 
-def with_distinct_names(table: pa.Table, source: Source) -> pa.Table:
-    """Number the columns that share a name, and leave out those that have none."""
-    names = [" ".join(header.split()) for header in table.column_names]
+def distinct_names(headers: Iterable[str], source: Source) -> dict[int, str]:
+    """Name the columns by their places, numbering repeats and leaving out the unnamed."""
+    names = [" ".join(header.split()) for header in headers]
     kept = [place for place, name in enumerate(names) if not _UNNAMED.fullmatch(name)]
     if len(kept) < len(names):
         note("reading", f"Columns of {source.side} that have no name were left out.")
     first = {match_key(name): name for name in reversed(names)}
     distinct = numbered(first[match_key(names[place])] for place in kept)
-    return table.select(kept).rename_columns(distinct)
+    return dict(zip(kept, map(str, distinct), strict=True))
 
 
-def named_like(table: pa.Table, first: pa.Table) -> pa.Table:
+def named_like(names: Iterable[str], first: Iterable[str]) -> list[str]:
     """Spell the names of a table's columns as the first table does."""
-    names = {match_key(name): name for name in first.column_names}
-    return table.rename_columns(
-        [names.get(match_key(n), n) for n in table.column_names]
-    )
+    spellings = {match_key(name): name for name in first}
+    return [spellings.get(match_key(name), name) for name in names]
 
 
 def find_columns(asked: Iterable[str], flag: str, known: Iterable[str]) -> list[str]:

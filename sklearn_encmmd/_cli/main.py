@@ -13,6 +13,7 @@ from typing import NoReturn, TextIO
 
 from .. import __version__
 from .._notes import printable
+from .start import start
 from .terminal import in_flags
 
 _DESCRIPTION = """\
@@ -34,9 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
-        from .compare import compare
-
-        output, differs = compare(args)
+        output, differs = start(args)
         with contextlib.suppress(BrokenPipeError):  # `head` has read all that it wants
             _write(output, sys.stdout)
     except KeyboardInterrupt:

@@ -1,80 +1,59 @@
 """Read each format with its library. Text stays text, for the package to interpret."""
 
-import csv
-import gzip
+import itertools
 import json
+import os
 import re
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 import python_calamine
 
-from .._data.columns import as_word
+from .._data.datasets import BATCH_CELLS
 from .._data.images import image_suffixes, visible_files
-from .._data.spellings import BLANKS
 from .._notes import note
 from .delimited import read_delimited
-from .grids import as_table
-from .headers import named_like, with_distinct_names
-from .source import Source
+from .grids import as_batch, as_stored, take_head
+from .parts import Part, Parts, as_words
+from .source import BLOCK_LENGTH, Source, Stored
 
-Contents: TypeAlias = pa.Table | list[str] | np.ndarray | Path
+Contents: TypeAlias = Parts | list[str] | np.ndarray | Path
+_Record: TypeAlias = dict[str, object]
 
-_STRINGS = pa.string(), pa.large_string(), pa.string_view()
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
-_DAMAGE = (
-    *(pa.ArrowException, python_calamine.CalamineError, gzip.BadGzipFile),
-    *(zlib.error, EOFError, csv.Error, json.JSONDecodeError, RecursionError),
-)
+_JSON_CELLS = 2**19  # so many are Python's objects at a time
 
 
-def read_source(source: Source) -> Contents:
-    """Return a table, lines of text, an array or a folder of images."""
-    path = source.path
-    if not path.exists():
+def check_source(source: Source) -> None:
+    """Refuse what can be refused without reading anything."""
+    if not source.path.exists():
         raise ValueError(f"{source} does not exist.")
-    if path.is_dir():
-        return _read_folder(source)
-    if source.suffix in _TABLES:
-        return _without_empty_rows(_read_table(source))
-    if source.suffix not in _OTHERS:
+    if source.path.is_dir():
+        return
+    if source.suffix not in _TABLES | _OTHERS:
         raise ValueError(
             f"{source} has no suffix that names its format. Rename it to end in one of "
             f"{', '.join([*_TABLES, *_OTHERS])}, or pass a folder of images."
         )
-    with _reading(source):
-        return _OTHERS[source.suffix](source)
-
-
-@contextmanager
-def _reading(source: Source) -> Iterator[None]:
-    """Name the file in whatever goes wrong while it is read."""
     if not source.path.stat().st_size:
         raise ValueError(f"{source} is empty.")
-    try:
-        yield
-    except UnicodeError as error:
-        old, new = ("cp1252", "utf-8") if source.side == "OLD" else ("utf-8", "cp1252")
-        raise ValueError(
-            f"{source} is not in the encoding {source.encoding or 'utf-8'}. Spreadsheets often "
-            f"save in cp1252 or utf-16: pass --encoding cp1252 if both files are so, or else "
-            f"one for each: --encoding {old} --encoding {new}."
-        ) from error
-    except (*_DAMAGE, OSError) as error:
-        raise ValueError(
-            f"{source} cannot be read as {source.suffix}, and may be truncated or "
-            f"damaged: {str(error)[:300]}"
-        ) from error
+
+
+def read_source(source: Source) -> Contents:
+    """Return the parts of a table, lines of text, an array or a folder of images."""
+    if source.path.is_dir():
+        return _read_folder(source)
+    if source.suffix in _TABLES:
+        return Parts.of(source, [_read_part(source, source.path.parent)])
+    with source.reading():
+        return _OTHERS[source.suffix](source)
 
 
 def _read_folder(source: Source) -> Contents:
@@ -94,34 +73,7 @@ def _read_folder(source: Source) -> Contents:
             f"{len(others):,} file(s) of {source.side} are not tables and were left out, such "
             f"as {others[:3]}.",
         )
-    tables, n_rows = list[pa.Table](), 0
-    for part in parts:
-        table = _read_table(part)
-        # A folder named state=NY holds rows whose files lack that column.
-        for folder in part.path.relative_to(source.path).parent.parts:
-            name, is_partition, value = map(unquote, folder.partition("="))
-            if is_partition and name not in table.column_names:
-                cell = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
-                table = table.append_column(name, _as_words([cell] * len(table)))
-        tables.append(table := named_like(table, tables[0] if tables else table))
-        if odd := sorted(set(table.column_names) ^ set(tables[0].column_names)):
-            raise ValueError(
-                f"{part} and {parts[0].path} differ in the columns {odd[:10]}. The files of "
-                "one folder must have the same columns."
-            )
-        source.check_size(n_rows := n_rows + table.num_rows, table.num_columns)
-    names = tables[0].column_names
-    columns = {name: _joined([table[name] for table in tables]) for name in names}
-    return _without_empty_rows(pa.table(columns))
-
-
-def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """Lay a column's parts end to end, as text if the files do not agree on its type."""
-    if len({part.type for part in parts}) > 1:
-        return _as_words([cell for part in parts for cell in part.to_pylist()])
-    return pa.chunked_array(
-        [chunk for part in parts for chunk in part.chunks], parts[0].type
-    )
+    return Parts.of(source, (_read_part(part, source.path) for part in parts))
 
 
 def _is_left_over(path: Path, folder: Path) -> bool:
@@ -131,95 +83,145 @@ def _is_left_over(path: Path, folder: Path) -> bool:
     return is_private or not path.stat().st_size
 
 
-def _read_table(source: Source) -> pa.Table:
-    with _reading(source):
-        table = _TABLES[source.suffix](source)
+def _read_part(source: Source, root: Path) -> Part:
+    with source.reading():
+        stored = _TABLES[source.suffix](source)
+    # A folder named state=NY holds rows whose files lack that column.
+    constants = {}
+    for folder in source.path.relative_to(root).parent.parts:
+        name, is_partition, value = map(unquote, folder.partition("="))
+        if is_partition:
+            constants[name] = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+    return Part.of(source, stored, constants)
+
+
+def _read_parquet(source: Source) -> Stored:
+    """Read only the footer now, and the rows whenever they are asked for."""
+
+    def opened(file: pa.NativeFile) -> pyarrow.parquet.ParquetFile:
+        return pyarrow.parquet.ParquetFile(
+            file,
+            # In nanoseconds, Spark's timestamps after the year 2262 would wrap around.
+            coerce_int96_timestamp_unit="us",
+            # Without these, a whole row group would be in memory, however large it is.
+            buffer_size=2**16,
+            pre_buffer=False,
+        )
+
+    with pa.OSFile(os.fsencode(source.path)) as file:
+        schema, n_rows = (footer := opened(file)).schema_arrow, footer.metadata.num_rows
+    # pandas keeps an index that counts the rows only in the metadata, but writes it to a CSV.
+    indices = {
+        str(index["name"]): numbers
+        for index in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(index, dict) and index["name"] is not None
+        if len(numbers := range(index["start"], index["stop"], index["step"])) == n_rows
+    }
+    names = [*_flattened(pa.Table.from_batches([], schema)).column_names, *indices]
+
+    def batches() -> Iterator[pa.Table]:
+        stop = 0
+        with pa.OSFile(os.fsencode(source.path)) as file:
+            for batch in opened(file).iter_batches(BATCH_CELLS // max(1, len(names))):
+                table, start, stop = (
+                    _flattened(pa.table(batch)),
+                    stop,
+                    stop + len(batch),
+                )
+                for name, numbers in indices.items():
+                    own = numbers[start:stop]
+                    table = table.append_column(
+                        name, [np.arange(own.start, own.stop, own.step)]
+                    )
+                yield table
+
+    return Stored(names, n_rows, batches)
+
+
+def _flattened(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(type_) for type_ in table.schema.types):
         table = table.flatten()
-    source.check_size(*table.shape)
-    columns = [_unwrapped(column, source) for column in table.columns]
-    return with_distinct_names(pa.table(columns, table.column_names), source)
-
-
-def _unwrapped(column: pa.ChunkedArray, source: Source) -> pa.ChunkedArray:
-    """Undo Arrow's several ways of storing strings."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if getattr(column.type, "extension_name", None) == "arrow.uuid":
-        return _as_words(column.to_pylist())
-    if column.type in _STRINGS:
-        column = column.cast(pa.large_string())
-        source.check_cell_length(pc.max(pc.utf8_length(column)).as_py() or 0)
-    return column
-
-
-def _as_words(cells: list[object]) -> pa.ChunkedArray:
-    words = [cell if cell is None else as_word(cell) for cell in cells]
-    return pa.chunked_array([words], pa.large_string())
-
-
-def _without_empty_rows(table: pa.Table) -> pa.Table:
-    """Drop the rows with no value, but for a single column, where those are missing cells."""
-    if table.num_columns < 2:
-        return table
-    empty = reduce(pc.and_, map(_is_blank, table.columns))
-    if not pc.any(empty).as_py():
-        return table
-    note("reading", "Rows with no value at all were left out.")
-    return table.filter(pc.invert(empty))
-
-
-def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type == pa.large_string():
-        return pc.is_in(column, pa.array([None, *BLANKS], column.type))
-    if column.type == pa.float16():  # Older pyarrows cannot look for NaN in these.
-        column = column.cast(pa.float32())
-    return pc.is_null(column, nan_is_null=True)
-
-
-def _read_parquet(source: Source) -> pa.Table:
-    with source.path.open("rb") as file:
-        # In nanoseconds, Spark's timestamps after the year 2262 would wrap around.
-        parquet = pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us")
-        source.check_size(parquet.metadata.num_rows, parquet.metadata.num_columns)
-        table = parquet.read()
-    # pandas keeps an index that counts the rows only in the metadata, but writes it to a CSV.
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict) and index["name"] is not None:
-            numbers = np.arange(index["start"], index["stop"], index["step"])
-            if len(numbers) == table.num_rows:
-                table = table.append_column(str(index["name"]), pa.array(numbers))
     return table
 
 
-def _read_json(source: Source) -> pa.Table:
-    """Read records that follow each other, on lines of their own or in one array."""
-    text, decoder = "".join(source.lines()), json.JSONDecoder()
-    records, names, end = list[dict[str, object]](), dict[str, object](), 0
-    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
-        record, end = decoder.raw_decode(text, gap.end())
-        if not isinstance(record, dict):
-            raise ValueError(
-                f"{source} has {repr(record)[:60]} where a record should be. Save each row "
-                'as an object, such as {"price": 1}.'
-            )
-        records.append(dict(_fields(record, "")))
-        names |= records[-1]
-    source.check_size(len(records), len(names))
+def _read_json(source: Source) -> Stored:
+    """Spool each batch of records by itself, as a later one may have more fields."""
+    spools, has_values, n_rows = list[Stored](), dict[str, bool](), 0
+    for records in _in_batches(_records(source)):
+        own = dict.fromkeys(itertools.chain.from_iterable(records))
+        source.check_room(len(records), len(own))
+        batch = pa.table(
+            {name: _as_array([r.get(name) for r in records]) for name in own}
+        )
+        for name, column in zip(own, batch.columns, strict=True):
+            has_values[name] = has_values.get(name) or column.type != pa.null()
+        source.check_size(n_rows := n_rows + len(batch), len(has_values))
+        spools.append(Stored.spooled(batch.schema, [batch]))
     # A record that is null in some rows is no column beside its own fields.
-    nested = {name.rpartition(".")[0] for name in names}
-    columns = {}
-    for name in names:
-        cells = [record.get(name) for record in records]
-        types = set(map(type, cells)) - {type(None)}
-        if types in ({float}, {float, int}):
-            columns[name] = np.array(cells, float)
-        elif types or name not in nested:
-            columns[name] = _as_words(cells)
-    return pa.table(columns)
+    nested = {name.rpartition(".")[0] for name in has_values}
+    names = [name for name in has_values if has_values[name] or name not in nested]
+
+    def batches() -> Iterator[pa.Table]:
+        for spool in spools:
+            for batch in spool.open():
+                held, nulls = set(spool.names), pa.nulls(len(batch))
+                yield pa.table({n: batch[n] if n in held else nulls for n in names})
+
+    return Stored(names, n_rows, batches)
 
 
-def _fields(record: dict[str, object], prefix: str) -> Iterator[tuple[str, object]]:
+def _records(source: Source) -> Iterator[_Record]:
+    """Read records that follow each other, on lines of their own or in one array."""
+    decoder, block, end = json.JSONDecoder(), "", 0
+    with source.text() as text:
+        while (gap := _BETWEEN_RECORDS.match(block, end)) is not None:
+            try:
+                record, end = decoder.raw_decode(block, gap.end())
+            except json.JSONDecodeError as error:
+                # A block ends with a line, so a record that it cuts short fails at its end.
+                rest = block[gap.end() :]
+                if error.pos == len(block) and (
+                    more := text.read(BLOCK_LENGTH + len(rest))
+                ):
+                    block, end = rest + more, 0
+                    continue
+                if not rest:
+                    return
+                line = text.n_lines - block.count("\n", error.pos, -1)
+                raise OSError(f"{error.msg} (line {line:,})") from error
+            if not isinstance(record, dict):
+                raise ValueError(
+                    f"{source} has {repr(record)[:60]} where a record should be. Save each row "
+                    'as an object, such as {"price": 1}.'
+                )
+            is_nested = dict in map(type, record.values())
+            yield dict(_fields(record, "")) if is_nested else record
+
+
+def _in_batches(records: Iterator[_Record]) -> Iterator[list[_Record]]:
+    batch, n_cells = list[_Record](), 0
+    for record in records:
+        # Records with no fields make no table by themselves, so they join the others.
+        if n_cells >= _JSON_CELLS and record:
+            yield batch
+            batch, n_cells = [], 0
+        batch.append(record)
+        n_cells += len(record)
+    yield batch
+
+
+def _as_array(cells: list[object]) -> pa.Array:
+    """Keep the type that the cells share, or else write them as words."""
+    types = set(map(type, cells)) - {type(None)}
+    if types <= {int, float} or types in ({bool}, {str}):
+        with suppress(
+            pa.ArrowInvalid, OverflowError
+        ):  # The type cannot hold some integer.
+            return pa.array(cells)
+    return as_words(cells)
+
+
+def _fields(record: _Record, prefix: str) -> Iterator[tuple[str, object]]:
     for name, cell in record.items():
         if isinstance(cell, dict):
             yield from _fields(cell, f"{prefix}{name}.")
@@ -227,7 +229,7 @@ def _fields(record: dict[str, object], prefix: str) -> Iterator[tuple[str, objec
             yield prefix + name, cell
 
 
-def _read_workbook(source: Source) -> pa.Table:
+def _read_workbook(source: Source) -> Stored:
     with source.path.open("rb") as file:
         workbook = python_calamine.load_workbook(file)
     names = workbook.sheet_names
@@ -241,13 +243,14 @@ def _read_workbook(source: Source) -> pa.Table:
             "if it differs between OLD and NEW."
         )
     sheet = workbook.get_sheet_by_name((chosen or names)[0])
-    source.check_size(*(sheet.end or (0, 0)))
+    source.check_room(*(sheet.end or (0, 0)))
     rows = [list(map(_written, row)) for row in sheet.to_python(skip_empty_area=False)]
     # A cell that is merged with those below it holds its value for each of their rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
-    return as_table(enumerate(rows, 1), source)
+    top = take_head(lines := enumerate(rows, 1), source)
+    return as_stored(top, [as_batch(lines, top.column_names, source)], source)
 
 
 def _written(cell: object) -> str:
@@ -256,10 +259,12 @@ def _written(cell: object) -> str:
 
 
 def _read_lines(source: Source) -> list[str]:
-    lines = [line.strip() for line in source.lines()]
-    texts = list(filter(None, lines))
-    source.check_size(len(texts), 1)
-    source.check_cell_length(max(map(len, lines), default=0))
+    texts = list[str]()
+    for block in source.blocks():
+        lines = [line.strip() for line in block.split("\n")]
+        texts += filter(None, lines)
+        source.check_room(len(texts), 1)
+        source.check_cell_length(max(map(len, lines)))
     note(
         "reading", "Each line of a text file is one item, and empty lines are left out."
     )
@@ -275,7 +280,7 @@ def _read_array(source: Source) -> np.ndarray:
     return array
 
 
-_TABLES: dict[str, Callable[[Source], pa.Table]] = {
+_TABLES: dict[str, Callable[[Source], Stored]] = {
     **dict.fromkeys((".csv", ".tsv"), read_delimited),
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json),

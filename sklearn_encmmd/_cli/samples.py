@@ -2,18 +2,18 @@
 
 from argparse import Namespace
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from .._data.datasets import Dataset, RawTable, by_column
+from .._data.datasets import Dataset, by_column
+from .._data.images import Pictures
 from .._data.reading import Kinds, read, with_kinds
 from .._data.table import read_tables
-from .headers import find_columns, named_like, shared_columns
-from .readers import Contents, read_source
-from .source import Source
+from .headers import find_columns, shared_columns
+from .parts import Parts
+from .readers import Contents, check_source, read_source
+from .source import FLAGS, Source
 
 
 class Samples(NamedTuple):
@@ -24,15 +24,30 @@ class Samples(NamedTuple):
     groups: list[np.ndarray] | None = None
 
 
+def sources_of(args: Namespace) -> list[Source]:
+    values = {flag: getattr(args, flag) or [None] for flag in FLAGS}
+    for flag, given in values.items():
+        if len(given) > 2:
+            raise ValueError(
+                f"Give --{flag} once for both files, or twice; got {given}."
+            )
+    return [
+        Source(side, path, **{flag: given[place] for flag, given in values.items()})
+        for side, path, place in (("OLD", args.old, 0), ("NEW", args.new, -1))
+    ]
+
+
 def read_sides(sources: list[Source], args: Namespace) -> Samples:
+    for source in sources:
+        check_source(source)
     contents = [read_source(source) for source in sources]
     old, new = map(_describe, contents)
     if old != new:
         raise ValueError(
             f"{sources[0]} is {old}, but {sources[1]} is {new}. Both must be of one kind."
         )
-    if old == "a table":
-        return _of_tables(contents, sources, args)
+    if tables := [table for table in contents if isinstance(table, Parts)]:
+        return _of_tables(tables, args)
     asked = [*args.ignore, *args.given]
     by_number = not asked or (old == "an array" and all(map(str.isdecimal, asked)))
     if args.kind or args.groups or not by_number:
@@ -45,41 +60,42 @@ def read_sides(sources: list[Source], args: Namespace) -> Samples:
 
 
 def _describe(contents: Contents) -> str:
-    names = {pa.Table: "a table", list: "lines of text", np.memmap: "an array"}
+    names = {Parts: "a table", list: "lines of text", np.memmap: "an array"}
     return names.get(type(contents), "a folder of images")
 
 
-def _of_tables(
-    tables: list[pa.Table], sources: list[Source], args: Namespace
-) -> Samples:
-    if args.encoder and tables[0].num_columns > 1:
+def _of_tables(tables: list[Parts], args: Namespace) -> Samples:
+    if args.encoder and len(tables[0].names) > 1:
         raise ValueError(
             "--encoder takes images or lines of text, and these are tables."
         )
-    tables = [named_like(table, tables[0]) for table in tables]
-    old, new = (table.column_names for table in tables)
+    tables = [table.named_like(tables[0].names) for table in tables]
+    old, new = (table.names for table in tables)
     given = find_columns(args.given, "--given", old + new)
     named = find_columns([name for name, _ in args.kind], "--kind", old + new)
     kinds: Kinds = dict(zip(named, (kind for _, kind in args.kind), strict=True))
     grouping = find_columns([args.groups] if args.groups else [], "--groups", old + new)
     ignored = find_columns(args.ignore, "--ignore", old + new) + grouping
     names = shared_columns(old, new, ignored)
-    datasets = list(
-        map(_as_dataset, (table.select(names) for table in tables), sources)
-    )
+    datasets = [_with_rows(table.streamed(names), table.source) for table in tables]
     groups = _group_ids(datasets, names, grouping[0]) if grouping else None
     ignored = [name for name in dict.fromkeys(ignored) if name in names]
     return Samples(datasets, ignored, given, kinds, groups)
 
 
 def _as_dataset(contents: Contents, source: Source) -> Dataset:
-    data = read(contents, source.side, min_rows=0)
+    data = _with_rows(read(contents, source.side, min_rows=0), source)
+    if isinstance(data, Pictures):
+        _ = data.headers  # A file that is no image is refused now.
+    return data
+
+
+def _with_rows(data: Dataset, source: Source) -> Dataset:
     if len(data) < 2:
         raise ValueError(
             f"{source} has {len(data)} row(s) of data, and needs at least 2."
         )
-    stated = tuple(filter(None, (source.decimal, source.dates)))
-    return replace(data, stated=stated) if isinstance(data, RawTable) else data
+    return data
 
 
 def _group_ids(
@@ -87,7 +103,7 @@ def _group_ids(
 ) -> list[np.ndarray]:
     """Read a column as a category, so that an id is the same in any format."""
     if name in names:
-        columns = [data.select([names.index(name)]) for data in datasets]
+        columns = [data.select([names.index(name)]).fetched() for data in datasets]
         tables = read_tables(by_column(with_kinds(columns, {name: "category"})))
         if not any(np.isnan(table.cells).any() for table in tables):
             return [table.cells[:, 0] for table in tables]

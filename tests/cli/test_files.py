@@ -3,6 +3,8 @@
 import gzip
 import json
 import shutil
+import subprocess
+import sys
 import uuid
 from argparse import Namespace
 from collections import Counter
@@ -13,9 +15,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from sklearn_encmmd._cli import source
+from sklearn_encmmd._cli import delimited, readers, source
 from sklearn_encmmd._cli.samples import read_sides
+from sklearn_encmmd._data import batches
 from sklearn_encmmd._data.datasets import typed
 from sklearn_encmmd._data.kinds import key
 
@@ -112,10 +117,14 @@ def write(path, contents):
     return path
 
 
+def datasets(*sources):
+    flags = Namespace(encoder=None, groups=None, ignore=[], given=[], kind=[])
+    return read_sides(list(sources), flags).datasets
+
+
 def cells(*sources):
     """Return the typed cells of both sides, column by column, with None for missing ones."""
-    flags = Namespace(encoder=None, groups=None, ignore=[], given=[], kind=[])
-    tables = [data.table for data in typed(read_sides(list(sources), flags).datasets)]
+    tables = [data.table for data in typed([d.fetched() for d in datasets(*sources)])]
     tables[0].require_readable()
     for place, words in tables[0].texts.items():
         assert list(words) == list(tables[1].texts[place])
@@ -127,6 +136,19 @@ def clean(tmp_path):
     return write(tmp_path / "clean.csv", csv())
 
 
+def shrink_batches(patch, n_characters=100, n_cells=35):
+    for module in source, delimited, readers:
+        patch.setattr(module, "BLOCK_LENGTH", n_characters)
+    patch.setattr(readers, "_JSON_CELLS", n_cells)
+    patch.setattr(readers, "BATCH_CELLS", n_cells)
+
+
+@pytest.fixture(params=["one batch", "many batches"])
+def any_batches(request, monkeypatch):
+    if request.param == "many batches":
+        shrink_batches(monkeypatch)
+
+
 def test_the_clean_file_is_read_as_pandas_has_it(clean):
     seconds = (TABLE.day - pd.Timestamp(0)).dt.total_seconds()
     numbers = TABLE.assign(day=seconds, town=TABLE.town.map(key)).astype(float)
@@ -136,12 +158,13 @@ def test_the_clean_file_is_read_as_pandas_has_it(clean):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_a_variant_has_the_clean_files_cells(name, clean, tmp_path):
+def test_a_variant_has_the_clean_files_cells(name, clean, tmp_path, monkeypatch):
     suffix, contents, flags = VARIANTS[name]
     path = write(tmp_path / f"variant{suffix}", contents)
     plain, variant = source.Source("OLD", clean), source.Source("NEW", path, **flags)
     expected = cells(plain, plain)
     assert cells(plain, variant) == cells(variant, plain) == expected
+    shrink_batches(monkeypatch)
     assert cells(variant, variant) == expected
 
 
@@ -200,16 +223,15 @@ EARLY = TABLE.assign(day=pd.to_datetime(np.arange(60) % 9 + 19_024, unit="D"))
         (".csv", csv()[:-25], "line 61"),
         (".csv", csv() + "1,2,3,4,5,6\n" + csv(header=False), "line 62 has 6 cell(s)"),
         (".csv", 'a,b\n1,2\n3,"4\n5,6\n7,8\n', "quotation mark that is not closed"),
-        (
-            ".jsonl",
-            "\n".join(f'{{"k{i}": 1}}' for i in range(25_000)),
-            "20,000 columns",
-        ),
         (".csv", "a,b\n1,2\n3,4\n", "share no column"),
         (".csv.gz", gzip.compress(csv().encode())[:-30], "truncated or damaged"),
         (".parquet", TABLE.to_parquet()[:-30], "truncated or damaged"),
         (".xlsx", b"not a workbook", "truncated or damaged"),
         (".jsonl", '{"price": 1}\n{"pri', "truncated or damaged"),
+        (".jsonl", '{"price": 1}\n' * 30 + '{"price" 1}\n{}\n', "(line 31)"),
+        (".csv", csv() + '1,2,3,4,"5\n6,7\n', "quotation mark that is not closed"),
+        (".csv", csv() + '1,2,"3"4,5,6\n', "line 62"),
+        (".parquet", b"PAR1" + bytes(40) + TABLE.to_parquet()[44:], "or damaged"),
         (".jsonl", "[1, 2]\n[3, 4]", "Save each row as an object"),
         (".npy", b"not an array", "truncated or damaged"),
         (".txt", "one\ntwo\n", "Both must be of one kind"),
@@ -217,6 +239,7 @@ EARLY = TABLE.assign(day=pd.to_datetime(np.arange(60) % 9 + 19_024, unit="D"))
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
+@pytest.mark.usefixtures("any_batches")
 def test_bad_files_get_one_clear_line(suffix, contents, message, clean, tmp_path):
     new, page = tmp_path / f"new{suffix}", tmp_path / "page.html"
     if contents is not None:
@@ -232,13 +255,21 @@ def test_bad_files_get_one_clear_line(suffix, contents, message, clean, tmp_path
     [
         ("MAX_ROWS", "4 rows"),
         ("MAX_COLUMNS", "4 columns"),
-        ("MAX_CELL_LENGTH", "4 char"),
+        ("MAX_CELLS", "4 cells"),
+        ("MAX_CELL_LENGTH", "4 characters in a cell"),
+        ("MAX_LINE_LENGTH", "4 characters in a line"),
+        ("MAX_TEXT_LENGTH", "4 characters,"),
     ],
 )
-def test_limits(limit, message, tmp_path, monkeypatch):
+def test_limits(limit, message, clean, tmp_path, monkeypatch):
     monkeypatch.setattr(source, limit, 4)
     path = write(tmp_path / "table.parquet", TABLE.to_parquet)
-    assert f"more than {message}" in compare(path, path).err
+    assert f"more than {message}" in compare(path, clean).err
+
+
+def test_records_with_ever_new_fields_meet_the_limit_on_columns(clean, tmp_path):
+    lines = "\n".join(f'{{"k{i}": 1}}' for i in range(25_000))
+    assert "20,000 columns" in compare(clean, write(tmp_path / "new.jsonl", lines)).err
 
 
 def both_formats(table, tmp_path, text=None):
@@ -321,6 +352,7 @@ def test_durations_are_the_same_in_any_unit_or_spelling(saved, tmp_path):
     assert (found["wait"]["kind"], found["wait"]["size"]) == ("duration", 0)
 
 
+@pytest.mark.usefixtures("any_batches")
 def test_line_ends_in_cells_and_a_named_index(tmp_path):
     table = TABLE.assign(town=TABLE.town + "\r\nEarth").rename_axis("row")
     paths = both_formats(table, tmp_path, csv(table, index=True))
@@ -446,6 +478,7 @@ YEARS = NUMBERS.set_axis(["2019", "2020", "2021"], axis=1)
     ],
     ids=lambda _: "",
 )
+@pytest.mark.usefixtures("any_batches")
 def test_awkward_files_have_the_cells_of_their_parquet(table, suffix, text, tmp_path):
     old = write(tmp_path / "old.parquet", table.to_parquet)
     new = write(tmp_path / f"new{suffix}", text)
@@ -470,3 +503,131 @@ def test_a_row_that_is_only_called_total_is_kept(clean, tmp_path):
 def test_other_questions_take_text_beside_typed_columns(flags, tmp_path):
     paths = both_formats(EARLY, tmp_path, csv(EARLY, date_format="%d/%m/%Y"))
     assert compare(*paths, *flags, "--dates", "day-first").status == 0
+
+
+CELLS = st.sampled_from(
+    ["", " ", "1", "é", 'a"', '"a,\t"', '"a\nb"', '""""', '" "', "\ufeff"]
+)
+FAULTS = st.text('a" ,\t\n\r\\', max_size=4)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    st.data(), st.sampled_from([",", "\t", ", "]), st.integers(1, 3), st.integers(1, 40)
+)
+def test_arrow_reads_any_text_as_python_does(tmp_path_factory, data, mark, width, size):
+    row = st.lists(CELLS, min_size=width, max_size=width).map(mark.join)
+    lines = data.draw(st.lists(row, min_size=1, max_size=8))
+    lines.insert(data.draw(st.integers(0, len(lines))), data.draw(row | FAULTS))
+    path = tmp_path_factory.getbasetemp() / "drawn.csv"
+    write(path, "\n".join([*[mark.join("xyz"[:width])] * 50, *lines]))
+
+    def outcome():
+        try:
+            stored = delimited.read_delimited(source.Source("OLD", path, None, mark[0]))
+        except ValueError as error:
+            return str(error)
+        return pa.concat_tables(stored.open()).to_pylist()
+
+    with pytest.MonkeyPatch.context() as patch:
+        shrink_batches(patch, size)
+        found = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited.Dialect, "parse", lambda *_: None)
+        assert found == outcome()
+
+
+@pytest.mark.parametrize("name", ["all quoted", "CRLF", "empty rows", "tabs", "cp1252"])
+def test_ordinary_files_are_parsed_by_arrow(name, tmp_path, monkeypatch):
+    suffix, contents, flags = VARIANTS[name]
+    path = write(tmp_path / f"table{suffix}", contents)
+    monkeypatch.delattr(delimited, "as_batch")
+    assert delimited.read_delimited(source.Source("OLD", path, **flags)).n_rows == 60
+
+
+@pytest.mark.usefixtures("any_batches")
+def test_late_records_may_bring_other_fields_and_types(tmp_path):
+    early = {"size": 1, "code": 7, "id": 2**60 + 1, "to": None}
+    late = {"size": 2.125, "code": "x", "id": 0.5, "to": {"town": "Leeds"}}
+    lines = map(json.dumps, [early] * 27 + [late] * 3)
+    side = source.Source("OLD", write(tmp_path / "rows.jsonl", "\n".join(lines)))
+    assert datasets(side, side)[0].native.to_pylist() == [
+        *[{"size": 1, "code": "7", "id": str(2**60 + 1), "to.town": None}] * 27,
+        *[{"size": 2.125, "code": "x", "id": "0.5", "to.town": "Leeds"}] * 3,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ([1, 2], [2.125], [1, 2, 2.125]),
+        ([2**60 + 1, 2], [2.0], [str(2**60 + 1), "2", "2"]),
+        ([None, None], [True], [None, None, True]),
+        ([1.5, 2.0], ["x"], ["1.5", "2", "x"]),
+    ],
+)
+def test_parts_of_two_types_lose_nothing(first, second, expected, tmp_path):
+    pq.write_table(pa.table({"value": first}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"VALUE": second}), tmp_path / "b.parquet")
+    side = source.Source("OLD", tmp_path)
+    assert datasets(side, side)[0].native.to_pydict() == {"value": expected}
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv", ".jsonl"])
+def test_a_table_is_never_in_memory_whole(suffix, rng, tmp_path, monkeypatch):
+    table = pd.DataFrame(
+        {name: [rng.bytes(200).hex() for _ in range(20_000)] for name in "ab"}
+    )
+    writers = {
+        ".parquet": lambda path: table.to_parquet(
+            path, use_dictionary=False, data_page_size=2**14, write_batch_size=64
+        ),
+        ".csv": lambda path: table.to_csv(path, index=False),
+        ".jsonl": lambda path: table.to_json(path, orient="records", lines=True),
+    }
+    side = source.Source("OLD", write(tmp_path / f"table{suffix}", writers[suffix]))
+    shrink_batches(monkeypatch, 2**18, 1000)
+    monkeypatch.setattr(batches, "BATCH_CELLS", 1000)
+    before = pa.total_allocated_bytes()
+    held = [pa.total_allocated_bytes() for _ in datasets(side, side)[0].batches()]
+    assert len(held) == 40
+    assert max(held) - before < side.path.stat().st_size / 4
+
+
+def test_bad_input_is_refused_before_the_slow_imports(clean, tmp_path):
+    (pictures := tmp_path / "pictures").mkdir()
+    for name in "ab":
+        write(pictures / f"{name}.png", b"not an image")
+    bad = {
+        "empty.parquet": "",
+        "cut.parquet": TABLE.to_parquet()[:-30],
+        "damaged.parquet": b"PAR1" + bytes(40) + TABLE.to_parquet()[44:],
+        "ragged.csv": csv() + "1,2\n",
+        "short.csv": csv(TABLE[:1]),
+        "cut.jsonl": '{"pri',
+    }
+    calls = [
+        *([clean, write(tmp_path / name, bad[name])] for name in bad),
+        [clean, tmp_path / "missing.csv"],
+        *(
+            [clean, clean, flag, "prize"]
+            for flag in ("--ignore", "--given", "--groups")
+        ),
+        [clean, clean, "--kind", "prize=text"],
+        [clean, clean, "--groups", "items"],
+        [clean, clean, "--html", tmp_path / "no" / "page.html"],
+        [pictures, pictures],
+    ]
+    code = (
+        "import sys\n"
+        "from sklearn_encmmd._cli.main import main\n"
+        f"calls = {[list(map(str, call)) for call in calls]}\n"
+        "statuses = {main(['compare', *call]) for call in calls}\n"
+        "print(statuses, sys.modules.keys() & {'torch', 'sklearn'})"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == "{2} set()"
+    assert done.stderr.count("encmmd: ") == len(calls)
+    assert "Error(" not in done.stderr
