@@ -28,8 +28,9 @@ from .witnesses import (
     value_leanings,
 )
 
-_MAX_ROWS = 2**16  # of each sample
-_MAX_VALUES = 2**22  # and likewise of its events and measures
+# Of a larger sample half is counted, which keeps the work to a third of the test's.
+_FEW_ROWS = 4096
+_MAX_ROWS, _MAX_VALUES = 2**17, 2**22  # of each sample, and of its events and measures
 _MAX_WITNESSES = 4
 
 
@@ -48,13 +49,15 @@ class Holdout:
     @classmethod
     def of(cls, run: Run) -> "Holdout | None":
         """Return None if the rows are too few to split."""
-        lines = _line_up(run)
-        if min(map(len, lines)) < N_PARTS:
+        turns = _take_turns(run)
+        sizes = np.bincount(run.pool.labels[turns >= 0], minlength=2)
+        if sizes.min() < N_PARTS:
             return None
         survey = Survey.of(run)
-        most = min(_MAX_ROWS, _MAX_VALUES // survey.width)
-        rows = _Rows.of(run, [line[:most] for line in lines])
-        directions = _choose_directions(run.pool, rows, survey)
+        counts = np.maximum(_FEW_ROWS, sizes // 2)
+        counts = counts.clip(max=min(_MAX_ROWS, _MAX_VALUES // survey.width))
+        rows = _Rows.of(run, np.where(turns < counts[run.pool.labels], turns, -1))
+        directions = _choose_directions(run.pool, turns, survey)
         readings = survey.read(rows.pool, list(chain(*directions)))
         own = readings.witnesses[np.arange(len(rows.parts)), rows.parts].T
         witnesses = np.split(own, len(TEACHERS))
@@ -78,11 +81,10 @@ class Holdout:
         )
 
 
-def _line_up(run: Run) -> list[np.ndarray]:
-    """Shuffle each sample's row numbers, so that those in the same place make a pair.
+def _take_turns(run: Run) -> np.ndarray:
+    """Number each sample's rows at random. Two rows with the same turn are a pair.
 
-    An edited row is paired with its original. Rows that the estimator has learned from are
-    left out.
+    An edited row is paired with its original. Rows that the estimator has learned from get -1.
     """
     rng, labels = run.pool.seed.rng("pairs"), run.pool.labels
     order = rng.permutation(len(labels))
@@ -92,9 +94,11 @@ def _line_up(run: Run) -> list[np.ndarray]:
         ids = run.dependence.edits[order]
         is_single = np.bincount(ids)[ids] == 1
         order = np.r_[order[~is_single][ids[~is_single].argsort()], order[is_single]]
-    x, y = (order[labels[order] == label] for label in (0, 1))
-    shuffled = rng.permutation(min(len(x), len(y)))
-    return [np.r_[line[shuffled], line[len(shuffled) :]] for line in (x, y)]
+    lines = [order[labels[order] == label] for label in (0, 1)]
+    shuffled, turns = rng.permutation(min(map(len, lines))), np.full(len(labels), -1)
+    for line in lines:
+        turns[line] = np.r_[shuffled, len(shuffled) : len(line)]
+    return turns
 
 
 @dataclass(frozen=True)
@@ -102,17 +106,13 @@ class _Rows:
     """The rows to count, in the order in which their pool is read."""
 
     pool: Pool
-    index: np.ndarray  # their numbers among the tested rows
     in_y: np.ndarray
     parts: np.ndarray
     pairs: np.ndarray  # (samples, pairs), as places in these arrays
     edits: np.ndarray  # those of the pairs that are a row and its edit
 
     @classmethod
-    def of(cls, run: Run, lines: Sequence[np.ndarray]) -> "_Rows":
-        turns = np.full(len(run.pool), -1)
-        for line in lines:
-            turns[line] = np.arange(len(line))
+    def of(cls, run: Run, turns: np.ndarray) -> "_Rows":
         pool = run.pool if turns.min() >= 0 else run.pool.keep(turns >= 0)
         index = pool.arrange(np.flatnonzero(turns >= 0))
         turns, in_y = turns[index], pool.arrange(pool.labels) == 1
@@ -120,28 +120,25 @@ class _Rows:
         pairs = np.array([side[: min(pool.sizes)] for side in sides])
         ids = run.dependence.edits
         edits = pairs[:, :0] if ids is None else pairs[:, np.equal(*ids[index][pairs])]
-        return cls(pool, index, in_y, turns % N_PARTS, pairs, edits)
+        return cls(pool, in_y, turns % N_PARTS, pairs, edits)
 
 
 def _choose_directions(
-    pool: Pool, rows: _Rows, survey: Survey
+    pool: Pool, turns: np.ndarray, survey: Survey
 ) -> list[list[Direction]]:
-    """Learn witnesses from as many rows as a pilot has, and keep the best for each tree."""
-    # The features of the pool's pilot are at hand, but it may hold few of the counted rows.
-    if pool.whole or rows.pairs.shape[1] >= len(pool) / 4:
-        places = np.full(len(pool), -1)
-        places[rows.index] = np.arange(len(rows.index))
-        chunk, places = pool.pilot, places[pool.pilot_index]
-    else:
-        places = rows.pairs[:, : len(pool.pilot_index)].ravel()
-        chunk = pool.take(rows.index[places])
-    used, parts = places >= 0, rows.parts[places]
+    """Learn witnesses from about as many rows as a pilot has, and keep each tree's best."""
+    index, chunk = pool.pilot_index, pool.pilot
+    # The pilot's features are at hand, but it may hold few rows of a small sample.
+    if not pool.whole and min(pool.sizes) < len(pool) / 4:
+        index = np.flatnonzero((turns >= 0) & (turns < len(index)))
+        chunk = pool.take(index)
+    used, parts = turns[index] >= 0, turns[index] % N_PARTS
     if survey.seeks_copies:
         used &= ~_are_repeats(row_hashes(chunk.cells, chunk.texts), pool)
-    weights = contrasts(rows.in_y[places], parts, used)
+    weights = contrasts(pool.labels[index] == 1, parts, used)
     found = learn_directions(survey.statistics, chunk, parts, weights)
     # In a large pool, each witness costs a statistic's features for every row.
-    return [each[: _MAX_WITNESSES if rows.pool.whole else 1] for each in found]
+    return [each[: _MAX_WITNESSES if pool.whole else 1] for each in found]
 
 
 def _grow_trees(

@@ -54,6 +54,7 @@ class Survey:
     @classmethod
     def of(cls, run: Run) -> "Survey":
         pool, leaves = run.pool, _feature_statistics(run)
+        is_table = run.chain.memory.schema.kind == "table"
         # That statistic flags a row with its copy, of which only one is a change.
         statistics = [leaf for leaf in leaves if list(leaf.names) != ["copies"]]
         events, scans, intervals = list[Events](), [], list[Conditions]()
@@ -69,13 +70,15 @@ class Survey:
                 or len(pool.categorical) > _MANY_COLUMNS
             ):
                 events.append(similar_rows(pool, sources))
+        # Of a large table, the cells say nearly as much as those features, for far less work.
+        most_features = _FEW_FEATURES if pool.whole or not is_table else 0
         for statistic in statistics:
             scan = statistic.feature_map
             if isinstance(scan, Conditions) and np.bincount(scan.columns).max() > 1:
                 intervals.append(scan)
             elif isinstance(statistic, CountStatistic):
                 events.append(cast(Events, scan))
-            elif statistic.readout.largest and len(statistic.centre) <= _FEW_FEATURES:
+            elif statistic.readout.largest and len(statistic.centre) <= most_features:
                 scans.append((statistic, statistic.features(pool.pilot).std(0)))
         ends: dict[Encoder, dict[int, np.ndarray]] = defaultdict(dict)
         for scan in intervals:

@@ -85,8 +85,9 @@ def value_leanings(
     """
     found = [np.empty((len(TEACHERS), 0, len(parts)))]
     for values in cells.T:
-        distinct, places = np.unique(values, return_inverse=True)
+        distinct = np.unique(values)
         if 3 < len(distinct) < len(values) / 2:
+            places = distinct.searchsorted(values)
             keys, size = parts * len(distinct) + places, N_PARTS * len(distinct)
             gaps, totals = (
                 _MIXES @ np.bincount(keys, each, size).reshape(N_PARTS, -1)

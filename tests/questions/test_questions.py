@@ -82,13 +82,14 @@ def test_the_level_at_the_tolerance():
     def trial(rng, seed):
         samples = contaminated(rng, 90, 0.3, shift=20)
         test = make("encoder", encoder="passthrough", n_references=40)
-        return mmd.two_sample_test(
-            *samples, test, tolerance=0.3, random_state=seed
-        ).pvalue
+        result = mmd.two_sample_test(*samples, test, tolerance=0.3, random_state=seed)
+        return result.pvalue, result.statistic
 
-    pvalues = simulate(trial, 400)
+    pvalues, estimates = simulate(trial, 400).T
     assert_level(pvalues)
-    assert np.mean(pvalues < 0.5) > 0.25  # so the witness does find the changed rows
+    assert estimates.mean() == pytest.approx(
+        0.3, abs=0.015
+    )  # so every changed row is found
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
