@@ -9,17 +9,19 @@ import resource
 import time
 import warnings
 import zlib
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
 
 import sklearn_encmmd as mmd
 from sklearn_encmmd._run.runner import answer
-from sklearn_encmmd._verdicts.tolerance import Holdout
+from sklearn_encmmd._verdicts.holdout import Holdout
+from sklearn_encmmd._verdicts.tolerance import ChangedShare
 
 from . import datasets
 from .peers import add_peers_option, ask
+from .problems import shares
 from .problems.faults import load
 from .report import cached, publish
 
@@ -35,35 +37,38 @@ def trials(name, trial, count):
     return np.array(cached(f"questions/{name} {count}", compute))
 
 
-def replaced_normals(rng, n, share):
-    X, Y = rng.normal(size=(2, n, 8))
-    return X, Y + 4 * (rng.random((n, 1)) < share)
-
-
-def replaced_diamonds(rng, n, share):
-    """Some prices are in cents, and so above all that are in dollars."""
-    rows = load("diamonds").sample(2 * n, replace=True, random_state=rng)
-    factors = np.where(rng.random(n) < share, 100, 1)
-    return rows[:n], rows[n:].assign(price=lambda own: own.price * factors)
-
-
 def changed_share(_):
-    def trial(draw, n, share, rng, seed):
-        samples, test = draw(rng, n, share), mmd.AggregatedMMDTest()
-        holdout = answer(Holdout.of, samples, test, random_state=seed)
-        return holdout.discordance.lower(0.05)
+    @cache
+    def fitted(draw):
+        """Train an autoencoder once for each problem, and not in every trial."""
+        reference = draw(np.random.default_rng(0), 500, 0)[0]
+        return mmd.AggregatedMMDTest(random_state=0).fit(reference)
 
+    def trial(draw, n, share, rng, seed):
+        is_images = draw in shares.IMAGES.values()
+        test = fitted(draw) if is_images else mmd.AggregatedMMDTest()
+        put = partial(answer, Holdout.of, random_state=seed, mind_overlap=True)
+        return ChangedShare.of(put(draw(rng, n, share), test), 0.05)
+
+    problems = [
+        (name, draw, 1000, share, count)
+        for kind, count in [(shares.TABLES, 12), (shares.TEXTS, 6), (shares.IMAGES, 6)]
+        for name, draw in kind.items()
+        for share in (0.04, 0.2)
+    ] + [
+        ("normal: replaced", shares.replaced_normals, 250, 0.2, 200),
+        ("normal: shifted", shares.shifted_normals, 500, 0.3, 100),
+        ("normal: replaced", shares.replaced_normals, 20_000, 0.02, 20),
+    ]
     rows = []
-    for data, draw, n, share, count in [
-        ("normal", replaced_normals, 2000, 0.2, 100),
-        ("diamonds", replaced_diamonds, 2000, 0.2, 100),
-        ("normal", replaced_normals, 100_000, 0.02, 20),
-    ]:
-        lower = trials(f"share {data} {n}", partial(trial, draw, n, share), count)
-        figures = np.median(lower), lower.max(), np.mean(lower <= share)
-        rows.append([data, f"{n:,}", share, count, *(f"{v:.3f}" for v in figures)])
-    header = ["data", "rows a side", "true share", "trials"]
-    publish("questions-share", [*header, "median bound", "largest", "coverage"], rows)
+    for name, draw, n, share, count in problems:
+        key = f"share {name.replace(':', '')} {n} {share}"
+        found = trials(key, partial(trial, draw, n, share), count)
+        medians = (f"{median:.3f}" for median in np.median(found, axis=0))
+        covered = f"{np.sum(found[:, 1] <= share)} of {count}"
+        rows.append([name, f"{n:,}", share, *medians, covered])
+    header = ["change", "rows a side", "altered", "estimate", "lower bound", "covered"]
+    publish("questions-share", header, rows)
 
 
 def selected_diamonds(rng, column, n=250):
