@@ -145,6 +145,7 @@ def main():
     names = "diamonds", "lending_club", "hotel_rates", "gss_wages", "fashion", "tweets"
     rows = [row(name, args.trials) for name in [*names, "films"]]
     rows.append(row("diamonds", args.trials, n_train=1800, n_held_out=200))
+    rows.append(row("diamonds", args.trials, n_train=300, n_held_out=300))
     header = "Data", "Real rows", "Copier rejected", "Copies listed", "Pairs right"
     publish("copying", [*header, "Fresh rows rejected", "Mixture rejected"], rows)
 

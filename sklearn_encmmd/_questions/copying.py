@@ -150,7 +150,7 @@ def copying_test(
 
     The null hypothesis is that generated rows which lie unusually close to a real row are no
     more likely to lie by a given training row than by a given held-out one. So a model that
-    merely fits `train` a little better than fresh data is not taken to copy. The p-value is
+    merely fits `train` a little better than fresh data is seldom taken to copy. The p-value is
     exact if the real rows were split at random. See :doc:`/generative`.
 
     Parameters
@@ -223,8 +223,8 @@ def copying_test(
 
 
 def _check_sizes(datasets: list[Dataset], alpha: float) -> None:
-    for data in datasets:
-        require_rows(data.shape, data.name, 2)
+    for data in datasets:  # A single number counts as one row.
+        require_rows(data.shape or (1,), data.name)
     n_generated, n_train, n_held_out = map(len, datasets)
     n_real = n_train + n_held_out
     if n_generated + n_real > MAX_ROWS or n_generated * n_real > MAX_PAIRS:
@@ -307,7 +307,7 @@ def _copying(
         end = firsts[n_best] if n_best < len(firsts) else len(pool)
         shown = suspects[suspects < end]
     else:
-        shown = np.arange(matches.count_beyond_chance())
+        shown = matches.beyond_chance()
         _warn_if_unconfirmed(is_train, matches.real[shown], candidates.mean(), alpha)
     shown = shown[is_train[matches.real[shown]]]
     columns = (

@@ -11,7 +11,8 @@ from .._engine.pool import Pool
 
 _NEIGHBOURS = 10
 _PROBES = 2000  # real rows that show how close a fresh row comes by chance
-_ALWAYS_SUSPECT = 0.2  # as a relative distance
+_ALWAYS_SUSPECT, _NEVER_SUSPECT = 0.2, 0.8  # as relative distances
+_MIN_SURPLUS = 8  # generated rows
 
 
 class Matches(NamedTuple):
@@ -75,28 +76,23 @@ class Matches(NamedTuple):
 
     def suspects(self) -> np.ndarray:
         """Return the places of the matches that are more likely copies than coincidences."""
-        n = len(self.rarity)
-        surplus = np.arange(1, n + 1) - 2 * n * self.rarity
-        count = np.argmax(np.r_[0, surplus])
+        n, is_near = len(self.rarity), self.distance <= _NEVER_SUSPECT
+        surplus = is_near.cumsum() - 2 * n * self.rarity
+        # Chance leaves a small surplus, in which a merely good fit to train would show.
+        count = surplus.argmax() + 1 if surplus.max() >= _MIN_SURPLUS else 0
+        is_unusual = is_near & (np.arange(n) < count)
         # Real rows may have near twins, which are no excuse for a generator's.
-        return np.flatnonzero(
-            (np.arange(n) < count) | (self.distance <= _ALWAYS_SUSPECT)
-        )
+        return np.flatnonzero(is_unusual | (self.distance <= _ALWAYS_SUSPECT))
 
-    def count_beyond_chance(self) -> int:
-        """Count the closest matches, if they are far too many for a sample of fresh rows."""
-        count, n = int((self.rarity <= 0.01).sum()), len(self.rarity)
+    def beyond_chance(self) -> np.ndarray:
+        """Return the closest suspects, if they are far too many for a sample of fresh rows."""
+        suspects, n = self.suspects(), len(self.rarity)
+        closest = suspects[self.rarity[suspects] <= 0.01]
         n_probes = min(_PROBES, len(self.candidates))
-        counts, probes = (
-            np.arange(1, count + 1),
-            np.rint(n_probes * self.chance[:count]),
-        )
-        cuts = slice(None, None, 1 + count // 32)
-        pvalues = stats.hypergeom.sf(
-            counts[cuts] - 1, n + n_probes, n, (counts + probes)[cuts]
-        )
-        is_beyond = pvalues.min(initial=1) < 1e-4
-        return min(count, len(self.suspects())) if is_beyond else 0
+        counts = np.arange(len(closest), 0, -(1 + len(closest) // 32))
+        probes = np.rint(n_probes * self.chance[closest[counts - 1]])
+        pvalues = stats.hypergeom.sf(counts - 1, n + n_probes, n, counts + probes)
+        return closest if pvalues.min(initial=1) < 1e-4 else closest[:0]
 
 
 def _nearest(

@@ -53,8 +53,7 @@ def test_pairs_agree_with_a_naive_search(rng):
     distances = np.sort(cdist(generated / real.std(0), real / real.std(0)))
     relative = distances[:, 0] / distances[:, 1:11].mean(1)
     pairs = pd.DataFrame(result.pairs)
-    planted = pairs[pairs.generated < COPIES]
-    assert_allclose(planted.distance, relative[planted.generated], atol=1e-4)
+    assert_allclose(pairs.distance, relative[pairs.generated], atol=1e-4)
     assert pairs.chance.is_monotonic_increasing
     assert pairs.chance[0] == pytest.approx(1 / 301)
 
@@ -234,6 +233,11 @@ def test_fresh_rows_give_no_pairs_and_one_seed_one_result(rng):
 def test_refusals(sizes, message):
     with pytest.raises(ValueError, match=message):
         copying_test(*(np.zeros((size, 1)) for size in sizes))
+
+
+def test_a_single_number_is_no_sample():
+    with pytest.raises(ValueError, match="generated has 1 sample"):
+        copying_test(5, range(50), range(50))
 
 
 def assert_level(rejections, alpha):
