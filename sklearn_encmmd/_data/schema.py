@@ -12,6 +12,7 @@ from .datasets import Dataset, Labels
 if TYPE_CHECKING:
     from torch import Tensor
 
+MAX_TABLE_COLUMNS = 128  # Rows of more numbers may be embeddings.
 _MAX_CHANNELS = 4
 _MIN_SIDE = 4
 _COARSE_SIDE = 64

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .. import mmd
-from .._data.schema import Schema
+from .._data.schema import MAX_TABLE_COLUMNS, Schema
 from .._engine.anisotropic import JacobianKernel
 from .._engine.codes import Encoder
 from .._engine.comparison import Plan
@@ -36,7 +36,6 @@ _WEIGHTS: dict[str, tuple[float, float, float]] = {
     "regions": (1, 1, 3),
     "clusters": (0, 5, 0),
 }
-_MAX_TABLE_COLUMNS = 128
 _MAX_TANGENTS = 64
 _CLUSTER_COUNTS = 8, 16, 32, 64
 _CLUSTER_AXES = 96
@@ -77,7 +76,7 @@ def automatic_plan(
 def _profile(schema: Schema, pool: Pool) -> str:
     if schema.kind == "images":
         return "images"
-    is_wide = len(pool.categorical) > _MAX_TABLE_COLUMNS
+    is_wide = len(pool.categorical) > MAX_TABLE_COLUMNS
     return "embeddings" if is_wide or pool.pilot.texts else "table"
 
 

@@ -1,20 +1,23 @@
 """Which words are commoner in one sample of text than in the other."""
 
-from dataclasses import replace
+import operator
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy import sparse
 
 from .._engine.comparison import Comparison, Plan
 from .._engine.counts import CountForm, CountStatistic
 from .._engine.dependence import Dependence
 from .._engine.draws import Scan
-from .._members.events import count_statistics
 from .._members.terms import chosen_terms
 from .._run.run import Run
+from .subsets import Sides, Subsets
 from .table import headings_of
 
 _MAX_TERMS = 50
+_OWN_WORDS = 4
 
 
 class Term(NamedTuple):
@@ -26,26 +29,62 @@ class Term(NamedTuple):
     adjusted_pvalue: float
 
 
+@dataclass(frozen=True, eq=False)
+class Words:
+    """The texts that hold each term."""
+
+    names: list[str]
+    subsets: Subsets
+    largest: np.ndarray  # of their scores, on each split
+
+    @classmethod
+    def of(cls, run: Run, sides: Sides) -> "Words | None":
+        """Return None if the run's rows have no terms."""
+        pool = run.everything
+        terms = chosen_terms(pool, "words")
+        if not (names := terms.names):
+            return None
+        if len(terms.vocabularies) > 1:
+            headings, places = headings_of(run), terms.columns.tolist()
+            names = [
+                f"{headings[i].name}: {n}" for i, n in zip(places, names, strict=True)
+            ]
+        parts = pool.fold(
+            lambda chunk, _: [terms.flags(chunk)], operator.add, pool.labels, "Counting"
+        )
+        flags = sparse.csr_array(sparse.vstack(parts))
+        flags = flags[pool.arrange(np.arange(len(pool))).argsort()]
+        each = sparse.csc_array(sparse.identity(len(names), np.float32))
+        subsets = Subsets(flags, each, terms.columns)
+        return cls(names, subsets, subsets.largest_on_splits(sides))
+
+    def compared(self, sides: Sides, gate: float) -> tuple[Term, ...]:
+        """Compare each term with the clearest of all on each split."""
+        scores = np.abs(sides.scores(self.subsets)) - self.subsets.penalties
+        pvalues = Scan.of([self.largest]).adjusted(scores, gate).tolist()
+        x, y = (self.subsets.sums(sides.counted) / sides.counted.sum(0)).T.tolist()
+        return tuple(
+            Term(self.names[i], x[i], y[i], pvalues[i])
+            for i in np.argsort(-scores, kind="stable")[:_MAX_TERMS].tolist()
+        )
+
+    def typical_of(self, rows: np.ndarray) -> list[str]:
+        """List the terms that tell some rows from the others best, each word only once."""
+        chosen: list[str] = []
+        for i in self.subsets.typical_of(rows):
+            if set(self.names[i].split()).isdisjoint(" ".join(chosen).split()):
+                chosen.append(self.names[i])
+            if len(chosen) == _OWN_WORDS:
+                break
+        return chosen
+
+
 def compare_terms(run: Run, gate: float) -> tuple[Term, ...]:
-    """Compare each term with the clearest of all on each split. No p-value is below `gate`."""
-    pool = run.pool
-    terms = chosen_terms(pool, "words")
-    statistics = count_statistics("words", terms, pool)
-    if not statistics:
+    """Return the terms that differ most clearly. No p-value is below `gate`."""
+    if not run.pool.pilot.texts:
         return ()
-    comparison = run.comparing(Plan(statistics))
-    (form,) = comparison.forms(statistics)
-    assert isinstance(form, CountForm)
-    scores = form.scores(comparison.observed)[0][0].cpu().numpy()
-    pvalues = Scan.of(comparison.on_splits([form])).adjusted(scores, gate)
-    shares, names = shares_of_events(run, comparison, statistics[0], form), terms.names
-    if len(terms.vocabularies) > 1:
-        headings, places = headings_of(run), terms.columns.tolist()
-        names = [f"{headings[i].name}: {n}" for i, n in zip(places, names, strict=True)]
-    return tuple(
-        Term(names[i], shares[i][0], shares[i][1], float(pvalues[i]))
-        for i in np.argsort(-scores, kind="stable")[:_MAX_TERMS].tolist()
-    )
+    words = Words.of(run, sides := Sides.of(run))
+    return words.compared(sides, gate) if words else ()
 
 
 def shares_of_events(

@@ -25,6 +25,7 @@ class Measure(NamedTuple):
     name: str
     low: str
     high: str
+    is_exact: bool = False  # whether it is a fact of the file, whatever the image shows
 
 
 _OF_PIXELS = (
@@ -36,13 +37,13 @@ _OF_PIXELS = (
     Measure("grain", "blurred", "grainier"),
 )
 _OF_COLOURS = (
-    Measure("", "in colour", "greyscale"),
+    Measure("", "in colour", "greyscale", is_exact=True),
     Measure("saturation", "paler", "more colourful"),
     Measure("red less blue", "bluer", "redder"),
 )
 _OF_FILES = (
-    Measure("number of pixels", "smaller", "larger"),
-    Measure("width over height", "narrower", "wider"),
+    Measure("number of pixels", "smaller", "larger", is_exact=True),
+    Measure("width over height", "narrower", "wider", is_exact=True),
 )
 
 

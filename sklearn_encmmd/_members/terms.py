@@ -37,8 +37,10 @@ class Terms:
         )
 
     def __call__(self, chunk: Chunk) -> Tensor:
-        flags = chunk.once((self, "flags"), lambda: self._flags(chunk))
-        return torch.from_numpy(flags.toarray()).to(chunk.device)
+        return torch.from_numpy(self.flags(chunk).toarray()).to(chunk.device)
+
+    def flags(self, chunk: Chunk) -> sparse.csr_array:
+        return chunk.once((self, "flags"), lambda: self._flags(chunk))
 
     def _flags(self, chunk: Chunk) -> sparse.csr_array:
         parts = [find(chunk.texts[i].tolist()) for i, find in self.vocabularies.items()]
