@@ -105,7 +105,8 @@ class Dialect:
         if not self._is_regular(block):
             return None
         schema = text_schema(map(str, range(len(header))))
-        data = block.encode()
+        # Arrow's threads would abort the process if they freed Python's bytes as it exits.
+        data = pa.scalar(block, pa.large_string()).as_buffer()
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(data),

@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.parquet
 import python_calamine
 
-from .._data.datasets import BATCH_CELLS
 from .._data.images import image_suffixes, visible_files
 from .._notes import note
 from .delimited import read_delimited
@@ -28,7 +27,8 @@ Contents: TypeAlias = Parts | list[str] | np.ndarray | Path
 _Record: TypeAlias = dict[str, object]
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
-_JSON_CELLS = 2**19  # so many are Python's objects at a time
+_BATCH_CELLS = 2**19
+_MIN_BATCH_ROWS = 256  # as each column of a batch has a fixed cost
 
 
 def check_source(source: Source) -> None:
@@ -120,9 +120,9 @@ def _read_parquet(source: Source) -> Stored:
     names = [*_flattened(pa.Table.from_batches([], schema)).column_names, *indices]
 
     def batches() -> Iterator[pa.Table]:
-        stop = 0
+        stop, size = 0, max(_MIN_BATCH_ROWS, _BATCH_CELLS // max(1, len(names)))
         with pa.OSFile(os.fsencode(source.path)) as file:
-            for batch in opened(file).iter_batches(BATCH_CELLS // max(1, len(names))):
+            for batch in opened(file).iter_batches(size):
                 table, start, stop = (
                     _flattened(pa.table(batch)),
                     stop,
@@ -202,7 +202,7 @@ def _in_batches(records: Iterator[_Record]) -> Iterator[list[_Record]]:
     batch, n_cells = list[_Record](), 0
     for record in records:
         # Records with no fields make no table by themselves, so they join the others.
-        if n_cells >= _JSON_CELLS and record:
+        if n_cells >= _BATCH_CELLS and record:
             yield batch
             batch, n_cells = [], 0
         batch.append(record)

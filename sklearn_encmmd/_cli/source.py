@@ -128,8 +128,12 @@ class Text:
         start, rest = self.file.read(length), self.file.readline(MAX_LINE_LENGTH + 1)
         self.source.check_limit(len(rest), MAX_LINE_LENGTH, "characters in a line")
         text = start + rest
-        if "\0" in text:  # as in UTF-16, or in what is not text at all
-            raise UnicodeError
+        if (place := text.find("\0")) >= 0:
+            line = self.n_lines + 1 + text.count("\n", 0, place)
+            raise ValueError(
+                f"{self.source} has a NUL character on line {line:,}. Remove it, or if the "
+                "file is in UTF-16, pass --encoding utf-16-le or utf-16-be."
+            )
         self.n_lines += text.count("\n", 0, -1) + bool(text)
         self.length += len(text)
         self.source.check_limit(self.length, MAX_TEXT_LENGTH, "characters")

@@ -1,5 +1,6 @@
 """However a table was saved, the command reads the same cells, or names the cause."""
 
+import errno
 import gzip
 import json
 import shutil
@@ -139,8 +140,8 @@ def clean(tmp_path):
 def shrink_batches(patch, n_characters=100, n_cells=35):
     for module in source, delimited, readers:
         patch.setattr(module, "BLOCK_LENGTH", n_characters)
-    patch.setattr(readers, "_JSON_CELLS", n_cells)
-    patch.setattr(readers, "BATCH_CELLS", n_cells)
+    patch.setattr(readers, "_BATCH_CELLS", n_cells)
+    patch.setattr(readers, "_MIN_BATCH_ROWS", 1)
 
 
 @pytest.fixture(params=["one batch", "many batches"])
@@ -232,6 +233,8 @@ EARLY = TABLE.assign(day=pd.to_datetime(np.arange(60) % 9 + 19_024, unit="D"))
         (".csv", csv() + '1,2,3,4,"5\n6,7\n', "quotation mark that is not closed"),
         (".csv", csv() + '1,2,"3"4,5,6\n', "line 62"),
         (".parquet", b"PAR1" + bytes(40) + TABLE.to_parquet()[44:], "or damaged"),
+        (".csv", csv() + "1,2,a\0,4,5\n", "NUL character on line 62"),
+        (".csv", csv().replace("ö", "o").encode("utf-16-le"), "--encoding utf-16-le"),
         (".jsonl", "[1, 2]\n[3, 4]", "Save each row as an object"),
         (".npy", b"not an array", "truncated or damaged"),
         (".txt", "one\ntwo\n", "Both must be of one kind"),
@@ -270,6 +273,14 @@ def test_limits(limit, message, clean, tmp_path, monkeypatch):
 def test_records_with_ever_new_fields_meet_the_limit_on_columns(clean, tmp_path):
     lines = "\n".join(f'{{"k{i}": 1}}' for i in range(25_000))
     assert "20,000 columns" in compare(clean, write(tmp_path / "new.jsonl", lines)).err
+
+
+def test_a_full_disk_is_not_blamed_on_the_file(clean, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(pa.ipc, "new_stream", fail)
+    assert "Set TMPDIR" in compare(clean, clean).err
 
 
 def both_formats(table, tmp_path, text=None):
