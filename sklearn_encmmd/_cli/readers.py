@@ -188,7 +188,9 @@ def _records(source: Source) -> Iterator[_Record]:
                 if not rest:
                     return
                 line = text.n_lines - block.count("\n", error.pos, -1)
-                raise OSError(f"{error.msg} (line {line:,})") from error
+                raise OSError(
+                    f"{error.msg} (line {line:,}, column {error.colno:,})"
+                ) from error
             if not isinstance(record, dict):
                 raise ValueError(
                     f"{source} has {repr(record)[:60]} where a record should be. Save each row "

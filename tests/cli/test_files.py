@@ -229,7 +229,7 @@ EARLY = TABLE.assign(day=pd.to_datetime(np.arange(60) % 9 + 19_024, unit="D"))
         (".parquet", TABLE.to_parquet()[:-30], "truncated or damaged"),
         (".xlsx", b"not a workbook", "truncated or damaged"),
         (".jsonl", '{"price": 1}\n{"pri', "truncated or damaged"),
-        (".jsonl", '{"price": 1}\n' * 30 + '{"price" 1}\n{}\n', "(line 31)"),
+        (".jsonl", '{"price": 1}\n' * 30 + '{"price" 1}\n{}\n', "(line 31, column 10)"),
         (".csv", csv() + '1,2,3,4,"5\n6,7\n', "quotation mark that is not closed"),
         (".csv", csv() + '1,2,"3"4,5,6\n', "line 62"),
         (".parquet", b"PAR1" + bytes(40) + TABLE.to_parquet()[44:], "or damaged"),
