@@ -126,12 +126,8 @@ class ColumnType:
         if self.has_levels:
             column = self.categories(column)
             return column.look_up(list(map(key, column.levels)))
-        stored = column.parsed
-        if stored.kind == self.kind and stored.is_plain and not self.unit:
-            return stored.values.astype(float) + float(stored.origin - self.origin)
-        values = self._values(column)
-        numbers = values.numbers + float(values.origin - self.origin)
-        if not self.has_texts and (strays := self._strays(column)).levels:
+        numbers, strays = self.measure(column)
+        if strays is not None and strays.levels and not self.has_texts:
             warn(
                 "numbers_as_text",
                 f"Cells such as {strays.levels[0][:60]!r} are unlike any that were given to "
@@ -140,6 +136,16 @@ class ColumnType:
             )
             numbers[~strays.missing] = np.nan
         return numbers
+
+    def measure(self, column: RawColumn) -> tuple[np.ndarray, RawColumn | None]:
+        """Return the values of a column, and any patterns that are not the usual one."""
+        stored = column.parsed
+        if stored.kind == self.kind and stored.is_plain and not self.unit:
+            return stored.values.astype(float) + float(
+                stored.origin - self.origin
+            ), None
+        values = self._values(column)
+        return values.numbers + float(values.origin - self.origin), self._strays(column)
 
     def texts(self, column: RawColumn) -> np.ndarray:
         """Return free texts, or the patterns that are not the usual one."""

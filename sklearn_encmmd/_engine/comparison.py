@@ -42,6 +42,7 @@ class Outcome:
     source: tuple[Statistic, int] | None = None  # a single statistic, and its column
     adjusted: Sequence[float] = ()  # each part's p-value, allowing for the others
     means: Tensor | None = None  # of a single statistic's features, in each sample
+    weights: Sequence[float] = ()  # of the parts, if they are not all alike
 
     @classmethod
     def combine(
@@ -52,7 +53,9 @@ class Outcome:
         scan = Scan.of(evidence, _EVIDENCE_ROUNDING)
         adjusted = scan.adjusted([values[0] for values in evidence]).tolist()
         draws = scan.largest
-        return cls(name, draws, draws.values, parts, evidence, adjusted=adjusted)
+        return cls(
+            name, draws, draws.values, parts, evidence, None, adjusted, None, weights
+        )
 
     def members(self) -> tuple[MemberResult, ...]:
         return tuple(

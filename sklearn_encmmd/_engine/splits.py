@@ -1,7 +1,7 @@
 """The permutation null: random splits in seeded blocks, or all of them if few."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,8 @@ from .designs import Design, Strata
 from .devices import Resources
 from .forms import Form
 from .parallel import spread
+
+Block = Callable[[], np.ndarray]  # makes labellings, one in each row
 
 _MAX_SPLITS = 10**8
 _BLOCK_SPLITS = 250
@@ -31,7 +33,23 @@ def evaluate_splits(
     seed: Seed,
     resources: Resources,
 ) -> list[np.ndarray]:
-    """Evaluate each form on the same splits; row 0 is the observed one.
+    """Evaluate each form on the same splits; row 0 is the observed one."""
+    work = partial(_evaluate, forms, design, resources.device)
+    tasks = [(block,) for block in split_blocks(design, n_permutations, seed)]
+    blocks = list(spread(work, tasks, resources, "Permutations"))
+    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def _evaluate(
+    forms: Sequence[Form], design: Design, device: torch.device, block: Block
+) -> list[np.ndarray]:
+    with full_precision(device):
+        weights = design.contrasts(block(), device)
+        return [form.evaluate(weights).cpu().numpy() for form in forms]
+
+
+def split_blocks(design: Design, n_permutations: int, seed: Seed) -> list[Block]:
+    """Cut the splits into blocks, the first of which starts with the observed split.
 
     Blocks depend on the design alone and each has its own seed, so the draws are the
     same however they are spread.
@@ -43,39 +61,21 @@ def evaluate_splits(
         )
     weights_per_split = design.n_units * design.n_contrasts
     size = min(_BLOCK_SPLITS, max(8, _BLOCK_WEIGHTS // weights_per_split))
-    tasks: list[tuple[object, ...]]
     if is_exhaustive(design, n_permutations):
         splits = _all_splits(design)
-        work = partial(_evaluate, forms, design, resources.device)
-        tasks = [(splits[i : i + size],) for i in range(0, len(splits), size)]
-    else:
-        total = n_permutations + 1
-        work = partial(_draw_and_evaluate, forms, design, resources.device, seed)
-        tasks = [(i // size, min(size, total - i)) for i in range(0, total, size)]
-    blocks = list(spread(work, tasks, resources, "Permutations"))
-    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+        return [splits[i : i + size].copy for i in range(0, len(splits), size)]
+    total = n_permutations + 1
+    return [
+        partial(_draw_block, design, seed, i // size, min(size, total - i))
+        for i in range(0, total, size)
+    ]
 
 
-def _evaluate(
-    forms: Sequence[Form], design: Design, device: torch.device, labels: np.ndarray
-) -> list[np.ndarray]:
-    with full_precision(device):
-        weights = design.contrasts(labels, device)
-        return [form.evaluate(weights).cpu().numpy() for form in forms]
-
-
-def _draw_and_evaluate(
-    forms: Sequence[Form],
-    design: Design,
-    device: torch.device,
-    seed: Seed,
-    block: int,
-    count: int,
-) -> list[np.ndarray]:
+def _draw_block(design: Design, seed: Seed, block: int, count: int) -> np.ndarray:
     labels = draw_splits(design, count, seed.rng("permutations", block))
     if block == 0:
         labels[0] = design.labels
-    return _evaluate(forms, design, device, labels)
+    return labels
 
 
 def draw_splits(design: Design, count: int, rng: np.random.Generator) -> np.ndarray:

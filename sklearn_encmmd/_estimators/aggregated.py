@@ -9,7 +9,7 @@ import torch
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from .._checks import check_between, is_real
+from .._checks import check_between, check_count, is_real
 from .._encoders.reference import EncoderLike, FittedEncoder, Reference, fit_encoder
 from .._encoders.transformers import is_transformer, takes_tables
 from .._engine.comparison import Plan
@@ -23,6 +23,7 @@ from .base import BaseMMDTest
 from .encoder_kernel import EncoderKernelMMDTest
 from .view import ViewMMDTest, fit_view_encoder
 
+_MIN_HELD_ROWS = 100
 _THESIS: dict[str, Callable[..., BaseMMDTest]] = {
     "encoder": EncoderKernelMMDTest,
     "anisotropic": AnisotropicMMDTest,
@@ -53,6 +54,11 @@ class AggregatedMMDTest(BaseMMDTest):
         each of `tests`. A dict has entries by name, where 0 drops a member. Without an
         entry, a default member keeps its usual weight, and any other has 1. An entry also
         adds a view that the default leaves out, if it can run on the data.
+    max_rows : int or None, default=20_000
+        How many random rows of each table the default members see; the larger of two unequal
+        tables keeps up to four times as many. One more member, "counts", then looks at every
+        cell, a batch at a time. None shows all rows to all members, as does giving `tests`,
+        `encoder` or `weights`. See :doc:`/scale`.
     calibration : {"auto", "permutation", "binned"}, default="auto"
         "permutation" permutes rows. "binned" permutes several hundred bins of rows, which
         is as exact and far cheaper on large samples. "auto" uses bins above 2,048 rows.
@@ -114,6 +120,7 @@ class AggregatedMMDTest(BaseMMDTest):
         *,
         encoder: EncoderLike = None,
         weights: Mapping[str, float] | Sequence[float] | None = None,
+        max_rows: int | None = 20_000,
         calibration: str = "auto",
         n_permutations: int = 999,
         alpha: float = 0.05,
@@ -125,6 +132,7 @@ class AggregatedMMDTest(BaseMMDTest):
         self.tests = tests
         self.encoder = encoder
         self.weights = weights
+        self.max_rows = max_rows
         self.calibration = calibration
         self.n_permutations = n_permutations
         self.alpha = alpha
@@ -267,6 +275,12 @@ class AggregatedMMDTest(BaseMMDTest):
         return Needs(n_rows, raw_rows=True)
 
     @property
+    def _max_rows(self) -> int | None:
+        check_count("max_rows", self.max_rows, _MIN_HELD_ROWS, or_none=True)
+        is_usual = self.tests is None and self.encoder is None and self.weights is None
+        return self.max_rows if is_usual and self.calibration != "permutation" else None
+
+    @property
     def _is_default(self) -> bool:
         return self.tests is None
 
@@ -283,6 +297,7 @@ class AggregatedMMDTest(BaseMMDTest):
                 "calibration='asymptotic' needs a single statistic, and "
                 "AggregatedMMDTest combines many. Use calibration='auto'."
             )
+        check_count("max_rows", self.max_rows, _MIN_HELD_ROWS, or_none=True)
         if self.tests is not None:
             _check_tests(self.tests)
         if isinstance(self.weights, Mapping):

@@ -23,6 +23,7 @@ from .._engine.dependence import Dependence
 from .._engine.pool import Pool
 from .._notes import note, recorded, warn
 from .._seeds import Seed, make_seed
+from .budget import Counted
 from .chain import Chain
 from .diagnostics import warn_if_rescaled
 from .leaks import Exposure
@@ -42,7 +43,8 @@ class Request:
     dependence: Dependence  # of the rows that an overlap leaves to be tested
     seed: Seed
     options: Mapping[str, object]  # these replace parameters of the test
-    overlap: Overlap | None
+    overlap: Overlap | None = None
+    counted: Counted | None = None
 
     def attach(self, chain: Chain, inputs: list[Dataset]) -> Run:
         """Use a fitted estimator as it is, on the `inputs` that its steps have given."""

@@ -108,6 +108,11 @@ class Test(BaseEstimator, metaclass=ABCMeta):
         return None
 
     @property
+    def _max_rows(self) -> int | None:
+        """How many rows of a table it holds, if it can count the others."""
+        return None
+
+    @property
     def _is_default(self) -> bool:
         """Whether this test chooses its own members."""
         return False

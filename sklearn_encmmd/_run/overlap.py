@@ -93,6 +93,12 @@ class Overlap:
             return tested
         return replace(tested, edits=_match_edits(x, y))
 
+    def keeping(self, flags: np.ndarray) -> "Overlap":
+        """Test only the flagged ones of the tested rows."""
+        tested = self.tested.copy()
+        tested[tested] = flags
+        return replace(self, tested=tested)
+
     def describe(self, sizes: Sequence[int]) -> None:
         n, m = (int(flags.sum()) for flags in np.split(self.tested, sizes[:1]))
         rest = f" So {n:,} and {m:,} rows were tested."

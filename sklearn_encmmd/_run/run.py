@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from .._data.datasets import Dataset, Labels
-from .._engine.comparison import Comparison, Plan
+from .._engine.comparison import Comparison, Outcome, Plan
 from .._engine.dependence import Dependence
 from .._engine.designs import Design
 from .._engine.pool import Pool
+from .._engine.tallies import TallyScan
+from .budget import Counted
 from .chain import Chain
 from .diagnostics import check_kernel
 from .learning import walk_tests
@@ -33,6 +35,9 @@ class Run:
     trained: tuple[Plan, np.ndarray] | None = None
     refitted: bool = False
     overlap: Overlap | None = None
+    counted: Counted | None = (
+        None  # set if only some of the rows are held and tested here
+    )
     unread: Sequence[Dataset] = ()  # the samples with their ignored columns
     ignored: Labels = field(default_factory=list)
     seed: int = 0  # as `random_state`, it repeats the call
@@ -75,6 +80,25 @@ class Run:
             )
         return replace(self.comparing(plan), design=design)
 
+    @cached_property
+    def counts(self) -> TallyScan | None:
+        return self.counted and self.counted.scan(self.comparison)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """What the members make of the tested rows, and the counts of all rows."""
+        outcome, counted = self.comparison.outcome, self.counted
+        return (
+            counted.beside(outcome, self.counts) if counted and self.counts else outcome
+        )
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many rows of each sample count in the verdict."""
+        return tuple(
+            map(len, self.counted.samples) if self.counted else self.pool.sizes
+        )
+
     def at_most(self, count: int) -> "Run":
         """Keep a random `count` of the tested rows, and some of each sample."""
         if len(self.pool) <= count:
@@ -112,6 +136,7 @@ class Run:
             dependence=self.dependence.subset(kept),
             tested=None,
             trained=None,
+            counted=None,
             held=None if self.held is None else self.held[kept],
         )
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias, TypeVar, cast
 
 from sklearn.base import BaseEstimator
@@ -27,12 +28,13 @@ from .._engine.strata import Stratification
 from .._notes import note, recording
 from .._seeds import RandomStateLike, Seed, make_seed
 from .._torch_modes import full_precision
+from .budget import Budget
 from .chain import Chain
 from .exactness import Request, make_exact, start, train_members
 from .given import Given, NoCounterpartError, given_labels, read_given, stratify
 from .grids import report_grid_edges
 from .learning import Test
-from .overlap import Overlap
+from .overlap import Overlap, flagged_rows
 from .run import Run
 
 Answer = TypeVar("Answer")
@@ -71,7 +73,11 @@ def answer(
     options, seed, alpha = _settings(chain.test, options or {}, random_state)
     with recording():
         whole = wrap_samples(samples, names, chain.labels, seed)
-        whole = [data.opened() for data in whole] if as_labels(given) else whole
+        mind_overlap = mind_overlap and len(whole) == 2
+        budget = None
+        if mind_overlap and not as_labels(given):
+            budget = Budget.of(chain, whole, seed, options)
+        whole = whole if budget else [data.opened() for data in whole]
         known = read_given(given, whole, kinds) if as_labels(given) else []
         check_ignored(whole, ignored, chain.labels)
         is_grouped = groups is not None and groups is not False
@@ -82,30 +88,51 @@ def answer(
             )
         strata = _strata(known, given_labels(given), chain, seed) if known else None
         left_out = [*ignored, *given_labels(given)] if strata else ignored
-        datasets = _read(whole, chain, left_out, kinds, min_rows)
-        sizes = list(map(len, datasets))
+        read = partial(_read, chain, left_out, kinds, min_rows)
+        datasets = [] if budget else read(whole)
+        sizes = list(map(len, datasets or whole))
         dependence = Dependence.parse(sizes, groups, paired, block_size)
         dependence = replace(dependence, given=strata)
         if ordered or not dependence.is_free:
             _require_order(samples)
 
-        overlap = None
-        if mind_overlap and len(sizes) == 2 and dependence.groups is None:
-            overlap = Overlap.find(datasets, known, seed.rng("overlap"))
-        if overlap:
-            overlap = overlap.if_testable(sizes, dependence, alpha)
-            overlap.describe(sizes)
-            dependence = overlap.dependence(dependence, datasets)
+        if budget and (counted := budget.spend(whole, dependence, read, left_out)):
+            whole = counted.unread
+            request = Request(
+                counted.held, counted.dependence, seed, options, None, counted
+            )
+        else:
+            whole = [data.opened() for data in whole]
+            request = Request(datasets or read(whole), dependence, seed, options)
+            if mind_overlap and dependence.groups is None:
+                request = _less_shared_rows(request, known, alpha, budget)
 
-        request = Request(datasets, dependence, seed, options, overlap)
-        with reusing_codes(sum(sizes)):
+        with reusing_codes(sum(map(len, request.datasets))):
             run = start(request, estimator, chain, bool(left_out))
             if verify:
                 run = make_exact(request, estimator, run)
             _describe(run)
             run = replace(run, ignored=left_out, seed=seed.entropy, unread=whole)
+            run = replace(run, counted=request.counted)
             with full_precision(run.pool.resources.device):
                 return hypothesis(train_members(run))
+
+
+def _less_shared_rows(
+    request: Request, given: list[Dataset], alpha: float, budget: Budget | None
+) -> Request:
+    """Leave out of the test the rows that both samples hold, if there are any."""
+    datasets, sizes = request.datasets, list(map(len, request.datasets))
+    if not (overlap := Overlap.find(datasets, given, request.seed.rng("overlap"))):
+        return request
+    overlap = overlap.if_testable(sizes, request.dependence, alpha)
+    overlap.describe(sizes)
+    dependence = overlap.dependence(request.dependence, datasets)
+    unshared = flagged_rows(datasets, overlap.tested) if budget else []
+    if budget and (counted := budget.spend(unshared, dependence, list, [])):
+        overlap, dependence = overlap.keeping(counted.is_held), counted.dependence
+        request = replace(request, counted=counted)
+    return replace(request, overlap=overlap, dependence=dependence)
 
 
 def _settings(
@@ -147,7 +174,7 @@ def _describe(run: Run) -> None:
 
 
 def _read(
-    whole: list[Dataset], chain: Chain, left_out: Labels, kinds: Kinds, min_rows: int
+    chain: Chain, left_out: Labels, kinds: Kinds, min_rows: int, whole: list[Dataset]
 ) -> list[Dataset]:
     """Match the samples' columns, less those that are left out, and type them."""
     datasets = read_samples(whole, chain.labels, ignore=left_out, min_rows=min_rows)

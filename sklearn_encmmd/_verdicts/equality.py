@@ -25,7 +25,7 @@ def equality(run: Run, is_verdict: bool = True) -> MMDTestResult:
     else:
         _require_power(comparison, alpha)
         calibration = "binned" if comparison.binned else "permutation"
-        outcome, exhaustive = comparison.outcome, comparison.exhaustive
+        outcome, exhaustive = run.outcome, comparison.exhaustive
         statistic, null = float(outcome.reported[0]), outcome.reported[1:].copy()
         pvalue, members = outcome.draws.pvalue, outcome.members()
         threshold = _in_reported_units(comparison, outcome.draws.threshold(alpha))
@@ -47,7 +47,7 @@ def equality(run: Run, is_verdict: bool = True) -> MMDTestResult:
         null_distribution=null,
         alpha=alpha,
         method=comparison.method,
-        sample_sizes=tuple(run.pool.sizes),
+        sample_sizes=run.sizes,
         calibration=calibration,
         exhaustive=exhaustive,
         refitted=run.refitted,
@@ -98,7 +98,7 @@ def _left_over(comparison: Comparison) -> str:
 
 def _note_copies(run: Run) -> None:
     """Say so if repeated rows are what differs, as no single column would show that."""
-    outcome = run.comparison.outcome if run.chain.test._is_default else None
+    outcome = run.outcome if run.chain.test._is_default else None
     members = {member.name: member for member in outcome.members()} if outcome else {}
     if (
         "copies" not in members

@@ -1,0 +1,222 @@
+"""Cut each column into a few dozen codes, so that any number of rows can be counted.
+
+The codes are learned from some pooled rows, without their labels. Counts add, so the other
+rows can be read a batch at a time, wherever they are.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .columns import Kind, RawColumn
+from .datasets import Dataset, RawTable
+from .kinds import ColumnType, key
+from .precision import float_size
+from .spellings import BLANKS
+
+MISSING, UNREADABLE, FIRST = 0, 1, 2  # The codes of values start at FIRST.
+
+_QUANTILES = 32
+_BEYOND = np.array([0.001, 0.25, 1, 4, 16, 256])  # spreads past the most extreme value
+# An edge lies at no round share of its gap, so that no number is split from its variants.
+_OFFSETS = np.array([0.0382, 0.382, 0.9618])
+_DROPPED_BITS = 12  # of a float32, which leaves a number within 0.05% of its distance
+_SIGN = 2 ** (31 - _DROPPED_BITS)
+_INFINITY = 0x7F800000 >> _DROPPED_BITS
+_MAX_LEVELS, _BUCKETS = 512, 64
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Numbers, dates and the lengths of texts, by the interval that they fall in.
+
+    A search among the edges would take most of the test's time. The leading bits of a centred
+    float keep its order, so they index a table of the codes instead.
+    """
+
+    type: ColumnType
+    size: int  # the bytes of the narrowest float in which any sample holds the column
+    centre: float = 0.0
+    spread: float = 1.0
+    edges: np.ndarray | None = None
+
+    @classmethod
+    def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Intervals":
+        reader = cls(type_, min(float_size(column.values.dtype) for column in columns))
+        cells = np.concatenate([reader.numbers(column) for column in columns])
+        cells = np.sort(cells[np.isfinite(cells)].astype(float))
+        values = np.unique(cells) if len(cells) else np.zeros(1)
+        # A fill value such as -9999 must set neither the centre nor the spread.
+        low, centre, high = values[np.array([1, 2, 3]) * len(values) // 4]
+        spread = high - low or values[-1] - values[0] or 1.0
+        if len(values) <= 2 * _QUANTILES:  # Each value, and each gap, has its own code.
+            below, offsets = np.arange(len(values) - 1), _OFFSETS[::2]
+        else:
+            tail = 2 ** np.arange(int(np.log2(len(cells) / _QUANTILES)) + 1)
+            middle = np.arange(1, _QUANTILES) * len(cells) // _QUANTILES
+            chosen = values.searchsorted(cells[np.r_[tail, middle, -tail]])
+            # A value that many rows hold gets an edge on both its sides.
+            is_repeated = np.bincount(values.searchsorted(cells)) > len(cells) / 256
+            below = np.r_[chosen - 1, chosen[is_repeated[chosen]]]
+            below, offsets = below.clip(0, len(values) - 2), _OFFSETS[1:2]
+        inner = values[below, None] + np.diff(values)[below, None] * offsets
+        outer = values[0] - spread * _BEYOND, values[-1] + spread * _BEYOND
+        reader = replace(reader, centre=centre + 0.0382 * spread, spread=spread)
+        bits = reader._leading_bits(np.concatenate([inner.ravel(), *outer])).astype(int)
+        ranks = np.where(bits < _SIGN, bits, _SIGN - 1 - bits)
+        return replace(
+            reader, edges=np.unique(ranks.clip(1 - _INFINITY, _INFINITY - 1))
+        )
+
+    @property
+    def n_codes(self) -> int:
+        assert self.edges is not None
+        return FIRST + len(self.edges) + 1
+
+    def numbers(self, column: RawColumn) -> np.ndarray:
+        """Return NaN for a missing cell, and inf for one that holds no number."""
+        type_ = self.type
+        if type_.kind in ("text", "identifier"):
+            column = column.as_category
+            words = map(str.strip, column.levels)
+            return column.look_up([np.nan if w in BLANKS else len(w) for w in words])
+        if column.kind == type_.kind and column.origin == type_.origin:
+            numbers = column.values
+        else:
+            numbers, strays = type_.measure(column)
+            if strays is not None:
+                numbers[~strays.missing] = np.inf
+        if self.size == 8:
+            return numbers
+        with np.errstate(over="ignore"):
+            return numbers.astype(f"f{self.size}", copy=False)
+
+    def _leading_bits(self, numbers: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = np.subtract(numbers, self.centre, dtype=float)
+            scaled *= 1 / self.spread
+            bits = scaled.astype(np.float32).view(np.uint32)
+        bits >>= _DROPPED_BITS
+        return bits
+
+    def __call__(self, column: RawColumn) -> np.ndarray:
+        assert self.edges is not None
+        widths = np.diff(np.r_[-_INFINITY, self.edges, _INFINITY])
+        ordered = np.arange(FIRST, self.n_codes, dtype=np.uint8).repeat(widths)
+        # The sign is the first bit, and the patterns past infinity's are those of NaN.
+        table = np.full((2, _SIGN), MISSING, np.uint8)
+        table[0, :_INFINITY] = ordered[_INFINITY:]
+        table[1, :_INFINITY] = ordered[_INFINITY - 1 :: -1]
+        table[:, _INFINITY] = UNREADABLE
+        return table.take(self._leading_bits(self.numbers(column)))
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The commonest levels by their names, and any other by a hash of its name."""
+
+    type: ColumnType
+    known: Mapping[str, int]
+
+    @classmethod
+    def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Levels":
+        first, *others = (type_.categories(column).counts for column in columns)
+        counts = sum(others, first)
+        # They are sorted first, as their order of appearance shows the sample.
+        names = sorted(sorted(counts), key=counts.__getitem__)[-_MAX_LEVELS:]
+        return cls(type_, {name: FIRST + i for i, name in enumerate(names)})
+
+    @property
+    def first_other(self) -> int:
+        return FIRST + len(self.known)
+
+    @property
+    def n_codes(self) -> int:
+        return self.first_other + _BUCKETS
+
+    def __call__(self, column: RawColumn) -> np.ndarray:
+        # Naming each distinct string once is far quicker than naming the rows.
+        column = column.as_category
+        distinct = replace(column, values=np.arange(len(column.levels), dtype=float))
+        named = self.type.categories(distinct)
+        codes = named.look_up(list(map(self._code, named.levels)))
+        table = np.append(np.nan_to_num(codes, nan=MISSING), MISSING).astype(np.uint16)
+        return table.take(np.fmin(column.values, len(codes)).astype(np.intp))
+
+    def _code(self, name: str) -> int:
+        return self.known.get(name) or self.first_other + int(key(name)) % _BUCKETS
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """A way to code each column, and where each sample has those columns."""
+
+    coders: Sequence[Intervals | Levels]
+    places: Sequence[Sequence[int]]
+    kinds: Mapping[Hashable, Kind]
+
+    @classmethod
+    def learn(
+        cls, datasets: Sequence[Dataset], places: Sequence[Sequence[int]]
+    ) -> "Codebook":
+        """Take typed samples, which hold the columns at `places` of those to be counted."""
+        first = datasets[0]
+        for (
+            data
+        ) in datasets:  # These say what is wrong with any cells that cannot be read.
+            if data.table:
+                data.table.require_readable()
+            else:
+                data.numbers()
+        types = (
+            first.table.types if first.table else [ColumnType("number")] * first.width
+        )
+        columns = zip(*map(columns_of, datasets), strict=True)
+        coders = [
+            (Levels if type_.has_levels else Intervals).learn(type_, by_sample)
+            for type_, by_sample in zip(types, columns, strict=True)
+        ]
+        return cls(coders, places, first.kinds if isinstance(first, RawTable) else {})
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each column's codes start among those of all columns, and where they end."""
+        return np.cumsum([0, *(coder.n_codes for coder in self.coders)])
+
+    def read(self, batch: Dataset, places: Sequence[int]) -> list[RawColumn]:
+        if list(places) != list(range(batch.width)):
+            batch = batch.select(places)
+        if isinstance(batch, RawTable):
+            batch = replace(batch, kinds=self.kinds)
+        return columns_of(batch)
+
+    def count(
+        self, places: Sequence[int], n_bins: int, batch: Dataset, bins: np.ndarray
+    ) -> np.ndarray:
+        """Return how many rows of each bin have each code, shape (codes, bins)."""
+        counts, bins = (
+            np.empty((self.starts[-1], n_bins), np.int64),
+            bins.astype(np.intp),
+        )
+        columns = self.read(batch, places)
+        for coder, start, column in zip(
+            self.coders, self.starts, columns, strict=False
+        ):
+            cells = np.multiply(coder(column), n_bins, dtype=np.intp)
+            cells += bins
+            found = np.bincount(cells, minlength=coder.n_codes * n_bins)
+            counts[start : start + coder.n_codes] = found.reshape(-1, n_bins)
+        return counts
+
+
+def columns_of(data: Dataset) -> list[RawColumn]:
+    """Return the columns of a table, or those of an array as if it were one."""
+    if data.columns is not None:
+        return data.columns
+    rows = np.asarray(data.native)
+    cells = np.empty(rows.shape[::-1], rows.dtype)
+    for start in range(0, len(rows), 256):  # Pieces that stay in cache turn far faster.
+        cells[:, start : start + 256] = rows[start : start + 256].T
+    return [RawColumn(i, data.name, "number", column) for i, column in enumerate(cells)]

@@ -1,0 +1,188 @@
+"""Hold a random part of two large tables for the costly members, and count all their rows.
+
+The held rows are an ordinary run. The rest are dealt at random into bins, of which only the
+counts are kept. A split permutes the held rows and the bins apart from each other, so the
+level is as exact as if all the rows were held.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from .._data.codebook import FIRST, Codebook
+from .._data.datasets import Array, Dataset, Labels
+from .._data.partitioned import Partitioned, unrepeatable
+from .._engine.comparison import Comparison, Outcome
+from .._engine.dependence import Dependence
+from .._engine.dealing import HELD, Tags, deal
+from .._engine.designs import Design
+from .._engine.splits import draw_splits, split_blocks
+from .._engine.tallies import Tally, TallyScan
+from .._members.member import MAX_SCANNED_COLUMNS
+from .._notes import note
+from .._seeds import Seed
+from .chain import Chain
+from .overlap import Overlap
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """Two samples, the part of them that is held, and the counts of the rest."""
+
+    samples: Sequence[Dataset]
+    places: list[np.ndarray]  # of the held rows in each sample
+    unread: list[Dataset]  # the held rows, with all their columns
+    held: list[Dataset]
+    dependence: Dependence  # of the held rows
+    codebook: Codebook
+    design: Design  # whose units are the bins of the rest
+    counts: np.ndarray  # of the rest, shape (codes, bins)
+
+    @property
+    def is_held(self) -> np.ndarray:
+        flags = np.zeros(sum(map(len, self.samples)), bool)
+        flags[np.r_[self.places[0], len(self.samples[0]) + self.places[1]]] = True
+        return flags
+
+    def scan(self, comparison: Comparison) -> TallyScan:
+        """Evaluate the counts of all the rows, on the splits that the other members use."""
+        design, pool, codebook = (
+            comparison.permuted,
+            comparison.pool,
+            self.codebook,
+        )
+        units = np.empty(len(pool), int)
+        units[pool.order] = design.unit_of_row
+        count = partial(codebook.count, range(self.held[0].width), design.n_units)
+        held = sum(map(count, self.held, np.split(units, pool.starts[1:-1])))
+        labels = np.r_[design.labels, self.design.labels]
+
+        def splits() -> Iterator[np.ndarray]:
+            blocks = split_blocks(design, comparison.n_permutations, pool.seed)
+            for i, first in enumerate(block() for block in blocks):
+                second = draw_splits(self.design, len(first), pool.seed.rng("rest", i))
+                if i == 0:
+                    second[0] = self.design.labels
+                yield np.c_[first, second]
+
+        return Tally(codebook, np.c_[held, self.counts], labels).on_splits(splits())
+
+    def beside(self, outcome: Outcome, scan: TallyScan) -> Outcome:
+        """Add the counts as a member, whose weight is the share that only they can see."""
+        seen, whole = (
+            1 / sum(1 / len(data) for data in part)
+            for part in (self.held, self.samples)
+        )
+        weights = [*outcome.weights, sum(outcome.weights) * (1 - seen / whole)]
+        parts = [*outcome.parts, scan.outcome("counts")]
+        return Outcome.combine(outcome.name, parts, weights)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many rows of each table to hold."""
+
+    max_rows: int
+    seed: Seed
+    n_jobs: int | None
+
+    @classmethod
+    def of(
+        cls,
+        chain: Chain,
+        samples: Sequence[Dataset],
+        seed: Seed,
+        options: Mapping[str, object],
+    ) -> "Budget | None":
+        """Return None unless the test has a budget, and these are tables that exceed it."""
+        if chain.steps or chain.searches or not all(map(_is_countable, samples)):
+            return None
+        max_rows, sizes = chain.test._max_rows, list(map(len, samples))
+        if max_rows is None or max(sizes) <= max_rows or min(sizes) < 2:
+            return None
+        return cls(max_rows, seed, cast(int, options.get("n_jobs", chain.test.n_jobs)))
+
+    def spend(
+        self,
+        samples: Sequence[Dataset],
+        dependence: Dependence,
+        read: Callable[[list[Dataset]], list[Dataset]],
+        left_out: Labels,
+    ) -> Counted | None:
+        """Return None if all the rows are needed. `read` types them, less `left_out`."""
+        sizes, rng = list(map(len, samples)), self.seed.rng("budget")
+        if not (dealt := deal(sizes, dependence, self.max_rows, rng)):
+            return None
+        places = [np.flatnonzero(tags.of_rows == HELD) for tags in dealt.tags]
+        unread = [data.take(index) for data, index in zip(samples, places, strict=True)]
+        held, is_free = read(unread), dependence.is_free and dependence.edits is None
+        # Rows that both samples hold can be matched only among all the rows.
+        if is_free and Overlap.find(held, [], self.seed.rng("overlap")):
+            return None
+        codebook = Codebook.learn(
+            held, [_columns(d, held[0], left_out) for d in samples]
+        )
+        parts = zip(samples, unread, codebook.places, dealt.tags, strict=True)
+        counts = [self._count(codebook, *part, held[0].table is None) for part in parts]
+        totals = np.column_stack([found.sum(1) for found in counts])
+        # Random parts of two copies differ by chance, but the same rows are never a change.
+        is_paired = dependence.paired or dependence.edits is not None
+        if not is_paired and Tally(codebook, totals, np.arange(2)).is_too_alike:
+            return None
+        note(
+            "counted",
+            "Every cell was counted, and the other members saw a random {:,} and {:,} rows. "
+            "AggregatedMMDTest(max_rows=None) shows them all.".format(*map(len, held)),
+        )
+        if not is_free:
+            dependence = dependence.subset(
+                np.concatenate([t.of_rows == HELD for t in dealt.tags])
+            )
+        rest = np.empty((len(totals), dealt.design.n_units), np.int64)
+        for label, found in enumerate(counts):
+            rest[:, dealt.design.labels == label] = np.delete(found, HELD, 1)
+        return Counted(
+            samples, places, unread, held, dependence, codebook, dealt.design, rest
+        )
+
+    def _count(
+        self,
+        codebook: Codebook,
+        data: Dataset,
+        held: Dataset,
+        columns: Sequence[int],
+        tags: Tags,
+        is_array: bool,
+    ) -> np.ndarray:
+        count = partial(codebook.count, columns, tags.n_tags)
+        counts = data.fold(count, operator.add, tags.of_rows, self.n_jobs)
+        if is_array and counts[codebook.starts[:-1, None] + range(FIRST)].any():
+            data.select(columns).opened().numbers().require_finite()
+        # A row that has moved since the held ones were read could be counted twice.
+        if isinstance(data, Partitioned):
+            again = count(held, np.full(len(held), HELD))
+            if (again[:, HELD] != counts[:, HELD]).any():
+                raise unrepeatable(data.name)
+        return counts
+
+
+def _is_countable(data: Dataset) -> bool:
+    if isinstance(data, Array):
+        is_dense = isinstance(data.data, np.ndarray) or hasattr(data.data, "dask")
+        if not (is_dense and len(data.shape) == 2 and data.data.dtype.kind in "biuf"):
+            return False
+    elif data.labels is None:
+        return False
+    return 0 < data.width <= MAX_SCANNED_COLUMNS
+
+
+def _columns(data: Dataset, held: Dataset, left_out: Labels) -> list[int]:
+    """Find in a whole sample the columns that the held rows were left with."""
+    if data.labels and held.labels:
+        return list(map(data.labels.index, held.labels))
+    labels = data.labels or range(data.width)
+    return [place for place, label in enumerate(labels) if label not in left_out]
