@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import stats
 from scipy.spatial.distance import cdist
@@ -109,3 +110,21 @@ def assert_uniform(pvalues):
     """Fail if the test is liberal, or so conservative that it could be doing nothing."""
     assert_level(pvalues)
     assert np.sum(pvalues <= 0.25) >= stats.binom.ppf(0.001, len(pvalues), 0.25)
+
+
+def orders(n, seed):
+    """Draw a table with ties, missing cells, levels, dates, ids and amounts as text."""
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "weight": rng.normal(size=n),
+            "price": np.where(
+                rng.random(n) < 0.1, np.nan, rng.lognormal(size=n).round(1)
+            ),
+            "count": rng.poisson(2, n),
+            "shop": rng.choice(["north", "south", "east", None], n),
+            "day": pd.to_datetime(rng.integers(400, size=n), unit="D"),
+            "id": [f"A-{number}" for number in rng.integers(10**9, size=n)],
+            "fee": [f"${amount:.2f}" for amount in rng.exponential(9, n)],
+        }
+    )

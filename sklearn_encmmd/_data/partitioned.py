@@ -1,8 +1,8 @@
-"""Dask data frames, whose partitions are read on the workers that hold them."""
+"""Dask frames and arrays, whose partitions are read on the workers that hold them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, TypeVar
 
 import narwhals as nw
@@ -15,6 +15,7 @@ from .columns import is_huge
 from .datasets import Array, Dataset, Labels, RawTable
 
 if TYPE_CHECKING:
+    import dask.array
     import dask.dataframe
     import pandas
     from dask.delayed import Delayed
@@ -72,33 +73,65 @@ class Partitioned(Batched):
         tags: np.ndarray,
         n_jobs: int | None = None,
     ) -> T:
-        import dask
-
-        pieces = np.split(tags, np.cumsum(self.lengths)[:-1])
-        task = dask.delayed(_fold_partition)
-        tasks = [
-            task(part, piece, self.name, summarise, merge)
-            for part, piece in zip(self.parts, pieces, strict=True)
-            if len(piece)
-        ]
-        while len(tasks) > 1:  # Only the last sum travels to the client.
-            starts = range(0, len(tasks), _FAN_IN)
-            tasks = [
-                dask.delayed(reduce)(merge, tasks[i : i + _FAN_IN]) for i in starts
-            ]
-        total: T = tasks[0].compute()
-        return total
+        return _fold(self.parts, self.lengths, self.name, summarise, merge, tags)
 
 
-def _fold_partition(
-    part: "pandas.DataFrame",
-    tags: np.ndarray,
+@dataclass(frozen=True, eq=False)
+class Blocks(Array):
+    """A Dask array with rows and columns."""
+
+    data: "dask.array.Array"
+
+    def fetched(self) -> Dataset:
+        require_room(self)
+        return Array(self.name, np.asarray(self.data))
+
+    def fold(
+        self,
+        summarise: Callable[[Dataset, np.ndarray], T],
+        merge: Callable[[T, T], T],
+        tags: np.ndarray,
+        n_jobs: int | None = None,
+    ) -> T:
+        parts = self.data.rechunk({1: -1}).to_delayed().ravel()
+        return _fold(parts, self.data.chunks[0], self.name, summarise, merge, tags)
+
+
+def _fold(
+    parts: Sequence["Delayed"],
+    lengths: Sequence[int],
     name: str,
     summarise: Callable[[Dataset, np.ndarray], T],
     merge: Callable[[T, T], T],
+    tags: np.ndarray,
+) -> T:
+    import dask
+
+    pieces = np.split(tags, np.cumsum(lengths)[:-1])
+    fold = partial(_fold_partition, name, summarise, merge)
+    tasks = [
+        dask.delayed(fold)(part, piece)
+        for part, piece in zip(parts, pieces, strict=True)
+        if len(piece)
+    ]
+    while len(tasks) > 1:  # Only the last sum travels to the client.
+        starts = range(0, len(tasks), _FAN_IN)
+        tasks = [dask.delayed(reduce)(merge, tasks[i : i + _FAN_IN]) for i in starts]
+    total: T = tasks[0].compute()
+    return total
+
+
+def _fold_partition(
+    name: str,
+    summarise: Callable[[Dataset, np.ndarray], T],
+    merge: Callable[[T, T], T],
+    part: "pandas.DataFrame | np.ndarray",
+    tags: np.ndarray,
 ) -> T:
     if len(part) != len(tags):
         raise unrepeatable(name)
+    if isinstance(part, np.ndarray):
+        return Array(name, part).fold(summarise, merge, tags, n_jobs=1)
     table = RawTable(name, nw.from_native(part, eager_only=True))
     return table.fold(summarise, merge, tags, n_jobs=1)
 

@@ -19,7 +19,7 @@ from .batches import read_arrow
 from .columns import Kind
 from .datasets import Array, Dataset, Labels, RawTable, Text
 from .images import Pictures, is_picture
-from .partitioned import Labelled, Partitioned
+from .partitioned import Blocks, Labelled, Partitioned
 
 Ignored = Hashable | Iterable[Hashable] | None
 Kinds = Mapping[Hashable, Kind] | None
@@ -184,7 +184,9 @@ def _wrap(
     if _starts_with_text(value):
         cells = np.asarray(value, None if np.ndim(value) > 1 else object)  # type: ignore[arg-type]
         return (Array if cells.ndim > 1 else Text)(name, cells)
-    return Array(name, as_array(value, name))
+    rows = as_array(value, name)
+    is_blocks = hasattr(rows, "dask") and len(rows.shape) == 2
+    return Blocks(name, rows) if is_blocks else Array(name, rows)
 
 
 def _starts_with_text(value: object) -> bool:

@@ -46,6 +46,11 @@ class Tally:
         """The column of each used code."""
         return self.codebook.starts.searchsorted(self.used, "right") - 1
 
+    def value_codes(self, column: int) -> np.ndarray:
+        """List the codes of a column's values that any row has."""
+        codes = self.used[self.column_of == column] - self.codebook.starts[column]
+        return codes[codes >= FIRST]
+
     @cached_property
     def events(self) -> np.ndarray:
         """Each event's start and stop among the used codes. Single codes come first."""
@@ -63,7 +68,7 @@ class Tally:
             median = (below[low] + below[high]) / 2
             cuts = range(low + 1, high)
             ranges += [(low, i) if below[i] < median else (i, high) for i in cuts]
-        return np.array(ranges).T
+        return np.array([(start, stop) for start, stop in ranges if start < stop]).T
 
     @cached_property
     def _scores(self) -> sparse.csr_array:
@@ -153,13 +158,16 @@ class TallyScan:
         parts = [Outcome(name, Draws.of_form(values), values) for values in statistics]
         return Outcome.combine(name, parts)
 
-    def columns(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each column's adjusted p-value, and the event that shows its change best."""
+    def columns(self) -> tuple[np.ndarray, list[list[int]]]:
+        """Return each column's adjusted p-value, and the codes that show its change best."""
         tally = self.tally
         (ratios,) = tally.ratios(tally.excess(tally.labels[None]))
-        # An empty range belongs to no column, but its ratio of 0 is never the best.
-        columns = tally.column_of[tally.events[0].clip(max=len(tally.used) - 1)]
+        columns = tally.column_of[tally.events[0]]
         order = np.lexsort((-ratios, columns))
         best = order[np.flatnonzero(np.diff(columns[order], prepend=-1))]
         scores = np.vstack([ratios[best], self.moments[0].reshape(2, -1)]).max(0)
-        return Scan.of([self.largest[:, :2], self.moments]).adjusted(scores), best
+        codes = (
+            tally.used[tally.events[:, best] - [[0], [1]]] - tally.codebook.starts[:-1]
+        )
+        pvalues = Scan.of([self.largest[:, :2], self.moments]).adjusted(scores)
+        return pvalues, codes.T.tolist()

@@ -34,6 +34,7 @@ from .._verdicts.tolerance import (
     require_independent_rows,
 )
 from .attribution import attributions
+from .counted import renumbered, with_counted_rows
 from .effect import measure_effect
 from .examples import take_examples
 from .explanation import Explanation
@@ -84,15 +85,20 @@ def explain(
     shares, names = attributions(shown, np.r_[x, y])
     grouped = explain_groups(run, result, known_by)
     table = TableChanges() if grouped else explain_table(run, result)
+    gate = result.pvalue
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
     typical = np.argsort(-x, kind="stable"), np.argsort(y, kind="stable")
     found, terms = (grouped or table).findings, (grouped or table).terms
     illustrated = partial(_illustrated, run, known_by or run.datasets, table)
     findings = [illustrated(f) for f in found if f.adjusted_pvalue <= result.alpha]
+    if run.counted:
+        findings, table = with_counted_rows(run, findings, table, gate)
     lead = None
     if result.reject and not findings:
         lead = illustrated(_best_lead(found, table, terms, places[1][typical[1]]))
+        if run.counted and not run.overlap:
+            lead = renumbered(lead, run.counted.places)
     items_x, items_y = (data.items for data in known_by or shown.datasets)
     return Explanation(
         result=replace(result, notes=tuple(recorded())),
@@ -118,7 +124,7 @@ def explain(
         _histograms=table.histograms,
         _measures=table.measures,
         _lead=lead,
-        _n_rows=tuple(run.everything.sizes),
+        _n_rows=tuple(run.everything.sizes) if run.overlap else run.sizes,
         _n_described=tuple(described.everything.sizes),
         _seed=run.seed,
         _witness=_NewRows.of(run, witness),

@@ -98,6 +98,10 @@ class _Format3:
         private = _PRIVATE_FIELDS - ({"calibration"} if kind in _TESTS else set())
         record = {n: v for n, v in fields.items() if n.endswith("_") or n == "replaced"}
         parameters = {n: v for n, v in fields.items() if n not in {*record, *private}}
+        if (
+            kind == "AggregatedMMDTest"
+        ):  # It had no budget, and is to give the same answers.
+            parameters["max_rows"] = None
         if "memory" in fields:
             record |= self.test(fields)
         elif "stream" in fields:

@@ -15,10 +15,10 @@ import numpy as np
 
 from .._data.codebook import FIRST, Codebook
 from .._data.datasets import Array, Dataset, Labels
-from .._data.partitioned import Partitioned, unrepeatable
+from .._data.partitioned import Blocks, Partitioned, unrepeatable
 from .._engine.comparison import Comparison, Outcome
-from .._engine.dependence import Dependence
 from .._engine.dealing import HELD, Tags, deal
+from .._engine.dependence import Dependence
 from .._engine.designs import Design
 from .._engine.splits import draw_splits, split_blocks
 from .._engine.tallies import Tally, TallyScan
@@ -118,7 +118,10 @@ class Budget:
         if not (dealt := deal(sizes, dependence, self.max_rows, rng)):
             return None
         places = [np.flatnonzero(tags.of_rows == HELD) for tags in dealt.tags]
-        unread = [data.take(index) for data, index in zip(samples, places, strict=True)]
+        unread = [
+            data.take(index).fetched()
+            for data, index in zip(samples, places, strict=True)
+        ]
         held, is_free = read(unread), dependence.is_free and dependence.edits is None
         # Rows that both samples hold can be matched only among all the rows.
         if is_free and Overlap.find(held, [], self.seed.rng("overlap")):
@@ -163,7 +166,7 @@ class Budget:
         if is_array and counts[codebook.starts[:-1, None] + range(FIRST)].any():
             data.select(columns).opened().numbers().require_finite()
         # A row that has moved since the held ones were read could be counted twice.
-        if isinstance(data, Partitioned):
+        if isinstance(data, Partitioned | Blocks):
             again = count(held, np.full(len(held), HELD))
             if (again[:, HELD] != counts[:, HELD]).any():
                 raise unrepeatable(data.name)

@@ -28,6 +28,7 @@ from .._notes import note
 _UNLIKELY = 1e-3
 _MIN_EDITS = 12  # Fewer pairs allow too few splits, and do better unpaired.
 _MAX_MATCHED_CELLS = 2**23
+_MAX_COPIED = 2**15
 _MAX_SURVEYED = 2**18  # rows, in which to look for an overlap before counting it
 
 
@@ -39,7 +40,9 @@ class Overlap:
     distinct: np.ndarray  # leaves out one copy of each shared row
     tested: np.ndarray
     # The gap between the samples is this multiple of that between their tested rows.
-    weight: float = 1.0
+    weight: float
+    ids: np.ndarray  # Only equal rows share one, and their order means nothing.
+    has_twins: bool = False  # among the tested rows
 
     @classmethod
     def find(
@@ -68,25 +71,29 @@ class Overlap:
         n_kept = round(len(twins) * abs(n - m) / max(n, m))
         tested = ~np.isin(rows, twins) | (in_smaller & np.isin(rows, twins[:n_kept]))
         distinct = in_smaller | ~np.isin(rows, twins)
-        return cls(n_shared, distinct, tested, 1 - len(twins) / max(n, m))
+        return cls(n_shared, distinct, tested, 1 - len(twins) / max(n, m), rows)
 
     def if_testable(
         self, sizes: Sequence[int], dependence: Dependence, alpha: float
     ) -> "Overlap":
-        """Test all the rows after all, if the others are too few ever to show a change."""
+        """Test shared rows after all, if the others are too few ever to show a change."""
         labels = np.repeat([0, 1], sizes)[self.tested]
         if np.bincount(labels, minlength=2).min() > 1:
             design = dependence.subset(self.tested).design(labels)
             if design.n_splits() >= 10 / alpha:
                 return self
-        everything = np.ones(sum(sizes), bool)
-        return Overlap(self.n_shared, everything, everything)
+        # The samples are then all but copies, and more of their shared rows would add nothing.
+        step = sum(sizes) // _MAX_COPIED + 1
+        tested = self.tested | (self.ids % step == 0)
+        return Overlap(
+            self.n_shared, tested, tested, float(tested.mean()), self.ids, True
+        )
 
     def dependence(self, declared: Dependence, datasets: list[Dataset]) -> Dependence:
         """Return how the tested rows depend on each other."""
         tested = declared.subset(self.tested)
         n_cells = self.tested.sum() * datasets[0].width
-        if self.tested.all() or n_cells > _MAX_MATCHED_CELLS:
+        if self.has_twins or self.tested.all() or n_cells > _MAX_MATCHED_CELLS:
             return tested
         x, y = map(_as_cells, flagged_rows(datasets, self.tested))
         if x is None or y is None:

@@ -22,10 +22,12 @@ from sklearn.decomposition import PCA
 from torch.utils.data import DataLoader, IterableDataset
 
 from sklearn_encmmd import (
+    AggregatedMMDTest,
     Autoencoder,
     DriftMonitor,
     EncoderKernelMMDTest,
     _memory,
+    explain_difference,
     power_curve,
     two_sample_test,
 )
@@ -33,7 +35,7 @@ from sklearn_encmmd._engine import splits as permutation
 from sklearn_encmmd._engine.devices import Resources
 from sklearn_encmmd._engine.parallel import spread
 
-from ..oracles import ALL, make, mlp
+from ..oracles import ALL, make, mlp, orders
 
 every = pytest.mark.parametrize("kind", ALL)
 
@@ -346,6 +348,33 @@ class TestCluster:
         assert "fetched" in [note.code for note in result.notes]
         fitted = make("encoder", encoder="standardize").fit(Y)
         assert_same(fitted.test(parts[0], X + 1), fitted.test(X, X + 1))
+
+    @pytest.mark.parametrize("loses_a_worker", [False, True])
+    def test_mixed_frames_are_counted_on_the_workers(
+        self, loses_a_worker, client, tmp_path
+    ):
+        def die_on_second_reading(part):
+            import os
+
+            if part.index[0] == 0 and loses_a_worker:
+                (tmp_path / f"{time.monotonic()}").touch()
+                if (
+                    len(list(tmp_path.iterdir())) == 3
+                ):  # surveyed, held, and now counted
+                    os._exit(1)
+            return part
+
+        client.wait_for_workers(2)
+        X, Y = orders(6000, 0), orders(6000, 1)
+        Y.loc[3000:3024, "shop"] = "new"
+        parts = [dd.from_pandas(frame, npartitions=11) for frame in (X, Y)]
+        parts[1] = parts[1].map_partitions(die_on_second_reading, meta=parts[1]._meta)
+        test = AggregatedMMDTest(max_rows=200, random_state=0)
+        found, expected = (explain_difference(*pair, test) for pair in (parts, (X, Y)))
+        assert_same(found.result, expected.result)
+        assert "fetched" not in [note.code for note in found.result.notes]
+        assert found.findings[0].rows_y.tolist() == list(range(3000, 3025))
+        assert len(list(tmp_path.iterdir())) > 3 or not loses_a_worker
 
     def test_permutations_run_on_the_workers(self, client, large):
         test = make("gaussian").fit(large[0])

@@ -1,0 +1,215 @@
+"""Findings that only the counts of all rows can show: rare events and slight changes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._data.codebook import MISSING, UNREADABLE, Codebook, Levels
+from .._data.datasets import Dataset
+from .._run.run import Run
+from .examples import take_examples
+from .finding import Finding
+from .summaries import percent
+from .table import Heading, column_names
+from .tabular import TableChanges
+
+_MAX_COLUMNS = 32
+_MAX_ROWS = 10_000  # whose positions a finding lists
+_EXAMPLES = 4
+_SECOND_LOOK = 5  # Beside other findings, these get only a fifth of alpha.
+
+
+@dataclass(frozen=True)
+class _Event:
+    """The cells of one column whose codes are from `low` to `high`."""
+
+    column: int
+    low: int
+    high: int
+    pvalue: float
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """The rows of an event, among some consecutive ones."""
+
+    n_rows: int
+    count: int
+    positions: np.ndarray
+    ends: np.ndarray  # the least and the greatest value
+    words: Counter[str]
+    examples: Dataset
+
+    def merge(self, later: "_Seen") -> "_Seen":
+        return _Seen(
+            self.n_rows + later.n_rows,
+            self.count + later.count,
+            np.r_[self.positions, self.n_rows + later.positions][:_MAX_ROWS],
+            _ends(np.r_[self.ends, later.ends]),
+            Counter(dict((self.words + later.words).most_common(_MAX_ROWS))),
+            self.examples.followed_by([later.examples])
+            if self.count < _EXAMPLES
+            else self.examples,
+        )
+
+
+def with_counted_rows(
+    run: Run, findings: list[Finding], table: TableChanges, gate: float
+) -> tuple[list[Finding], TableChanges]:
+    """Add what the counts show of other columns, and number rows as the caller does."""
+    assert run.counted is not None
+    assert run.counts is not None
+    samples, names = run.counted.samples, column_names(run)
+    if run.overlap:  # All the rows are then in memory, and were numbered so.
+        samples = run.datasets
+    else:
+        findings = [renumbered(finding, run.counted.places) for finding in findings]
+    pvalues, ranges = run.counts.columns()
+    pvalues = np.maximum(pvalues * (_SECOND_LOOK if findings else 1), gate)
+    covered = {name for finding in findings for name in finding.columns}
+    events = [
+        _Event(i, *ranges[i], float(pvalues[i]))
+        for i in np.argsort(pvalues, kind="stable").tolist()
+        if pvalues[i] <= run.chain.test.alpha and names[i] not in covered
+    ][:_MAX_COLUMNS]
+    if not events:
+        return findings, table
+    codebook = run.counted.codebook
+    x, y = (
+        data.fold(
+            partial(_look, codebook, places, events),
+            _merge,
+            np.broadcast_to(np.int8(0), len(data)),
+            run.chain.test.n_jobs,
+        )
+        for data, places in zip(samples, codebook.places, strict=True)
+    )
+    added = list(map(partial(_finding, run, names), events, x, y))
+    by_name = {finding.columns[0]: finding for finding in added}
+    columns = [
+        column._replace(adjusted_pvalue=found.adjusted_pvalue, summary=_shares(found))
+        if (found := by_name.get(column.name))
+        and found.adjusted_pvalue < column.adjusted_pvalue
+        else column
+        for column in table.columns
+    ]
+    order = sorted(range(len(columns)), key=lambda i: columns[i].adjusted_pvalue)
+    drawn = dict(enumerate(table.histograms))
+    return findings + _merged(added), table._replace(
+        columns=tuple(columns[i] for i in order),
+        measures=tuple(table.measures[i] for i in order),
+        histograms=[drawn[i] for i in order] if len(drawn) == len(order) else (),
+    )
+
+
+def renumbered(finding: Finding, places: Sequence[np.ndarray]) -> Finding:
+    """Turn positions among the held rows into positions among all rows."""
+    if examples := finding._examples:
+        examples = examples._replace(rows=places[examples.side][examples.rows].tolist())
+    x, y = places[0][finding.rows_x], places[1][finding.rows_y]
+    return replace(finding, rows_x=x, rows_y=y, _examples=examples)
+
+
+def _look(
+    codebook: Codebook,
+    places: Sequence[int],
+    events: list[_Event],
+    batch: Dataset,
+    _: np.ndarray,
+) -> list[_Seen]:
+    seen = []
+    columns = codebook.read(batch, [places[event.column] for event in events])
+    for event, column in zip(events, columns, strict=True):
+        coder = codebook.coders[event.column]
+        codes = coder(column)
+        rows = np.flatnonzero((codes >= event.low) & (codes <= event.high))
+        cells = replace(column, values=column.values[rows])
+        if isinstance(coder, Levels):
+            ends, words = np.empty(0), coder.type.categories(cells).counts
+        elif event.low == UNREADABLE:
+            ends, words = np.empty(0), cells.as_category.counts
+        else:
+            ends, words = _ends(coder.numbers(column)[rows]), Counter()
+        examples = batch.take(rows[:_EXAMPLES]).select(places)
+        seen.append(
+            _Seen(len(batch), len(rows), rows[:_MAX_ROWS], ends, words, examples)
+        )
+    return seen
+
+
+def _merge(earlier: list[_Seen], later: list[_Seen]) -> list[_Seen]:
+    return list(map(_Seen.merge, earlier, later))
+
+
+def _ends(values: np.ndarray) -> np.ndarray:
+    return np.array([values.min(), values.max()]) if len(values) else values
+
+
+def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> Finding:
+    assert run.counts is not None
+    name = names[event.column]
+    coder = run.counts.tally.codebook.coders[event.column]
+    words, ends = x.words + y.words, _ends(np.r_[x.ends, y.ends])
+    if event.high == MISSING:
+        kind, what = "missing", "is missing"
+    elif words:
+        shown = ", ".join(repr(word) for word, _ in words.most_common(3))
+        kind = (
+            "mix" if x.count and y.count else "new level" if y.count else "lost level"
+        )
+        what = f"is {shown}" + f" or {len(words) - 3:,} more" * (len(words) > 3)
+    else:
+        is_length = coder.type.kind in ("text", "identifier")
+        heading = Heading(name) if is_length else Heading(name, coder.type)
+        low, high = (heading.show(value, 6) for value in ends)
+        kind, what = "tail", f"is {low}" if low == high else f"is from {low} to {high}"
+        if low != high and min(x.count, y.count) > 0:
+            used = run.counts.tally.value_codes(event.column)
+            what = f"is at least {low}" if event.high == used[-1] else what
+            what = f"is at most {high}" if event.low == used[0] else what
+        what += " characters long" * is_length
+    shares = x.count / x.n_rows, y.count / y.n_rows
+    side = int(shares[1] >= shares[0])
+    seen = (x, y)[side]
+    examples = take_examples(
+        run, seen.examples, side, np.arange(len(seen.examples)), [name]
+    )
+    examples = examples._replace(rows=seen.positions[: len(examples.rows)].tolist())
+    summary = f"{name} {what}: {x.count:,} -> {y.count:,} rows"
+    positions = x.positions, y.positions
+    return Finding(
+        summary, kind, (name,), *shares, event.pvalue, *positions, None, examples
+    )
+
+
+def _shares(finding: Finding) -> str:
+    what = finding.summary.removeprefix(f"{finding.columns[0]} is ").rpartition(": ")[0]
+    return f"{what}: {percent(finding.share_x)} -> {percent(finding.share_y)}"
+
+
+def _merged(findings: list[Finding]) -> list[Finding]:
+    """Put the largest first, and fold into each the later ones that are on its rows."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda f: -abs(f.share_y - f.share_x)):
+        rows = np.r_[-1 - finding.rows_x, finding.rows_y]
+        for place, earlier in enumerate(kept):
+            others = np.r_[-1 - earlier.rows_x, earlier.rows_y]
+            if 4 * np.isin(rows, others).sum() > 3 * max(len(rows), len(others)):
+                kept[place] = replace(
+                    earlier, columns=earlier.columns + finding.columns
+                )
+                break
+        else:
+            kept.append(finding)
+    return [
+        replace(
+            f,
+            summary=f"{f.summary}, mostly the same as in {len(f.columns) - 1} more column(s)",
+        )
+        if f.columns[1:]
+        else f
+        for f in kept
+    ]
