@@ -14,6 +14,7 @@ from .counts import likelihood_ratio
 from .draws import Draws, Scan
 
 _MIN_ROWS = 4  # of an event in the pool
+_GAP_MERIT = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,9 +164,17 @@ class TallyScan:
         tally = self.tally
         (ratios,) = tally.ratios(tally.excess(tally.labels[None]))
         columns = tally.column_of[tally.events[0]]
-        order = np.lexsort((-ratios, columns))
+        # Rows beyond a gap are one event, which should not take in a few usual rows by luck.
+        after_gap = (
+            np.diff(tally.used + 2 * tally.column_of, prepend=-2, append=np.inf) > 1
+        )
+        merits = ratios + _GAP_MERIT * after_gap[tally.events].all(0) * (
+            ratios > _GAP_MERIT
+        )
+        order = np.lexsort((-merits, columns))
         best = order[np.flatnonzero(np.diff(columns[order], prepend=-1))]
-        scores = np.vstack([ratios[best], self.moments[0].reshape(2, -1)]).max(0)
+        scores = self.moments[0].reshape(2, -1).max(0)
+        np.maximum.at(scores, columns, ratios)
         codes = (
             tally.used[tally.events[:, best] - [[0], [1]]] - tally.codebook.starts[:-1]
         )

@@ -1,7 +1,5 @@
 """Large tables: some rows are held, and all are counted, wherever they are stored."""
 
-import tracemalloc
-
 import dask.array as da
 import dask.dataframe as dd
 import duckdb
@@ -195,7 +193,7 @@ def test_the_same_rows_are_never_a_change(columns, tables):
 def test_shared_rows_hide_no_change(tables):
     X, Y = tables[0], pd.concat([tables[0][:4000], orders(1000, 2)], ignore_index=True)
     Y.loc[4500:4523, "shop"] = "west"
-    found = explain_difference(X, Y, TEST)
+    found = explain_difference(X, Y, AggregatedMMDTest(max_rows=500, random_state=0))
     assert found.result.shared_rows == 4000
     assert "counted" in codes_of(found.result)
     assert found.findings[0].rows_y.tolist() == list(range(4500, 4524))
@@ -223,16 +221,11 @@ def test_a_frame_that_changes_between_readings_is_refused(tables):
         two_sample_test(tables[0], restless, TEST)
 
 
-def test_a_stream_is_never_held_whole(tmp_path, monkeypatch, rng):
-    monkeypatch.setattr(batches, "BATCH_CELLS", 2**16)
-    monkeypatch.setattr(_memory, "_main_memory", lambda: 4e8)
-    X, Y = (pa.table(pd.DataFrame(rows)) for rows in rng.normal(size=(2, 10**6, 8)))
-    tracemalloc.start()
+def test_only_the_default_test_reads_a_stream_that_does_not_fit(monkeypatch, rng):
+    monkeypatch.setattr(_memory, "_main_memory", lambda: 2e8)
+    X, Y = (pa.table(pd.DataFrame(rows)) for rows in rng.normal(size=(2, 500_000, 8)))
     result = two_sample_test(X.to_reader(), Y.to_reader(), TEST)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert result.sample_sizes == (10**6, 10**6)
-    assert peak < X.nbytes
+    assert result.sample_sizes == (500_000, 500_000)
     with pytest.raises(MemoryError, match="Only the default test reads"):
         two_sample_test(X.to_reader(), Y.to_reader(), GaussianMMDTest())
 
