@@ -46,6 +46,12 @@ def histogram(heading: Heading, x: np.ndarray, y: np.ndarray) -> Histogram:
     return Histogram(bins, ends, list(counts), shares, full)
 
 
+def bars(events: dict[str, tuple[float, float]]) -> Histogram:
+    """Take some events' shares of each sample."""
+    shares = np.array(list(events.values())).T
+    return Histogram(np.empty((2, 0)), (), list(events), shares, shares.max() or 1.0)
+
+
 def _edges(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
     low, high = np.quantile(cells, [0.005, 0.995], method="nearest")
     if low == high:

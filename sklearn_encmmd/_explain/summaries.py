@@ -19,6 +19,7 @@ class Clue(NamedTuple):
     aspect: str
     value: float = np.nan
     term: tuple[str, float, float] | None = None  # with its shares of X and of Y
+    rule: tuple[int, ...] = ()  # the places of a segment's conditions
 
 
 def summarise(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change:
@@ -48,17 +49,21 @@ def _numbers(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Chan
     quartiles = [cells[np.array([1, 2, 3]) * (len(cells) - 1) // 4] for cells in known]
     (low_x, median_x, high_x), (low_y, median_y, high_y) = quartiles
     if clue.aspect == "spread" and (low_x, high_x) != (low_y, high_y):
-        ends = _told_apart(heading, low_x, high_x, low_y, high_y)
+        ends = told_apart(heading, low_x, high_x, low_y, high_y)
         return distance, "middle half {} to {} -> {} to {}".format(*ends)
+    if clue.aspect == "spread":
+        with np.errstate(over="ignore"):
+            spreads = (heading.span(float(f"{cells.std():.3g}")) for cells in known)
+        return distance, "standard deviation {} -> {}".format(*spreads)
     # A cut near the middle is no tail, so the medians say more if they have moved.
     n_below = sum(cells.searchsorted(clue.value) for cells in known)
     below = n_below / sum(map(len, known))
     is_central = clue.aspect in ("above", "below") and 0.2 < below < 0.8
     if median_x != median_y and (is_central or np.isnan(clue.value)):
-        medians = _told_apart(heading, median_x, median_y)
+        medians = told_apart(heading, median_x, median_y)
         return distance, "median {} -> {}".format(*medians)
     if np.isnan(clue.value):
-        means = _told_apart(heading, *(cells.mean() for cells in known))
+        means = told_apart(heading, *(cells.mean() for cells in known))
         return distance, "mean {} -> {}".format(*means)
     gap, summary = _event(heading, x, y, clue)
     return max(distance, gap), summary
@@ -66,18 +71,29 @@ def _numbers(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Chan
 
 def _event(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change:
     """Compare the shares of the cells that are at a value, beyond it or its multiples."""
-    value, is_date = clue.value, heading.type.kind == "date"
-    shown = f"{value:g}" if clue.aspect == "rounding" else heading.show(value, 6)
-    events: dict[str, tuple[str, Callable]] = {
-        "value": ("equal to", np.equal),
-        "above": ("after" if is_date else "above", np.greater),
-        "below": ("before" if is_date else "below", np.less),
-        "rounding": ("multiples of", is_multiple),
+    events: dict[str, Callable] = {
+        "value": np.equal,
+        "above": np.greater,
+        "below": np.less,
+        "rounding": is_multiple,
     }
-    words, holds = events[clue.aspect]
-    if clue.aspect == "rounding" and heading.type.kind in ("date", "duration"):
-        words, shown = "whole", TIME_STEPS[int(value)]
-    return _compare(f"{words} {shown}", holds(x, value), holds(y, value))
+    flags = (events[clue.aspect](cells, clue.value) for cells in (x, y))
+    return _compare(event_words(heading, clue), *flags)
+
+
+def event_words(heading: Heading, clue: Clue) -> str:
+    kind = heading.type.kind
+    if clue.aspect == "rounding":
+        is_time = kind in ("date", "duration")
+        return (
+            f"whole {TIME_STEPS[int(clue.value)]}"
+            if is_time
+            else f"multiples of {clue.value:g}"
+        )
+    words = {"value": "equal to"}
+    if kind == "date":
+        words |= {"above": "after", "below": "before"}
+    return f"{words.get(clue.aspect, clue.aspect)} {heading.show(clue.value, 6)}"
 
 
 def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> Change:
@@ -94,9 +110,7 @@ def _levels(heading: Heading, x: np.ndarray, y: np.ndarray) -> Change:
     if clearest not in new and _new_by_chance(counts, len(y) / (len(x) + len(y))):
         return float(gaps.max()), summary
     new = new[np.argsort(-counts[1, new], kind="stable")]
-    names = ", ".join(repr(heading.level(cell)) for cell in keys[new[:3]])
-    if len(new) > 3:
-        names += f" and {len(new) - 3:,} more"
+    names = listed([repr(heading.level(cell)) for cell in keys[new].tolist()], 3)
     share = float(counts[1, new].sum() / len(y))
     arrived = f"new {word}{'s' if len(new) > 1 else ''} {names}: {percent(share)}"
     summary = arrived if clearest in new else f"{arrived}; {summary}"
@@ -120,12 +134,19 @@ def _compare(event: str, x: np.ndarray | float, y: np.ndarray | float) -> Change
     return abs(a - b), f"{event}: {percent(a)} -> {percent(b)}"
 
 
+def listed(names: list[str], most: int) -> str:
+    """Write "a, b and c", and count the names beyond the `most` that are written."""
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def percent(share: float) -> str:
     """Write a share, with enough digits that a rare one does not read as none."""
     return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
 
 
-def _told_apart(heading: Heading, *values: float) -> list[str]:
+def told_apart(heading: Heading, *values: float) -> list[str]:
     """Write values with as many digits as it takes to tell them apart."""
     for digits in range(3, 16):
         texts = [heading.show(value, digits) for value in values]

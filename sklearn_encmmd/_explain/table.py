@@ -2,8 +2,8 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from .._data.columns import show_date
 from .._data.datasets import Text, by_column
@@ -16,16 +16,38 @@ from .._engine.pool import Pool
 from .._run.run import Run
 
 _MAX_LOADED_VALUES = 2**26
+_NUMBER = ColumnType("number")
 
 
-class Heading(NamedTuple):
+@dataclass(frozen=True)
+class Heading:
     """A column's name and type, and the way to write its values."""
 
     name: str
-    type: ColumnType = ColumnType("number")
+    type: ColumnType = _NUMBER
+
+    @property
+    def title(self) -> str:
+        """The name, as a sentence has it."""
+        return f"column {self.name}" if self.name.isdigit() else self.name
+
+    @cached_property
+    def _levels(self) -> dict[float, str]:
+        return {key(level): level for level in self.type.levels}
 
     def level(self, cell: float) -> str:
-        return next(level for level in self.type.levels if key(level) == cell)
+        return self._levels[cell]
+
+    def quote(self, cell: float) -> str:
+        return repr(self.level(cell)) if self.type.has_levels else self.show(cell, 12)
+
+    def span(self, gap: float) -> str:
+        """Write the distance between two cells."""
+        if self.type.kind not in ("date", "duration"):
+            return f"{gap:.8g}"
+        units = {86400: "days", 3600: "hours", 60: "minutes", 0: "seconds"}
+        length = next(length for length in units if gap >= length)
+        return f"{gap / (length or 1):.3g} {units[length]}"
 
     def show(self, cell: float, digits: int = 4) -> str:
         cell = float(cell)
@@ -89,6 +111,8 @@ def column_names(run: Run) -> list[str]:
 
 
 def _over(run: Run, tables: Sequence[Table]) -> Run:
+    if all(s.table is t for s, t in zip(run.everything.samples, tables, strict=True)):
+        return run  # Its pool remembers what the members have learned of the cells.
     pairs = zip(run.datasets, tables, strict=True)
     samples = [Sample(data.name, table.cells, table=table) for data, table in pairs]
     return replace(run, everything=Pool(samples, run.pool.seed, run.pool.resources))

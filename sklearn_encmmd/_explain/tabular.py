@@ -3,15 +3,28 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._notes import note
 from .._run.run import Run
 from .._verdicts.result import MMDTestResult
+from .causes.cause import Remainder
+from .causes.rules import MAX_CONDITIONS, Rules
+from .causes.search import find_causes
+from .causes.sheet import Sheet
+from .causes.signals import Scanned, binned
+from .causes.singles import single_families
+from .causes.whole_rows import copies, relations
 from .columns import ColumnChange, compare_columns
 from .finding import Finding
+from .findings import write_findings
 from .histograms import Histogram
 from .measures import Measures
-from .segments import Segment, find_segments
+from .segments import Segment, list_segments
 from .table import over_cells
 from .terms import Term, compare_terms
+
+_MAX_ROWS = 160_000
+_MAX_VALUES = 2**23
+_MAX_SIGNALS = 200  # of one family
 
 
 class TableChanges(NamedTuple):
@@ -24,11 +37,53 @@ class TableChanges(NamedTuple):
 
 
 def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
-    """Find nothing unless the caller's rows are a table."""
+    """Find nothing unless the caller's rows are a table.
+
+    Columns, segments and findings are all read from one scan, so they cannot disagree.
+    """
     if not (cells := over_cells(run)):
         return TableChanges()
-    cells = cells.matched() if cells.dependence.given else cells
-    columns, histograms, measures = compare_columns(cells, result.pvalue)
-    segments = find_segments(cells, result.pvalue) if result.reject else ()
-    terms = compare_terms(cells, result.pvalue)
-    return TableChanges((), columns, histograms, segments, terms, measures)
+    described = cells.matched() if cells.dependence.given else cells
+    width = len(cells.everything.categorical)
+    most = min(
+        _MAX_ROWS, max(_MAX_VALUES // width, min(4096, 8 * _MAX_VALUES // width), 128)
+    )
+    part = described.at_most(most)
+    if part is not described:
+        note("subsampled", f"Columns were tested on a random {len(part.pool):,} rows.")
+    comparison = binned(part)
+    sheet = Sheet.of(cells.everything, described, part, comparison, most)
+    singles = list(single_families(sheet, comparison))
+    families, rules, regressions = list(singles), Rules.none(sheet), []
+    pairs = None
+    if result.reject and width > MAX_CONDITIONS:
+        note(
+            "segments",
+            f"Segments are not looked for among over {MAX_CONDITIONS} columns.",
+        )
+    elif result.reject:
+        rules = Rules.of(sheet, part.pool)
+        pairs, regressions = rules.family(comparison), relations(rules, comparison)
+        families += [pairs, *(each.family(comparison) for each in regressions)]
+    if result.reject:
+        families.append(copies(sheet, comparison))
+    scan = Scanned.of(comparison, families, result.alpha, result.pvalue)
+
+    start = Remainder(rules, scan.threshold, sheet.is_scanned)
+    signals = [s for f in families for s in scan.best(f, result.alpha, _MAX_SIGNALS)]
+    signals.sort(key=lambda signal: -signal.score)
+    causes = list(find_causes(start, signals, regressions))
+    clues = {e.cause.columns[0]: e.cause.clue for e in causes[::-1] if e.cause.clue}
+    of_columns = [signal for family in singles for signal in scan.best(family)]
+    columns, histograms, measures = compare_columns(
+        described.everything, sheet, of_columns, clues
+    )
+    leads = scan.best(pairs, most=1) if pairs else []
+    return TableChanges(
+        write_findings(rules, causes, bool(run.overlap) and run.tested is not None),
+        columns,
+        histograms,
+        list_segments(start, causes, leads),
+        compare_terms(part, result.pvalue),
+        measures,
+    )

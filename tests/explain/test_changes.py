@@ -57,7 +57,7 @@ def test_the_first_column_says_what_changed(summary, rng):
     first = found.columns[0]
     assert (first.name, first.summary[: len(summary)]) == (name, summary)
     assert first.adjusted_pvalue <= 0.05
-    assert first.summary in repr(found)
+    assert found.findings[0].columns == (name,)
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,11 @@ def test_a_segment_explains_a_change_that_no_column_shows(n, rng):
     Y.loc[Y.carrier != "EV", "carrier"] = rng.permutation(Y.carrier[Y.carrier != "EV"])
     found = explain_difference(X, Y, random_state=0)
     first = found.segments[0]
-    assert first.rule.startswith("carrier = EV and distance ")
-    assert first.adjusted_pvalue == 1 / 250  # beyond every split of the search
+    # The minutes follow the distance so closely that either picks out the rows.
+    assert first.rule.startswith(
+        ("carrier = EV and distance ", "carrier = EV and minutes ")
+    )
+    assert (len(found.segments), first.adjusted_pvalue) == (1, 0.001)
     query = first.rule.replace("= EV", "== 'EV'")
     assert first[1:3] == pytest.approx([own.eval(query).mean() for own in (X, Y)])
     assert all(column.adjusted_pvalue > 0.05 for column in found.columns)
@@ -172,7 +175,10 @@ def quick(X, Y, seed):
 def test_nothing_is_flagged_under_the_null_beyond_alpha():
     def trial(rng, seed):
         found = quick(parcels(rng, 40), parcels(rng, 120), seed)
-        return min(part.adjusted_pvalue for part in found.columns + found.segments)
+        return min(
+            part.adjusted_pvalue
+            for part in found.columns + found.segments + found.findings
+        )
 
     assert_level(simulate(trial, 400))
 

@@ -1,6 +1,5 @@
-"""Scans over events, the search for rules, and the member that learns from labels."""
+"""Scans over events, and the member that learns from labels."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,6 @@ from scipy import stats
 from sklearn_encmmd import ViewMMDTest, two_sample_test
 from sklearn_encmmd._engine.counts import likelihood_ratio, pearson
 from sklearn_encmmd._engine.designs import Design
-from sklearn_encmmd._explain.segments import PENALTIES, RuleSearch
 from sklearn_encmmd._members.member import MEMBERS
 
 from ..oracles import assert_uniform, make, simulate
@@ -45,22 +43,6 @@ def test_scores_of_events_agree_with_scipy(sizes, rng):
     kind = "log-likelihood" if len(sizes) == 2 else "pearson"
     expected = [chi_square(event, labels, kind) for event in events.T]
     assert_allclose(likelihood_ratio(*arguments)[0], expected, rtol=0.05, atol=1e-4)
-
-
-def test_the_search_finds_the_best_rule_of_all(rng):
-    labels = np.repeat([0, 1], 2000)
-    holds = rng.random((4000, 7)) < 0.5
-    holds[(labels == 1) & holds[:, 1] & holds[:, 4], 5] = False
-    design, weights = observed(labels)
-    scores = {
-        rule: chi_square(holds[:, rule].all(1), labels) - PENALTIES[len(rule) - 1]
-        for length in (1, 2, 3)
-        for rule in itertools.combinations(range(7), length)
-    }
-    search = RuleSearch.of(torch.from_numpy(holds).float(), design)
-    ((score, rule),) = search.best(weights, 1)
-    assert rule == max(scores, key=scores.get) == (1, 4, 5)
-    assert_allclose([score, search.evaluate(weights).item()], scores[rule], rtol=1e-4)
 
 
 @pytest.fixture

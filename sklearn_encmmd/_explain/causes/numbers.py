@@ -1,0 +1,167 @@
+"""Name what happened to a column of numbers, dates or durations."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..._members.repeats import TIME_STEPS
+from ..summaries import (
+    Clue,
+    count_each,
+    distinct_values,
+    event_words,
+    told_apart,
+)
+from ..table import Heading
+from .cause import Cause, Remainder
+from .fits import CHANCE, Fit, best_fit, exact_fit, misfit
+from .levels import of_levels
+from .rules import Rule
+from .signals import Signal
+from .values import FEW, of_one_value, of_rounding
+
+
+def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> Cause:
+    """Try the explanations that say most first."""
+    sheet, heading = left.sheet, left.sheet.headings[column]
+    rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
+    x, y = sheet.samples(column, rows)
+    if not (len(x) and len(y)):
+        return of_levels(left, column, aspects)
+    if heading.type.kind == "text":
+        return _moved(left, column, rows, None)
+    if fit := exact_fit(x, y, _has_zero(heading)):
+        return _exactly(left, column, x, fit)
+    one, rounded = of_one_value(left, column, rows), None
+    rounding, clearest = aspects.get("rounding"), next(iter(aspects.values()))
+    if rounding and rounding.score > clearest.score / 3:
+        rounded = of_rounding(left, column, rows, rounding.clue.value)
+    # Rounding makes some values common, and most changes make round values rare.
+    if rounded and np.diff(sheet.shares(rounded.flags)) > 0:
+        return one if one and one.kind != "stuck" else rounded
+    if one or len(distinct_values([x, y])) <= FEW:
+        return one or of_levels(left, column, aspects)
+    fitted = refitted(left, column, sheet.scores[column])
+    return fitted or rounded or _moved(left, column, rows, None)
+
+
+def refitted(left: Remainder, column: int, values: np.ndarray) -> Cause | None:
+    """Fit a simple change, within the segment if `values` differ in only one."""
+    sheet, heading = left.sheet, left.sheet.headings[column]
+    rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
+    if where := left.locate(values, rows, [column]):
+        inside = left.rules.flags(where)
+        parts = (sheet.samples(column, rows & part) for part in (inside, ~inside))
+        within, outside = (misfit(*part, left.noise) for part in parts)
+        # The others' means are alike, but more than their means may differ.
+        where = where if outside < max(1.5 * CHANCE, within / 20) else ()
+    rows &= left.rules.flags(where)
+    x, y = sheet.samples(column, rows)
+    if misfit(x, y, left.noise) < CHANCE:
+        return None
+    fit = best_fit(x, y, left.noise, _has_zero(heading))
+    return _moved(left, column, rows, fit, where) if fit or where else None
+
+
+def _has_zero(heading: Heading) -> bool:
+    return heading.type.kind != "date" and not heading.type.origin
+
+
+def _exactly(left: Remainder, column: int, x: np.ndarray, fit: Fit) -> Cause:
+    cells = left.sheet.cells[column]
+    what = _words(left.sheet.headings[column], fit, about="")
+    flags = ~np.isin(cells, x) & ~np.isnan(cells)
+    return Cause(fit.kind, (column,), what, "new values", flags)
+
+
+def _moved(
+    left: Remainder, column: int, rows: np.ndarray, fit: Fit | None, where: Rule = ()
+) -> Cause:
+    """Show a change by the range of values whose share of the rows has moved most."""
+    sheet, inside = left.sheet, left.rules.flags(where)
+    heading, cells = sheet.headings[column], sheet.cells[column]
+    x, y = sheet.samples(column, rows)
+    kind = fit.kind if fit else "distribution"
+    if fit and kind == "spread":
+        narrow = x if fit.amount > 1 else y
+        low, high = narrow[[len(narrow) // 10, -1 - len(narrow) // 10]]
+        clue, event = (
+            Clue("spread"),
+            "outside {} to {}".format(*told_apart(heading, low, high)),
+        )
+        flags, clarity = (cells < low) | (cells > high), np.abs(sheet.scores[column])
+    else:
+        clue = _widest_gap(heading, x, y)
+        if fit and kind == "cut off":
+            clue = Clue("above" if fit.amount == y[-1] else "below", fit.amount)
+        sign = 1 if clue.aspect == "above" else -1
+        event = "length " * (heading.type.kind == "text") + event_words(heading, clue)
+        flags, clarity = sign * cells > sign * clue.value, sign * cells
+        if fit and kind != "cut off" and fit.share == 1:
+            clue = Clue("location")
+    what = _words(heading, fit, "about ") if fit else _tendency(heading, x, y)
+    return Cause(
+        kind,
+        (column,),
+        what or event,
+        event if what else "",
+        flags & inside,
+        where=where,
+        clarity=clarity,
+        clue=clue if fit and not where else None,
+        strata=2 * left.strata(column) + flags,
+    )
+
+
+def _gaps(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the values, the pooled share up to each, and X's share less Y's."""
+    values = distinct_values([x, y])
+    a, b = count_each(values, [x, y]).cumsum(1) / [[len(x)], [len(y)]]
+    return values, (a + b) / 2, a - b
+
+
+def _tendency(heading: Heading, x: np.ndarray, y: np.ndarray) -> str:
+    """Say which way the cells have moved, unless they have moved both ways."""
+    gaps = _gaps(x, y)[2]
+    if min(gaps.max(), -gaps.min()) >= np.abs(gaps).max() / 2:
+        return ""
+    words = {"date": ("earlier", "later"), "text": ("shorter", "longer")}
+    down, up = words.get(heading.type.kind, ("lower", "higher"))
+    return f"tends to be {up if gaps.max() > -gaps.min() else down}"
+
+
+def _widest_gap(heading: Heading, x: np.ndarray, y: np.ndarray) -> Clue:
+    """Find a round cut at which the samples are about as far apart as at any."""
+    values, shares, gaps = _gaps(x, y)
+    # Without the weight, chance in the middle would hide a change in a thin tail.
+    gaps = gaps / (shares * (1 - shares) + 1 / (len(x) + len(y))) ** 0.3
+    best = int(np.argmax(np.abs(gaps)))
+    is_above = gaps[best] > 0 if abs(shares[best] - 0.5) < 0.3 else shares[best] > 0.5
+    cut = values[min(best + (not is_above), len(values) - 1)]
+    if heading.type.kind in ("date", "duration"):
+        cuts = np.array([*(round(cut / step) * step for step in TIME_STEPS), cut])
+    else:
+        cuts = np.array([*(float(f"{cut:.{digits}g}") for digits in range(1, 9)), cut])
+    places = values.searchsorted(cuts, "right" if is_above else "left")
+    is_wide = np.append(0, gaps)[places] * gaps[best] >= 0.93 * gaps[best] ** 2
+    return Clue("above" if is_above else "below", cuts[np.argmax(is_wide)])
+
+
+def _words(heading: Heading, fit: Fit, about: str) -> str:
+    size = abs(fit.amount)
+    if fit.kind == "cut off":
+        return "cut off"
+    if fit.kind == "spread":
+        return f"spread {about}{size:.2g} times as widely"
+    if fit.kind == "shifted":
+        way = "up" if fit.amount > 0 else "down"
+        return f"shifted {way} by {about}{heading.span(size)}"
+    if fit.share < 1:
+        share = f"{100 * fit.share:.2g}%" if fit.share < 0.99 else "all"
+        return f"{_words(heading, fit._replace(share=1), '')} in about {share} of its cells"
+    if fit.amount == -1:
+        return "negated"
+    if size < 0.2:
+        divisor = float(f"{1 / size:.{3 if about else 6}g}")
+        return f"divided by {about}{divisor:.10g}"
+    return f"multiplied by {about}{size:.8g}"

@@ -1,0 +1,193 @@
+"""Explain the clearest signal, set aside what that accounts for, and repeat.
+
+Only the scan decides that something differs. All that is done here is to name its signals and
+to merge them, so it cannot raise the chance of a false alarm.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..histograms import bars
+from .cause import Cause, Remainder
+from .cells import is_single, of_column
+from .links import of_link, of_segment
+from .signals import Signal
+from .whole_rows import Relations
+
+_MAX_CAUSES = 10
+_MAX_RELATIONS = 8
+_OF_WHOLE_ROWS = "relation", "copies"
+# These signals are often the mere symptoms of another that is as clear.
+_DISCOUNTS = {"relation": 0.5, "copies": 0.5, "missing": 0.85}
+
+
+class Explained(NamedTuple):
+    cause: Cause
+    signals: list[Signal]  # those that it accounts for, the clearest first
+    followers: list[int]  # the other columns that differ only through it
+
+
+def find_causes(
+    left: Remainder, signals: Sequence[Signal], relations: list[Relations]
+) -> Iterator[Explained]:
+    gauge = _Gauge(left)
+    # These are costly to measure again, and one wrong cell raises those of many columns.
+    related = {s.columns: s for s in signals[::-1] if s.clue.aspect == "relation"}
+    clearest = sorted(related.values(), key=lambda s: -s.score)[:_MAX_RELATIONS]
+    signals = [s for s in signals if s.clue.aspect != "relation" or s in clearest]
+    for _ in range(_MAX_CAUSES):
+        if not signals:
+            return
+        lead = max(signals, key=lambda signal: gauge.priority(signal, left))
+        cause = _diagnose(left, lead, signals, relations, gauge)
+        blamed = cause.columns[:1] if cause.kind == "link" else cause.columns
+        left = left.without(blamed, cause.cells)
+        rest = [signal for signal in signals if gauge.remains(signal, left)]
+        followers: list[int] = []
+        if cause.kind != "link":
+            left, rest, followers = _rebalance(left, cause, rest, gauge)
+        if len(rest) == len(signals):
+            rest.remove(lead)
+        yield Explained(cause, [s for s in signals if s not in rest], followers)
+        signals = rest
+
+
+def _rebalance(
+    left: Remainder, cause: Cause, signals: list[Signal], gauge: "_Gauge"
+) -> tuple[Remainder, list[Signal], list[int]]:
+    """Give both samples as many of a cause's rows, and see which signals go with them.
+
+    Return what is left, its signals, and the other columns that followed the cause.
+    """
+    balanced = left.balanced(cause.flags if cause.strata is None else cause.strata)
+    if cause.kind == "duplicated":
+        # Copies make every count less certain than the scan took it to be.
+        return (
+            balanced,
+            [s for s in signals if gauge.score(s, balanced) > left.threshold],
+            [],
+        )
+    gone = {signal for signal in signals if gauge.has_gone(signal, left, balanced)}
+    surplus: dict[int, float] = defaultdict(float)
+    for signal in filter(is_single, signals):
+        effect = gauge.effect(signal, left, balanced)
+        surplus[signal.columns[0]] += gauge.score(signal, left) * (effect - 0.5)
+    # A column follows if one of its signals has gone, and most of their sum.
+    moved = {s.columns[0] for s in gone if is_single(s)} - set(cause.columns)
+    followers = [i for i, value in surplus.items() if value < 0 and i in moved]
+    if not followers:
+        return left, [s for s in signals if s not in gone], []
+    rest = [
+        signal
+        for signal in signals
+        if signal not in gone
+        and (
+            gauge.effect(signal, left, balanced) > 0.7
+            or not set(signal.columns) & set(followers)
+        )
+    ]
+    # Where cells were damaged rather than rows lost, balancing would distort other columns.
+    if balanced.imbalance() <= left.imbalance():
+        return balanced, [s for s in rest if gauge.remains(s, balanced)], followers
+    return left, rest, followers
+
+
+def _diagnose(
+    left: Remainder,
+    lead: Signal,
+    signals: Sequence[Signal],
+    relations: list[Relations],
+    gauge: "_Gauge",
+) -> Cause:
+    if lead.clue.aspect == "copies":
+        flags, event = lead.read(frozenset()), "rows that have an exact copy"
+        chart = bars({"copied": left.sheet.shares(flags)})
+        return Cause("duplicated", (), "", event, flags, chart=chart)
+    if is_single(lead):
+        return of_column(left, lead.columns[0], signals)
+    changed = {signal.columns[0] for signal in signals if is_single(signal)}
+
+    def blame(column: int) -> tuple[float, bool]:
+        scores = (gauge.score(s, left) for s in signals if column in s.columns)
+        return sum(scores), column in changed
+
+    column = max(lead.columns, key=blame)
+    has_gaps = any(
+        s.clue.aspect == "missing" and s.columns == (column,) for s in signals
+    )
+    if lead.clue.rule and not has_gaps and (cause := of_segment(left, lead)):
+        return cause
+    if column in changed:
+        return of_column(left, column, signals)
+    return of_link(left, lead, column, relations)
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    """Measures how much of a signal is left."""
+
+    start: Remainder
+    _values: dict[tuple[Signal, frozenset[int]], np.ndarray] = field(
+        default_factory=dict
+    )
+    _measured: dict[tuple[Signal, Remainder], tuple[float, float]] = field(
+        default_factory=dict
+    )
+
+    def _measure(self, signal: Signal, left: Remainder) -> tuple[float, float]:
+        """Return the χ² in what is left, and the size of the samples that it is from."""
+        if (signal, left) not in self._measured:
+            columns, spoiled = set(signal.columns), frozenset[int]()
+            if signal.clue.aspect in _OF_WHOLE_ROWS:
+                spoiled = left.spoiled
+                columns |= left.explained.keys() - spoiled
+            rows, sheet = left.rows(columns), left.sheet
+            n, m = (int(np.count_nonzero(f)) for f in (rows, rows & sheet.in_y))
+            if n and (signal, spoiled) not in self._values:
+                self._values[signal, spoiled] = signal.read(spoiled)
+            square = sheet.chi_square(self._values[signal, spoiled], rows) if n else 0.0
+            self._measured[signal, left] = square, m * (n - m) / max(n, 1)
+        return self._measured[signal, left]
+
+    def _kept(
+        self, signal: Signal, before: Remainder, after: Remainder
+    ) -> tuple[float, float]:
+        """Return the shares of a signal's χ², and of the size behind it, that are left."""
+        old, new = self._measure(signal, before), self._measure(signal, after)
+        return min(1, new[0] / (old[0] + 1e-12)), min(1, new[1] / (old[1] + 1e-12))
+
+    def score(self, signal: Signal, left: Remainder) -> float:
+        return signal.score * self._kept(signal, self.start, left)[0]
+
+    def priority(self, signal: Signal, left: Remainder) -> float:
+        return self.score(signal, left) * _DISCOUNTS.get(signal.clue.aspect, 1)
+
+    def _fall(self, signal: Signal, before: Remainder, after: Remainder) -> float:
+        """Return how far a signal fell, in deviations of what losing random rows would do."""
+        square, size = self._kept(signal, before, after)
+        z = np.sqrt(self._measure(signal, before)[0] / before.noise)
+        return float(z * (np.sqrt(size) - np.sqrt(square)) / np.sqrt(1.02 - size))
+
+    def remains(self, signal: Signal, left: Remainder) -> bool:
+        """Tell whether a signal is still significant, or has only lost some of its rows."""
+        square, size = self._kept(signal, self.start, left)
+        if signal.score * square > left.threshold:
+            return square > size / 10
+        return (
+            size > 0.3
+            and square > size / 3
+            and self._fall(signal, self.start, left) < 2.5
+        )
+
+    def effect(self, signal: Signal, before: Remainder, after: Remainder) -> float:
+        """Return the share of a signal that is left in each row."""
+        square, size = self._kept(signal, before, after)
+        return square / size if size else 0.0
+
+    def has_gone(self, signal: Signal, before: Remainder, after: Remainder) -> bool:
+        is_faint = self.effect(signal, before, after) < 0.35
+        return is_faint and self._fall(signal, before, after) > 3

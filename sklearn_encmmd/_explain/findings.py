@@ -1,0 +1,80 @@
+"""Write the causes of a difference between tables as findings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .causes.rules import Rules
+from .causes.search import Explained
+from .finding import Finding
+from .histograms import histogram
+from .summaries import listed, percent
+
+_VAGUE = (
+    "distribution",
+    "shifted",
+    "spread",
+    "scaled",
+)  # A change of mix looks like these.
+
+
+def write_findings(
+    rules: Rules, causes: Sequence[Explained], overlap: bool
+) -> tuple[Finding, ...]:
+    """List the findings by the share of the rows that has moved, the largest first.
+
+    With an `overlap`, the samples share some rows, and causes were fitted to the others.
+    """
+    merged: dict[object, Explained] = {}
+    for each in causes:
+        # Columns that have all changed their unit by one factor have one cause.
+        cause = each.cause
+        alike = (cause.what, cause.where) if cause.kind == "scaled" else cause
+        if first := merged.get(alike):
+            both = replace(first.cause, columns=first.cause.columns + cause.columns)
+            each = first._replace(cause=both)
+        merged[alike] = each
+    findings = [_finding(rules, each, overlap) for each in merged.values()]
+    return tuple(sorted(findings, key=lambda f: -abs(f.share_y - f.share_x)))
+
+
+def _finding(rules: Rules, explained: Explained, overlap: bool) -> Finding:
+    sheet, (cause, signals, followers) = rules.sheet, explained
+    share_x, share_y = sheet.shares(cause.flags)
+    titles = [sheet.headings[i].title for i in cause.columns]
+    subject = listed(titles[:1] if cause.kind == "link" else titles, 5)
+    summary, event = f"{subject} {cause.what}" if cause.what else "", cause.event
+    if overlap and cause.kind in _VAGUE:
+        summary += " in the rows that differ"
+    if cause.where:
+        summary += f" where {rules.words(cause.where)}"
+    if followers:
+        names = listed([sheet.headings[i].title for i in followers], 3)
+        with_it = f" (and {names} change{'s' * (len(followers) == 1)} with it)"
+        summary, event = (
+            (summary + with_it, event) if summary else ("", event + with_it)
+        )
+    if cause.kind == "scaled" and len(titles) > 1:
+        event = f"in {titles[0]}, {event}"
+    summary = "; ".join(filter(None, [summary, event]))
+
+    chart = cause.chart
+    if chart is None:
+        cells = sheet.samples(cause.columns[0], rules.flags(cause.where))
+        chart = histogram(sheet.headings[cause.columns[0]], *cells)
+    rows = np.flatnonzero(cause.flags)
+    clarity = np.zeros(len(rows)) if cause.clarity is None else cause.clarity[rows]
+    rows = rows[np.lexsort((sheet.places[rows], -clarity))]
+    columns = dict.fromkeys([*cause.columns, *rules.columns(cause.where), *followers])
+    return Finding(
+        f"{summary}: {percent(share_x)} -> {percent(share_y)}",
+        "mix" if followers and cause.kind in _VAGUE else cause.kind,
+        tuple(sheet.headings[i].name for i in columns),
+        share_x,
+        share_y,
+        signals[0].pvalue,
+        sheet.places[rows[~sheet.in_y[rows]]],
+        sheet.places[rows[sheet.in_y[rows]]],
+        chart,
+    )
