@@ -8,8 +8,6 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
-import torch
-
 from .._encoders.pretrained import PretrainedEncoder
 from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.discreet import without_rare_values
@@ -22,8 +20,6 @@ from .samples import Samples
 from .screen import as_json
 from .source import Source
 from .terminal import in_flags
-
-_SHOWN_ROWS = 20_000  # the typical rows are chosen among so many
 
 
 def compare(
@@ -62,11 +58,8 @@ def _names(sources: list[Source]) -> tuple[str, str]:
 
 def _explain(samples: Samples, args: Namespace) -> Explanation:
     test = AggregatedMMDTest(encoder=args.encoder and PretrainedEncoder(args.encoder))
-    if not args.encoder and sum(map(len, samples.datasets)) > _SHOWN_ROWS:
-        # Chunks of rows share the cores better than products do.
-        torch.set_num_threads(1)
     return answer(
-        partial(explain, tolerance=args.tolerance, most_rows=_SHOWN_ROWS),
+        partial(explain, tolerance=args.tolerance),
         samples.datasets,
         test,
         groups=False if args.independent else samples.groups,

@@ -59,14 +59,11 @@ class _Seen:
 def with_counted_rows(
     run: Run, findings: list[Finding], table: TableChanges, gate: float
 ) -> tuple[list[Finding], TableChanges]:
-    """Add what the counts show of other columns, and number rows as the caller does."""
+    """Add what the counts show of the columns that are in no finding yet."""
     assert run.counted is not None
     assert run.counts is not None
-    samples, names = run.counted.samples, column_names(run)
-    if run.overlap:  # All the rows are then in memory, and were numbered so.
-        samples = run.datasets
-    else:
-        findings = [renumbered(finding, run.counted.places) for finding in findings]
+    samples = run.datasets if run.overlap else run.counted.samples
+    names = column_names(run)
     pvalues, ranges = run.counts.columns()
     pvalues = np.maximum(pvalues * (_SECOND_LOOK if findings else 1), gate)
     covered = {name for finding in findings for name in finding.columns}

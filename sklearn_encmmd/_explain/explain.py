@@ -1,30 +1,19 @@
 """The explanation of a run, assembled from its parts."""
 
-import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from .._data.datasets import Dataset, Labels
-from .._data.reading import read
+from .._data.datasets import Dataset
 from .._encoders.scores import Standardised
-from .._engine.anisotropic import leading_axes
-from .._engine.codes import Encoder
-from .._engine.devices import CPU
-from .._engine.kernels import Frame
-from .._engine.pool import Chunk
 from .._engine.references import FittedKernel
 from .._engine.witness import Witness
 from .._notes import note, recorded, recording
-from .._run.chain import Chain
 from .._run.overlap import flagged_rows
 from .._run.run import Run
-from .._torch_modes import copy_to_cpu, full_precision
 from .._verdicts.equality import equality
 from .._verdicts.result import MMDTestResult
 from .._verdicts.tolerance import (
@@ -42,25 +31,29 @@ from .finding import Finding
 from .groups import explain_groups
 from .items import Items, read_items
 from .regions import scan_references
+from .rows import NewRows, Plane, ScoredRows, Scores
 from .tabular import TableChanges, explain_table
 from .terms import Term
 
 _WEAKEST_LEAD = 0.5  # With a larger p-value, the witness is the better guide.
+_SHOWN_ROWS = 40_000
 
 
 def explain(
     run: Run,
     tolerance: float | None = None,
     items: Items = None,
-    most_rows: int | None = None,
 ) -> Explanation:
-    """Test two samples, and say where and by how much they differ.
-
-    The parts that are about single rows or reference points cover `most_rows` random rows.
-    """
+    """Test two samples, and say where and by how much they differ."""
     if tolerance:
         require_independent_rows(run)
-    known_by = read_items(items, run.datasets)
+    # Unless the samples share rows, a run with a budget has only the rows that are held.
+    held = None if run.overlap else run.counted
+    known_by = all_items = read_items(items, held.samples if held else run.datasets)
+    if held and all_items:
+        known_by = [
+            data.take(i) for data, i in zip(all_items, held.places, strict=True)
+        ]
     result, described = equality(run, is_verdict=not tolerance), _described(run)
     if described is not run:
         note(
@@ -69,12 +62,11 @@ def explain(
             "in what is given, so that the samples' mixes do not show in it.",
         )
     kernel = next(iter(run.chain.kernels.values()), None) or _stand_in(run)
-    witness = Witness.of(described.comparison)
-    shown, places = _thinned(run, most_rows)
-    in_plane = _Plane.learn(kernel.distances.encoder, shown.everything.pilot)
-    both = shown.everything.collect(partial(_side_by_side, witness, in_plane))
-    x, y = (part[:, 0].cpu().numpy().copy() for part in both)
-    embedding_x, embedding_y = (part[:, 1:].cpu().numpy().copy() for part in both)
+    shown, places = _thinned(run)
+    plane = Plane.learn(kernel.distances.encoder, shown.everything.pilot)
+    of_rows = Scores(Witness.of(described.comparison), plane)
+    x, y = (part.cpu().numpy() for part in shown.everything.collect(of_rows))
+    unscored = held.samples if held else None if shown is run else run.unread
     scanned = described if shown is run else _described(shown)
     scores, pvalues = scan_references(scanned, kernel)
     effect = holdout = None
@@ -82,24 +74,25 @@ def explain(
         with recording():  # its notes would be of a part of the rows
             holdout = Holdout.of(run)
         effect = measure_effect(shown, kernel, holdout)
-    shares, names = attributions(shown, np.r_[x, y])
+    shares, names = attributions(shown, np.r_[x[:, 0], y[:, 0]])
     grouped = explain_groups(run, result, known_by)
     table = TableChanges() if grouped else explain_table(run, result)
     gate = result.pvalue
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
-    typical = np.argsort(-x, kind="stable"), np.argsort(y, kind="stable")
     found, terms = (grouped or table).findings, (grouped or table).terms
     illustrated = partial(_illustrated, run, known_by or run.datasets, table)
     findings = [illustrated(f) for f in found if f.adjusted_pvalue <= result.alpha]
-    if run.counted:
+    if held:
+        findings = [renumbered(finding, held.places) for finding in findings]
+    if run.counted and not (grouped and findings):
         findings, table = with_counted_rows(run, findings, table, gate)
     lead = None
     if result.reject and not findings:
-        lead = illustrated(_best_lead(found, table, terms, places[1][typical[1]]))
-        if run.counted and not run.overlap:
-            lead = renumbered(lead, run.counted.places)
-    items_x, items_y = (data.items for data in known_by or shown.datasets)
+        typical = places[1][np.argsort(y[:, 0], kind="stable")]
+        lead = illustrated(_best_lead(found, table, terms, typical))
+        lead = renumbered(lead, held.places) if held else lead
+    items_x, items_y = (data.items for data in all_items or run.datasets)
     return Explanation(
         result=replace(result, notes=tuple(recorded())),
         findings=tuple(findings),
@@ -109,25 +102,19 @@ def explain(
         changed_share=_changed_share(holdout, result),
         items_x=items_x,
         items_y=items_y,
-        witness_x=x,
-        witness_y=y,
-        typical_of_x=typical[0],
-        typical_of_y=typical[1],
         attributions=shares,
         feature_names=None if names is None else tuple(names),
         references=kernel.points.copy(),
         reference_scores=scores,
         reference_pvalues=pvalues,
         effect=effect,
-        embedding_x=embedding_x,
-        embedding_y=embedding_y,
         _histograms=table.histograms,
         _measures=table.measures,
         _lead=lead,
-        _n_rows=tuple(run.everything.sizes) if run.overlap else run.sizes,
+        _n_rows=run.sizes if held else tuple(run.everything.sizes),
         _n_described=tuple(described.everything.sizes),
         _seed=run.seed,
-        _witness=_NewRows.of(run, witness),
+        _rows=ScoredRows(NewRows.of(run, of_rows), [*(unscored or (x, y))]),
     )
 
 
@@ -187,81 +174,19 @@ def _changed_share(
     return share._replace(lower=0.0) if is_unproven else share
 
 
-def _thinned(run: Run, count: int | None) -> tuple[Run, list[np.ndarray]]:
-    """Keep some rows for the parts that cost most a row, and say where they were."""
-    if count is None or len(run.everything) <= count:
+def _thinned(run: Run) -> tuple[Run, list[np.ndarray]]:
+    """Keep tested rows only, if they are a small part of many, and say where they were."""
+    if len(run.everything) <= max(_SHOWN_ROWS, 4 * len(run.pool)):
         return run, [np.arange(size) for size in run.everything.sizes]
-    index = run.pool.choose_from_each(count // 2, "shown")
-    note(
-        "subsampled",
-        f"Typical rows were chosen among a random {sum(map(len, index)):,}.",
-    )
-    places = np.arange(len(run.everything))
-    places = places if run.tested is None else places[run.tested]
-    flags = np.isin(np.arange(len(run.everything)), places[np.concatenate(index)])
+    assert run.tested is not None
     datasets, inputs = (
-        flagged_rows(part, flags) for part in (run.datasets, run.inputs)
+        flagged_rows(rows, run.tested) for rows in (run.datasets, run.inputs)
     )
-    kept = list(map(np.flatnonzero, np.split(flags, run.everything.starts[1:-1])))
-    return replace(run.with_rows(index), datasets=datasets, inputs=inputs), kept
+    kept = list(map(np.flatnonzero, np.split(run.tested, run.everything.starts[1:-1])))
+    shown = run.part(np.ones(len(run.pool), bool))
+    return replace(shown, datasets=datasets, inputs=inputs), kept
 
 
 def _stand_in(run: Run) -> FittedKernel:
     pilot, shape = run.pool.pilot, run.pool.samples[0].row_shape
     return FittedKernel.stand_in(Standardised.learn(pilot), pilot, shape)
-
-
-@dataclass(frozen=True)
-class _NewRows:
-    """The witness, as a function of rows in any container.
-
-    It is kept and run on the CPU, as an explanation may outlive the GPU that made it.
-    """
-
-    chain: Chain
-    witness: Witness
-    labels: Labels | None
-    ignored: Labels
-
-    @classmethod
-    def of(cls, run: Run, witness: Witness) -> "_NewRows":
-        test = copy.copy(run.chain.test)
-        # The fitted `encoder_` is on the CPU, but the user's own module may not be.
-        test.device = test.encoder = None
-        if run.pool.resources.device != CPU:
-            witness = copy_to_cpu(witness)
-        chain = replace(run.chain, test=test)
-        return cls(chain, witness, run.datasets[0].labels, run.ignored)
-
-    def __call__(self, rows: object) -> np.ndarray:
-        data = read(rows, "rows", self.labels, min_rows=1, ignore=self.ignored)
-        sample = self.chain.encode(data)
-        with full_precision(CPU):
-            chunks = (Chunk.read(sample, index, CPU) for index in sample.slices())
-            return torch.cat([self.witness(chunk) for chunk in chunks]).numpy()
-
-
-@dataclass(frozen=True)
-class _Plane:
-    """The first two principal components of an encoder's codes."""
-
-    encoder: Encoder
-    frame: Frame
-    mean: Tensor
-    axes: Tensor
-
-    @classmethod
-    def learn(cls, encoder: Encoder, pilot: Chunk) -> "_Plane":
-        frame = Frame.around(encoder.codes(pilot))
-        codes = frame(encoder.codes(pilot))
-        axes = leading_axes(codes - codes.mean(0), 2)
-        axes = torch.nn.functional.pad(axes, (0, 2 - axes.shape[1]))
-        return cls(encoder, frame, codes.mean(0), axes * frame.unit)
-
-    def __call__(self, chunk: Chunk) -> Tensor:
-        return (self.frame(self.encoder.codes(chunk)) - self.mean) @ self.axes
-
-
-def _side_by_side(witness: Witness, in_plane: _Plane, chunk: Chunk) -> Tensor:
-    """Score and place the rows in one pass over them."""
-    return torch.column_stack([witness(chunk), in_plane(chunk)])

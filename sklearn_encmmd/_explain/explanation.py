@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -22,11 +22,14 @@ from .histograms import Histogram
 from .measures import Measures
 from .report.page import as_fragment, as_page
 from .report.text import as_text
+from .rows import ScoredRows
 from .segments import Segment
 from .terms import Term
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_OF_ROWS = "witness", "typical_of", "embedding"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,6 +75,7 @@ class Explanation:
     witness_x, witness_y : ndarray of shape (n_rows,)
         The witness at each row: positive where X is denser, negative where Y is. For a
         combined test, the mean of its strongest members' witnesses, each standardised.
+        For tables beyond `max_rows`, the samples are read again when it is first used.
     typical_of_x, typical_of_y : ndarray of shape (n_rows,)
         The row numbers of each sample, the most over-represented first.
     attributions : ndarray, the shape of one row
@@ -111,18 +115,12 @@ class Explanation:
     """
 
     result: MMDTestResult
-    witness_x: np.ndarray
-    witness_y: np.ndarray
-    typical_of_x: np.ndarray
-    typical_of_y: np.ndarray
     attributions: np.ndarray
     feature_names: tuple[str, ...] | None
     references: np.ndarray
     reference_scores: np.ndarray
     reference_pvalues: np.ndarray
     effect: Effect | None
-    embedding_x: np.ndarray
-    embedding_y: np.ndarray
     findings: tuple[Finding, ...] = ()
     columns: tuple[ColumnChange, ...] = ()
     segments: tuple[Segment, ...] = ()
@@ -130,13 +128,37 @@ class Explanation:
     items_x: tuple[str, ...] | None = None
     items_y: tuple[str, ...] | None = None
     changed_share: ChangedShare | None = None
-    _witness: Callable[[object], np.ndarray] = field(kw_only=True)
+    _rows: ScoredRows = field(kw_only=True)
     _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
     _measures: Sequence[Measures] = field(default=(), kw_only=True)
     _lead: Finding | None = field(default=None, kw_only=True)  # in place of findings
     _n_rows: tuple[int, ...] = field(default=(), kw_only=True)  # tested or not
     _n_described: tuple[int, ...] = field(default=(), kw_only=True)  # by the shares
     _seed: int = field(default=0, kw_only=True)
+
+    @property
+    def witness_x(self) -> np.ndarray:
+        return self._rows[0][:, 0]
+
+    @property
+    def witness_y(self) -> np.ndarray:
+        return self._rows[1][:, 0]
+
+    @property
+    def typical_of_x(self) -> np.ndarray:
+        return np.argsort(-self.witness_x, kind="stable")
+
+    @property
+    def typical_of_y(self) -> np.ndarray:
+        return np.argsort(self.witness_y, kind="stable")
+
+    @property
+    def embedding_x(self) -> np.ndarray:
+        return self._rows[0][:, 1:]
+
+    @property
+    def embedding_y(self) -> np.ndarray:
+        return self._rows[1][:, 1:]
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -157,7 +179,7 @@ class Explanation:
         ndarray of shape (n_rows,)
             Positive where X is denser, negative where Y is.
         """
-        return self._witness(rows)
+        return self._rows.score(rows)[:, 0]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the explanation as strict JSON types.
@@ -168,6 +190,7 @@ class Explanation:
             One entry for each attribute. Infinite values become None.
         """
         names = [f.name for f in fields(self) if not f.name.startswith("_")]
+        names += [f"{part}_{side}" for part in _OF_ROWS for side in "xy"]
         return {name: as_plain(getattr(self, name)) for name in names}
 
     def to_frame(self) -> "pd.DataFrame":

@@ -1,5 +1,7 @@
 """Large tables: some rows are held, and all are counted, wherever they are stored."""
 
+import pickle
+
 import dask.array as da
 import dask.dataframe as dd
 import duckdb
@@ -168,6 +170,15 @@ def test_findings_of_the_held_rows_give_the_callers_positions(tables):
     finding = explain_difference(X, Y, TEST).findings[0]
     assert finding.columns == ("weight",)
     assert finding.rows_y.min() >= 3000
+
+
+def test_every_row_has_a_witness_when_it_is_asked_for(tables):
+    X, Y = tables[0], tables[1].assign(weight=tables[1].weight + 1)
+    found = explain_difference(X, pa.table(Y).to_reader(), TEST, ignore="id")
+    copy = pickle.loads(pickle.dumps(found))
+    assert_allclose(copy.witness_y, found.witness(Y))
+    assert Y.weight[found.typical_of_y[:50]].mean() > 2
+    assert found.embedding_x.shape == (5000, 2)
 
 
 def test_a_slight_shift_needs_all_the_rows(rng):

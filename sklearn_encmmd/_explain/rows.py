@@ -1,0 +1,106 @@
+"""The witness at each row, and each row's place in a plane."""
+
+import copy
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data.datasets import Dataset, Labels
+from .._data.reading import read
+from .._engine.anisotropic import leading_axes
+from .._engine.codes import Encoder
+from .._engine.devices import CPU
+from .._engine.kernels import Frame
+from .._engine.pool import Chunk
+from .._engine.witness import Witness
+from .._run.chain import Chain
+from .._run.run import Run
+from .._torch_modes import copy_to_cpu, full_precision
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The first two principal components of an encoder's codes."""
+
+    encoder: Encoder
+    frame: Frame
+    mean: Tensor
+    axes: Tensor
+
+    @classmethod
+    def learn(cls, encoder: Encoder, pilot: Chunk) -> "Plane":
+        frame = Frame.around(encoder.codes(pilot))
+        codes = frame(encoder.codes(pilot))
+        axes = leading_axes(codes - codes.mean(0), 2)
+        axes = torch.nn.functional.pad(axes, (0, 2 - axes.shape[1]))
+        return cls(encoder, frame, codes.mean(0), axes * frame.unit)
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        return (self.frame(self.encoder.codes(chunk)) - self.mean) @ self.axes
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Three numbers for each row: the witness, and then its place."""
+
+    witness: Witness
+    plane: Plane
+
+    def __call__(self, chunk: Chunk) -> Tensor:
+        return torch.column_stack([self.witness(chunk), self.plane(chunk)])
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """The scores, as a function of rows in any container.
+
+    It is kept and run on the CPU, as an explanation may outlive the GPU that made it.
+    """
+
+    chain: Chain
+    scores: Scores
+    labels: Labels | None
+    ignored: Labels
+
+    @classmethod
+    def of(cls, run: Run, scores: Scores) -> "NewRows":
+        test = copy.copy(run.chain.test)
+        # The fitted `encoder_` is on the CPU, but the user's own module may not be.
+        test.device = test.encoder = None
+        if run.pool.resources.device != CPU:
+            scores = copy_to_cpu(scores)
+        chain = replace(run.chain, test=test)
+        return cls(chain, scores, run.datasets[0].labels, run.ignored)
+
+    def __call__(self, rows: object) -> np.ndarray:
+        data = read(rows, "rows", self.labels, min_rows=1, ignore=self.ignored)
+        sample = self.chain.encode(data)
+        with full_precision(CPU):
+            chunks = (Chunk.read(sample, index, CPU) for index in sample.slices())
+            return torch.cat([self.scores(chunk) for chunk in chunks]).numpy()
+
+    def _of_batch(self, batch: Dataset, _: np.ndarray) -> list[np.ndarray]:
+        return [self(batch)]
+
+
+@dataclass
+class ScoredRows:
+    """Each sample's scores. Where the test held only some rows, they wait to be asked for."""
+
+    score: NewRows
+    samples: list[np.ndarray | Dataset]
+
+    def __getitem__(self, side: int) -> np.ndarray:
+        if isinstance(rows := self.samples[side], Dataset):
+            tags = np.broadcast_to(np.int8(0), len(rows))
+            rows = np.concatenate(rows.fold(self.score._of_batch, operator.add, tags))
+            self.samples[side] = rows
+        return rows
+
+    def __reduce__(self) -> tuple[type, tuple[NewRows, Sequence[np.ndarray]]]:
+        """Keep the caller's data out of a pickle."""
+        return ScoredRows, (self.score, [self[0], self[1]])
