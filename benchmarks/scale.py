@@ -3,7 +3,6 @@
 import argparse
 import multiprocessing
 import resource
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -15,7 +14,10 @@ from scipy import sparse, stats
 
 import sklearn_encmmd as mmd
 
+from .command import orders
 from .report import FIGURES, cached, publish
+
+LONG = 10**5, 10**6, 10**7
 
 
 def timed(function):
@@ -44,17 +46,8 @@ def measure(make, run=mmd.two_sample_test):
     return in_a_fresh_process(_measure, make, run)
 
 
-def uniform(n, folder=None):
-    rng, shape = np.random.default_rng(0), (n, 32)
-    samples = [
-        np.memmap(f"{folder}/{name}", "f4", "w+", shape=shape)
-        if folder
-        else np.empty(shape, "f4")
-        for name in "XY"
-    ]
-    for rows in samples:
-        rng.random(out=rows, dtype="f4")
-    return samples
+def uniform(n):
+    return np.random.default_rng(0).random((2, n, 32), "f4")
 
 
 def ks_loop(X, Y):
@@ -67,43 +60,44 @@ def on_threads(X, Y, n_jobs=2, estimator=None):
 
 
 def long():
-    encoder = partial(
-        mmd.two_sample_test,
-        estimator=mmd.EncoderKernelMMDTest("passthrough", bandwidth="median"),
-    )
+    encoder = mmd.EncoderKernelMMDTest("passthrough", bandwidth="median")
     runs = {
         "``ks_2samp`` on each column": ks_loop,
         "default": mmd.two_sample_test,
-        "default, two jobs of one thread": on_threads,
-        "encoder": encoder,
+        "encoder, at the median": partial(mmd.two_sample_test, estimator=encoder),
     }
-    rows = []
+    rows, peers = [], None
     for name, run in runs.items():
-        (short, *_), (seconds, growth, _) = (
-            measure(partial(uniform, n), run) for n in (10**5, 10**6)
-        )
-        rows.append([name, f"{short:.1f}", f"{seconds:.1f}", f"{growth:.0f}"])
+        found = [measure(partial(uniform, n), run) for n in LONG]
+        times = np.array([seconds for seconds, *_ in found])
+        peers = times if peers is None else peers
+        cells = [
+            f"{t:.1f} ({t / peer:.2f})" for t, peer in zip(times, peers, strict=True)
+        ]
+        rows.append([name, *cells, f"{found[-1][1]:,.0f}"])
     # Later processes would inherit the cluster's peak of memory, and its limit on threads.
-    rows += in_a_fresh_process(on_a_cluster)
-    header = ["test", "100,000 rows, s", "1,000,000 rows, s", "MB beyond the input"]
+    rows.append(in_a_fresh_process(on_a_cluster))
+    header = ["test", *(f"{n:,} rows" for n in LONG), "MB beyond the input"]
     publish("speed-large", header, rows)
 
 
 def on_a_cluster():
-    import dask.array as da
+    """Time Dask frames of 20 mixed columns, whose partitions the workers make and keep."""
     import dask.dataframe as dd
-    from dask.distributed import Client
+    from dask.distributed import Client, wait
 
-    rows = []
+    def frame(n, side):
+        def part(i):
+            return orders(np.random.default_rng([side, i]), 100_000, 0)
+
+        return dd.from_map(part, range(n // 100_000), meta=part(0)[:0]).persist()
+
+    times = []
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
-        for name, wrap in {"arrays": lambda a: a, "frames": dd.from_dask_array}.items():
-            times = []
-            for n in 10**5, 10**6:
-                arrays = (da.from_array(own, chunks=(50_000, 32)) for own in uniform(n))
-                samples = [wrap(own).persist() for own in arrays]
-                times.append(timed(partial(mmd.two_sample_test, *samples)))
-            rows.append([f"default, Dask {name}", *(f"{t:.1f}" for t in times), ""])
-    return rows
+        for n in LONG:
+            wait(samples := [frame(n, side) for side in (0, 1)])
+            times.append(f"{timed(partial(mmd.two_sample_test, *samples)):.1f}")
+    return ["default, mixed Dask frames", *times, ""]
 
 
 def broad(width, density=None):
@@ -124,24 +118,14 @@ def photographs():
 
 def wide():
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        encoder = partial(
-            on_threads,
-            estimator=mmd.EncoderKernelMMDTest("passthrough", bandwidth="median"),
-        )
-        for name, *arguments in [
-            ("500 rows of 3,000 columns", partial(broad, 3000)),
-            ("500 rows of 30,000 columns", partial(broad, 30_000)),
-            ("the same, sparse and 1% filled", partial(broad, 30_000, 0.01)),
-            ("200 colour images of 224 × 224", photographs),
-            (
-                "10,000,000 rows on disk, encoder test",
-                partial(uniform, 10**7, folder),
-                encoder,
-            ),
-        ]:
-            seconds, growth, peak = measure(*arguments)
-            rows.append([name, f"{seconds:.1f}", f"{growth:,.0f}", f"{peak:,.0f}"])
+    for name, make in [
+        ("500 rows of 3,000 columns", partial(broad, 3000)),
+        ("500 rows of 30,000 columns", partial(broad, 30_000)),
+        ("the same, sparse and 1% filled", partial(broad, 30_000, 0.01)),
+        ("200 colour images of 224 × 224", photographs),
+    ]:
+        seconds, growth, peak = measure(make)
+        rows.append([name, f"{seconds:.1f}", f"{growth:,.0f}", f"{peak:,.0f}"])
     publish(
         "speed-wide", ["each side", "seconds", "MB beyond the input", "MB in all"], rows
     )
@@ -150,7 +134,7 @@ def wide():
 def jobs():
     rows, threads = [], torch.get_num_threads()
     for name, n, test in [
-        ("default", 200_000, None),
+        ("default", 2_000_000, None),
         (
             "default, 9,999 permutations",
             1000,

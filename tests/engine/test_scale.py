@@ -7,6 +7,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import dask.array as da
 import dask.dataframe as dd
@@ -303,13 +304,19 @@ def test_long_work_reports_progress(large, capsys):
     assert all(stage in report for stage in ("Jacobians", "Encoding X", "Permutations"))
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def two_workers():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="class")
+def client():
+    with two_workers() as client:
         yield client
 
 
@@ -349,14 +356,30 @@ class TestCluster:
         fitted = make("encoder", encoder="standardize").fit(Y)
         assert_same(fitted.test(parts[0], X + 1), fitted.test(X, X + 1))
 
-    @pytest.mark.parametrize("loses_a_worker", [False, True])
-    def test_mixed_frames_are_counted_on_the_workers(
-        self, loses_a_worker, client, tmp_path
-    ):
+    def test_permutations_run_on_the_workers(self, client, large):
+        test = make("gaussian").fit(large[0])
+        expected = test.test(large[1][:200], large[2][:200])
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        with joblib.parallel_config("dask"):
+            assert_same(test.test(large[1][:200], large[2][:200]), expected)
+        after = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        assert sum(after.values()) > sum(executed.values())
+
+
+@pytest.mark.xdist_group("cluster")
+@pytest.mark.filterwarnings("ignore:(Sending large graph|Port 8787)")
+@pytest.mark.slow
+class TestLostWorkers:
+    @pytest.fixture
+    def client(self):
+        with two_workers() as client:
+            yield client
+
+    def test_mixed_frames_are_counted_on_the_workers(self, client, tmp_path):
         def die_on_second_reading(part):
             import os
 
-            if part.index[0] == 0 and loses_a_worker:
+            if part.index[0] == 0:
                 (tmp_path / f"{time.monotonic()}").touch()
                 if (
                     len(list(tmp_path.iterdir())) == 3
@@ -364,7 +387,6 @@ class TestCluster:
                     os._exit(1)
             return part
 
-        client.wait_for_workers(2)
         X, Y = orders(6000, 0), orders(6000, 1)
         Y.loc[3000:3024, "shop"] = "new"
         parts = [dd.from_pandas(frame, npartitions=11) for frame in (X, Y)]
@@ -374,16 +396,7 @@ class TestCluster:
         assert_same(found.result, expected.result)
         assert "fetched" not in [note.code for note in found.result.notes]
         assert found.findings[0].rows_y.tolist() == list(range(3000, 3025))
-        assert len(list(tmp_path.iterdir())) > 3 or not loses_a_worker
-
-    def test_permutations_run_on_the_workers(self, client, large):
-        test = make("gaussian").fit(large[0])
-        expected = test.test(large[1][:200], large[2][:200])
-        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
-        with joblib.parallel_config("dask"):
-            assert_same(test.test(large[1][:200], large[2][:200]), expected)
-        after = client.run(lambda dask_worker: dask_worker.state.executed_count)
-        assert sum(after.values()) > sum(executed.values())
+        assert len(list(tmp_path.iterdir())) > 3
 
     @pytest.mark.parametrize("stage", ["features", "permutations"])
     def test_a_worker_lost_in_mid_run(self, stage, client, large, tmp_path):
@@ -410,7 +423,6 @@ class TestCluster:
             draw = permutation.draw_splits
             permutation.draw_splits = lambda *args: (die_once(), draw(*args))[1]
 
-        client.wait_for_workers(2)
         test = make("encoder", encoder=Fatal()).fit(large[0])
         expected, samples = test.test(*large[1:]), large[1:]
         if stage == "features":

@@ -26,6 +26,7 @@ from sklearn_encmmd import (
 from sklearn_encmmd._data import batches, datasets
 from sklearn_encmmd._data.codebook import FIRST, MISSING, UNREADABLE, Codebook
 from sklearn_encmmd._data.reading import read_samples
+from sklearn_encmmd._data.sample import Sample
 from sklearn_encmmd._engine.comparison import Comparison, Plan
 from sklearn_encmmd._engine.dependence import Dependence
 from sklearn_encmmd._engine.devices import Resources
@@ -263,7 +264,10 @@ def pvalue_of_counts(design, seed):
     counted = Budget(150, Seed(seed), 1).spend(
         read_samples(samples), dependence, datasets.typed, []
     )
-    pool = Pool([data.numbers() for data in counted.held], Seed(seed), Resources())
+    rows = [
+        Sample(data.name, data.table.cells, table=data.table) for data in counted.held
+    ]
+    pool = Pool(rows, Seed(seed), Resources())
     held = counted.dependence.design(pool.labels, pool.order)
     comparison = Comparison("", Plan(), pool, held, "binned", 99, 0)
     return counted.scan(comparison).outcome("").draws.pvalue
