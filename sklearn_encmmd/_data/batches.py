@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from .._extras import import_extra
 from .._memory import refuse_if_too_large
+from .arrays import require_rows
 from .datasets import BATCH_CELLS, Dataset, Labels, RawTable, stack
 from .sample import Sample
 
@@ -55,6 +56,7 @@ class Batched(Dataset):
         return self.fetched()
 
     def fetched(self) -> Dataset:
+        require_rows(self.shape, self.name, 1)
         require_room(self)
         return self._flagged(np.ones(self.n_rows, bool))
 

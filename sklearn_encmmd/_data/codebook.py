@@ -14,7 +14,7 @@ from .columns import Kind, RawColumn
 from .datasets import Dataset, RawTable
 from .kinds import ColumnType, key
 from .precision import float_size
-from .spellings import BLANKS
+from .spellings import BLANKS, find_convention
 
 MISSING, UNREADABLE, FIRST = 0, 1, 2  # The codes of values start at FIRST.
 
@@ -38,13 +38,18 @@ class Intervals:
 
     type: ColumnType
     size: int  # the bytes of the narrowest float in which any sample holds the column
+    # The decimal mark that the held rows show, as a short batch of text may not show it.
+    marks: tuple[str, ...]
     centre: float = 0.0
     spread: float = 1.0
     edges: np.ndarray | None = None
 
     @classmethod
     def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Intervals":
-        reader = cls(type_, min(float_size(column.values.dtype) for column in columns))
+        size = min(float_size(column.values.dtype) for column in columns)
+        words = (c.parsed.levels for c in columns if type_.kind == "number")
+        marks = {mark for each in words if (mark := find_convention(each, "number")[0])}
+        reader = cls(type_, size, tuple(marks) if len(marks) == 1 else ())
         cells = np.concatenate([reader.numbers(column) for column in columns])
         cells = np.sort(cells[np.isfinite(cells)].astype(float))
         values = np.unique(cells) if len(cells) else np.zeros(1)
@@ -85,7 +90,8 @@ class Intervals:
         if column.kind == type_.kind and column.origin == type_.origin:
             numbers = column.values
         else:
-            numbers, strays = type_.measure(column)
+            stated = replace(column, stated=column.stated + self.marks)
+            numbers, strays = type_.measure(stated)
             if strays is not None:
                 numbers[~strays.missing] = np.inf
         if self.size == 8:
@@ -174,10 +180,7 @@ class Codebook:
             first.table.types if first.table else [ColumnType("number")] * first.width
         )
         columns = zip(*map(columns_of, datasets), strict=True)
-        coders = [
-            (Levels if type_.has_levels else Intervals).learn(type_, by_sample)
-            for type_, by_sample in zip(types, columns, strict=True)
-        ]
+        coders = list(map(_learn_coder, types, columns))
         return cls(coders, places, first.kinds if isinstance(first, RawTable) else {})
 
     @cached_property
@@ -209,6 +212,12 @@ class Codebook:
             found = np.bincount(cells, minlength=coder.n_codes * n_bins)
             counts[start : start + coder.n_codes] = found.reshape(-1, n_bins)
         return counts
+
+
+def _learn_coder(type_: ColumnType, columns: Sequence[RawColumn]) -> Intervals | Levels:
+    if all(column.parsed.missing.all() for column in columns):
+        return Levels(ColumnType("category"), {})  # The other rows may hold anything.
+    return (Levels if type_.has_levels else Intervals).learn(type_, columns)
 
 
 def columns_of(data: Dataset) -> list[RawColumn]:

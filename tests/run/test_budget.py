@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.base import clone
 
 from sklearn_encmmd import (
     AggregatedMMDTest,
@@ -216,6 +217,30 @@ def test_storage_is_no_change(tables):
     Y = Y.assign(shop=Y.shop.fillna("NA"), fee=Y.fee.str[1:].astype(float))
     counts, expected = (two_sample_test(X, y, TEST).members[-1] for y in (Y, tables[1]))
     assert counts.pvalue == pytest.approx(expected.pvalue, abs=0.05)
+
+
+def test_a_short_batch_is_read_as_the_held_rows_were(monkeypatch, rng):
+    monkeypatch.setattr(datasets, "BATCH_CELLS", 2 * 500)
+    amounts = rng.integers(8 * 10**5, 9 * 10**5, (2, 2030)) / 100
+    amounts[:, 2000:] = amounts[:, 2000:].round()
+    X, Y = (pd.DataFrame({"amount": cells, "closed": pd.NaT}) for cells in amounts)
+    X.loc[7, "closed"] = Y.loc[9, "closed"] = pd.Timestamp("2024-01-01")
+    written = Y.amount.map("{:,.2f}".format).str.translate({44: ".", 46: ","})
+    found = two_sample_test(X, Y.assign(amount=written.str.removesuffix(",00")), TEST)
+    assert found.members[-1] == two_sample_test(X, Y, TEST).members[-1]
+
+
+def test_an_empty_stream_is_refused(tables):
+    with pytest.raises(ValueError, match="Y has 0 sample"):
+        two_sample_test(tables[0], pa.table(tables[1][:0]).to_reader(), TEST)
+
+
+def test_a_fitted_test_keeps_its_budget(tables):
+    X, Y = tables
+    for reference in orders(500, 5), pd.concat(tables):
+        result = clone(TEST).fit(reference).test(X, Y)
+        assert "counted" in codes_of(result)
+        assert not result.refitted
 
 
 def test_a_bad_row_that_is_only_counted_is_named(rng):
