@@ -32,7 +32,8 @@ class ViewMMDTest(BaseMMDTest):
     view : str, default="ranks"
         What to compare; :ref:`default-members` lists and describes the views. Most take any
         rows. "missing" and "levels" need a data frame, "terms" needs text, "sizes" needs
-        image files, and "edges", "summaries", "pixels" and "defects" need images.
+        image files, and "edges", "summaries", "measures", "pixels" and "defects" need
+        images.
     encoder : torch.nn.Module, transformer, callable, str or None, default=None
         As for :class:`EncoderKernelMMDTest`. It is used by "codes", "rows",
         "neighbourhoods" and "summaries". None trains an :class:`Autoencoder` briefly for

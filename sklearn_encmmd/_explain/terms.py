@@ -1,15 +1,12 @@
 """Which words are commoner in one sample of text than in the other."""
 
 import operator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._engine.comparison import Comparison, Plan
-from .._engine.counts import CountForm, CountStatistic
-from .._engine.dependence import Dependence
 from .._engine.draws import Scan
 from .._members.terms import chosen_terms
 from .._run.run import Run
@@ -85,16 +82,3 @@ def compare_terms(run: Run, gate: float) -> tuple[Term, ...]:
         return ()
     words = Words.of(run, sides := Sides.of(run))
     return words.compared(sides, gate) if words else ()
-
-
-def shares_of_events(
-    run: Run, comparison: Comparison, statistic: CountStatistic, form: CountForm
-) -> list[tuple[float, float]]:
-    """Return, for each event, the share of X's rows and of Y's in which it happens."""
-    if run.tested is not None:  # The form has counted only some of the rows.
-        whole = replace(run, tested=None, held=None, dependence=Dependence())
-        comparison = whole.comparing(Plan())
-        (form,) = cast(list[CountForm], comparison.forms([statistic]))
-    sums, labels = form.sums.double().cpu().numpy(), comparison.permuted.labels
-    x, y = (sums[labels == i].sum(0) / comparison.pool.sizes[i] for i in (0, 1))
-    return list(zip(x.tolist(), y.tolist(), strict=True))

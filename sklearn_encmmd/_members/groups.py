@@ -9,13 +9,17 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
+from .._data.schema import MAX_TABLE_COLUMNS
+from .._encoders.reference import Reference
 from .._encoders.scores import Components
 from .._engine.codes import AlreadyEncoded, Encoder
+from .._engine.comparison import Plan
+from .._engine.features import Summing
 from .._engine.pool import Chunk, Pool
 from .edges import edge_view
-from .events import MIN_EVENT_ROWS
-from .member import Sources
-from .shared import once_a_pool
+from .events import MIN_EVENT_ROWS, count_statistics
+from .member import MEMBERS, Member, Sources, has_images
+from .shared import once_a_pool, standardised
 
 WIDEST = (
     0.6  # A larger share of the pool is better described by the rows that it lacks.
@@ -27,7 +31,7 @@ _SAME = 1e-4  # Cosines this close may differ only by rounding.
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class Groups(Summing):
     """Nested groups of rows, as events. A row is in those of the leaf that is most like it."""
 
     components: Components
@@ -61,7 +65,8 @@ class Groups:
         return _directions(self.components, chunk)
 
     def leaf_of(self, chunk: Chunk) -> Tensor:
-        return chunk.once(self, lambda: self._nearest(self.directions(chunk)))
+        key = self, "leaves"
+        return chunk.once(key, lambda: self._nearest(self.directions(chunk)))
 
     def _nearest(self, directions: Tensor) -> Tensor:
         cosines = directions @ self.leaves.to(directions.device).T
@@ -74,6 +79,13 @@ class Groups:
             torch.from_numpy(ends).to(leaves) for ends in (self.starts, self.stops)
         )
         return ((leaves >= starts) & (leaves < stops)).float()
+
+    def sums(self, chunk: Chunk, places: np.ndarray) -> Tensor:
+        counts = np.zeros((places.max() + 1, len(self.leaves) + 1), np.float32)
+        np.add.at(counts, (places, self.leaf_of(chunk).cpu().numpy() + 1), 1)
+        before = counts.cumsum(1)
+        sums = before[:, self.stops] - before[:, self.starts]
+        return torch.from_numpy(sums).to(chunk.device)
 
 
 def _directions(components: Components, chunk: Chunk) -> Tensor:
@@ -115,6 +127,24 @@ def _groups_in(pool: Pool, view: Encoder | None) -> Groups:
 
 
 def similar_rows(pool: Pool, sources: Sources) -> Groups:
-    """Group by a pretrained model's codes, or else by images' edges or rows' floats."""
-    by_edges = sources.layout is not None and pool.pilot.codes is None
-    return _groups_in(pool, edge_view(pool, sources.layout) if by_edges else None)
+    """Group by a pretrained model's codes, or else by topics, edges or columns."""
+    if pool.pilot.codes is not None or pool.pilot.texts:
+        return _groups_in(pool, None)
+    view = edge_view(pool, sources.layout) if sources.layout else standardised(pool)
+    return _groups_in(pool, view)
+
+
+def groups(pool: Pool, sources: Sources) -> Plan:
+    return Plan(count_statistics("groups", similar_rows(pool, sources), pool))
+
+
+def _may_have_groups(reference: Reference) -> bool:
+    is_wide = reference.n_columns > MAX_TABLE_COLUMNS
+    return is_wide or has_images(reference) or bool(reference.chunk.texts)
+
+
+MEMBERS["groups"] = Member(
+    weights={"many": 4, "text": 3, "images": 2, "pretrained": 4},
+    plan=groups,
+    applies=_may_have_groups,
+)

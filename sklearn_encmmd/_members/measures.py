@@ -9,9 +9,11 @@ from torch import Tensor
 
 from .._data.schema import ImageLayout
 from .._engine.codes import Encoder
+from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
-from .events import MIN_EVENT_ROWS, Conditions, Interval, above
+from .events import MIN_EVENT_ROWS, Conditions, Interval, above, count_statistics
 from .groups import WIDEST
+from .member import MEMBERS, Member, Sources, has_images
 from .shared import once_a_pool
 from .summaries import Summaries, summary_view
 
@@ -106,3 +108,13 @@ def extreme_images(pool: Pool, layout: ImageLayout) -> Conditions:
     """Return events such as that an image is dark. Their `source` is an `ImageMeasures`."""
     view = ImageMeasures(summary_view(pool, layout), pool.pilot.headers is not None)
     return in_both_tails(view, pool.pilot)
+
+
+def measures(pool: Pool, sources: Sources) -> Plan:
+    assert sources.layout is not None
+    return Plan(
+        count_statistics("measures", extreme_images(pool, sources.layout), pool)
+    )
+
+
+MEMBERS["measures"] = Member(weights={"images": 2}, plan=measures, applies=has_images)

@@ -18,13 +18,10 @@ from .._engine.gram import GramStatistic
 from .._engine.pool import Chunk, Pool, row_hashes
 from .._engine.references import gaussian_statistics
 from .._members.events import LOWEST, Conditions, Events, Ordered, in_cells
-from .._members.groups import similar_rows
-from .._members.measures import extreme_images
 from .._run.run import Run
 from .witnesses import N_PARTS, Direction
 
 _LANDMARKS = 128
-_MANY_COLUMNS = 128
 _FEW_FEATURES = 40  # A scan of so few offers each of them as a measure.
 _GRID = 256  # steps to a deviation, so that equal rows get equal values in any batch
 
@@ -60,16 +57,6 @@ class Survey:
         events, scans, intervals = list[Events](), [], list[Conditions]()
         if run.plan.learns:  # Trees may cut any column anywhere.
             intervals.append(in_cells(pool, lambda *_: [(LOWEST, np.inf)]))
-        # Findings also name these, but they would overrule a test that the user has chosen.
-        if run.chain.test._is_default and (sources := run.chain.sources):
-            if sources.layout:
-                intervals.append(extreme_images(pool, sources.layout))
-            if (
-                sources.layout
-                or pool.pilot.texts
-                or len(pool.categorical) > _MANY_COLUMNS
-            ):
-                events.append(similar_rows(pool, sources))
         # Of a large table, the cells say nearly as much as those features, for far less work.
         most_features = _FEW_FEATURES if pool.whole or not is_table else 0
         for statistic in statistics:

@@ -10,9 +10,17 @@ from PIL import Image, ImageFilter
 from scipy import stats
 from sklearn.datasets import load_digits, load_sample_images
 
-from sklearn_encmmd import GaussianMMDTest, ViewMMDTest, explain_difference
+from sklearn_encmmd import (
+    GaussianMMDTest,
+    ViewMMDTest,
+    explain_difference,
+    two_sample_test,
+)
+from sklearn_encmmd._engine.codes import Encoder
+from sklearn_encmmd._engine.pool import Chunk
 from sklearn_encmmd._explain.groups import explain_groups
 from sklearn_encmmd._explain.subsets import Subsets, _signed_scores
+from sklearn_encmmd._members.groups import Groups
 from sklearn_encmmd._run.runner import answer
 from sklearn_encmmd._verdicts.equality import equality
 
@@ -163,6 +171,24 @@ def test_a_large_pool_is_grouped_by_its_pilot():
     y[1000:1050] = 9
     (finding,) = findings(embedded(x, rng), embedded(y, rng), is_gated=False)
     assert sorted(finding.rows_y) == list(range(1000, 1050))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_member_finds_a_small_group_in_any_units(scale):
+    rng = np.random.default_rng(7)
+    x, y = rng.integers(8, size=(2, 150))
+    y[:15] = 9
+    X, Y = scale * embedded(x, rng), scale * embedded(y, rng)
+    assert two_sample_test(X, Y, ViewMMDTest("groups"), random_state=0).reject
+
+
+def test_groups_are_counted_alike_by_rows_and_by_bins():
+    rng = np.random.default_rng(8)
+    chunk, bins = Chunk(embedded(rng.integers(8, size=90), rng)), np.arange(90) % 7
+    groups = Groups.learn(Encoder(), chunk)
+    expected = (bins == np.arange(7)[:, None]) @ groups(chunk).numpy()
+    assert np.array_equal(groups.sums(chunk, bins), expected)
+    assert np.allclose(expected.sum(0) / 90, groups.rates)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
