@@ -1,11 +1,14 @@
 """An explanation less the values that could identify someone."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from .finding import Finding
 from .histograms import FEWEST, Histogram
+from .summaries import listed
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -25,17 +28,20 @@ def without_rare_values(found: "Explanation") -> "Explanation":
     charts = [*found._histograms, *(finding._chart for finding in about)]
     # A histogram names only the levels that enough rows share.
     common = {repr(n) for h in charts if isinstance(h, Histogram) for n in h.names}
+    texts = [*(found.items_x or ()), *(found.items_y or ())]
+    common |= {s for f in about if not _is_rare(f, n, m) for s in _shared(f, texts)}
     common |= {repr(c.name) for c in found.columns} | {repr(t.term) for t in terms}
 
     def unquoted(text: str) -> str:
         return _QUOTED.sub(lambda match: match[0] if match[0] in common else "…", text)
 
     def discreet(finding: Finding) -> Finding:
+        chart, summary = finding._chart, _rounded(unquoted(finding.summary))
         # Each point of a scatter plot is a row.
-        chart = (
-            _with_round_ends(c) if isinstance(c := finding._chart, Histogram) else None
-        )
-        summary = _rounded(unquoted(finding.summary))
+        chart = _with_round_ends(chart) if isinstance(chart, Histogram) else None
+        if _is_rare(finding, n, m):
+            place = f", in {listed(list(finding.columns), 5)}" if finding.columns else ""
+            chart, summary = None, f"a change in fewer than {FEWEST} rows{place}"
         return replace(finding, summary=summary, _chart=chart, _examples=None)
 
     notes = tuple(
@@ -53,6 +59,21 @@ def without_rare_values(found: "Explanation") -> "Explanation":
         _lead=found._lead and discreet(found._lead),
         _histograms=list(map(_with_round_ends, found._histograms)),
     )
+
+
+def _is_rare(finding: Finding, n: int, m: int) -> bool:
+    n_listed = len(finding.rows_x) + len(finding.rows_y)
+    return n_listed < FEWEST and finding.share_x * n + finding.share_y * m < FEWEST - 0.5
+
+
+def _shared(finding: Finding, texts: Sequence[str]) -> Iterator[str]:
+    """Yield a summary's strings that are in all of its rows, or are words of enough texts."""
+    for match in _QUOTED.finditer(finding.summary):
+        words = r"\W+".join(map(re.escape, match[2].split()))
+        holding = filter(re.compile(rf"\b{words}\b", re.IGNORECASE).search, texts)
+        is_condition = finding.summary.endswith(" = ", 0, match.start())
+        if is_condition or len(list(islice(holding, FEWEST))) == FEWEST:
+            yield match[0]
 
 
 def _with_round_ends(chart: Histogram) -> Histogram:

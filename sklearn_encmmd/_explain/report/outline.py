@@ -1,6 +1,7 @@
 """What is said of an explanation, whether on a terminal or on a page."""
 
 import math
+import re
 from typing import TYPE_CHECKING
 
 from ..finding import Finding
@@ -15,7 +16,10 @@ _METHOD = {
     *("unique_values", "identifiers", "merged_levels", "precision", "resized"),
     *("autoencoder", "subsampled", "tuned", "trained", "held", "refitted", "fetched"),
     *("binned", "landmarks", "components", "projected", "segments", "module_output"),
+    *("counted", "item_key"),
 }
+# A summary may end with the event that its shares are of, after a semicolon outside quotes.
+_WITH_EVENT = re.compile(r"(.*); ([^']*(?:'[^']*'[^']*)*)")
 
 
 class Outline:
@@ -32,7 +36,8 @@ class Outline:
         )
         share = found.changed_share
         self.share = share if share and share.lower else None
-        self.doubts = result._doubts()
+        # Copied rows are a change like any other here, and no reason for doubt.
+        self.doubts = [note for note in result._doubts() if note.code != "duplicates"]
 
         self.findings = [found._lead] if found._lead else list(found.findings)
         self.title = "What changed" if result.reject else "Smaller changes"
@@ -44,19 +49,24 @@ class Outline:
         self.terms = [term for term in found.terms if term.adjusted_pvalue <= alpha]
 
         rest = [n for n in result.notes if n not in self.unshared + self.doubts]
-        self.notes = [note for note in rest if note.code not in _METHOD]
-        self.method = [note for note in rest if note.code in _METHOD]
+        is_said = any(finding.kind == "duplicated" for finding in self.findings)
+        minor = _METHOD | {"duplicates"} if is_said else _METHOD
+        self.notes = [note for note in rest if note.code not in minor]
+        self.method = [note for note in rest if note.code in minor]
 
 
-def measures(finding: Finding) -> str:
-    """Write a finding's shares and its p-value, as far as it has them."""
-    parts = []
+def in_two_lines(finding: Finding) -> tuple[str, str]:
+    """Return what happened, and the shares and p-value as far as the finding has them."""
+    title, measures = finding.summary, []
     if not math.isnan(finding.share_y):
-        x, y = percent(finding.share_x), percent(finding.share_y)
-        parts.append(f"{x} -> {y} of the rows")
+        shares = f"{percent(finding.share_x)} -> {percent(finding.share_y)}"
+        title = title.removesuffix(f": {shares}")
+        if match := _WITH_EVENT.fullmatch(title):
+            title, shares = match[1], f"{short(match[2], 200)}: {shares}"
+        measures.append(f"{shares} of the rows")
     if not math.isnan(finding.adjusted_pvalue):
-        parts.append(f"p = {finding.adjusted_pvalue:.3g}")
-    return ", ".join(parts)
+        measures.append(f"p = {finding.adjusted_pvalue:.3g}")
+    return short(title, 400), ", ".join(measures)
 
 
 def short(text: str, length: int) -> str:

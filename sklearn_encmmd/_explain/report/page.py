@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import math
 from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
@@ -12,8 +13,10 @@ import numpy as np
 
 from ... import __version__
 from ..._extras import import_extra
+from ..finding import Finding, Scatter
+from ..histograms import Histogram, bars
 from ..summaries import percent
-from .outline import Outline, measures, short
+from .outline import Outline, in_two_lines, short
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -34,10 +37,12 @@ def as_fragment(found: "Explanation") -> str:
 
 def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> str:
     charts = zip(found.columns, found._histograms, strict=False)
+    outline = Outline(found)
     page = _template().render(
         found=found,
         result=found.result,
-        outline=Outline(found),
+        outline=outline,
+        findings=zip(outline.findings, _charts(outline.findings), strict=True),
         names=names,
         columns=[(c, h) for c, h in charts if c.adjusted_pvalue <= found.result.alpha],
         version=__version__,
@@ -46,6 +51,19 @@ def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> st
     )
     # A file name that is not UTF-8 holds surrogates, which could not be written.
     return page.lstrip().encode(errors="replace").decode()
+
+
+def _charts(findings: list[Finding]) -> list[Histogram | Scatter | None]:
+    """Give each finding its own chart, or else bars of its shares on a common scale."""
+    charts = [finding._chart for finding in findings]
+    drawn = {
+        place: bars({"such rows": (finding.share_x, finding.share_y)})
+        for place, finding in enumerate(findings)
+        if not finding._chart and not math.isnan(finding.share_y)
+    }
+    for place, chart in drawn.items():
+        charts[place] = chart._replace(full=max(each.full for each in drawn.values()))
+    return charts
 
 
 @cache
@@ -63,7 +81,7 @@ def _template() -> "Template":
         "png": _png,
         "short": short,
         "dots": _dots,
-        "measures": measures,
+        "in_two_lines": in_two_lines,
         "basename": lambda path: PurePath(path).name,
     }
     return environment.from_string(_source("page.html"))

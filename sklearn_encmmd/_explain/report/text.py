@@ -8,13 +8,13 @@ from ..._notes import Note, printable
 from ..._verdicts.result import note_as_sentence
 from ..finding import Finding
 from ..summaries import percent
-from .outline import Outline, measures, short
+from .outline import Outline, in_two_lines, short
 
 if TYPE_CHECKING:
     from ..explanation import Explanation
 
 _WIDTH = 88
-_FINDINGS, _EXAMPLES, _CELLS, _OTHERS = 10, 2, 4, 5  # how many are shown
+_FINDINGS, _ITEMS, _CELLS, _OTHERS = 10, 2, 2, 5  # how many are shown
 
 
 def as_text(
@@ -36,10 +36,11 @@ def as_text(
         for place, finding in enumerate(outline.findings, 1)
     ]
     lines += _section(outline.title, entries, _FINDINGS)
-    columns = [(column.name, column.summary) for column in outline.other_columns]
-    lines += _table("Other columns that differ", columns)
-    terms = [(t, f"{percent(x)} -> {percent(y)}") for t, x, y, _ in outline.terms]
-    lines += _table("Share of the texts with", terms)
+    columns = [
+        _wrapped(f"{short(column.name, 60)}: {short(column.summary, 200)}", "  - ")
+        for column in outline.other_columns
+    ]
+    lines += _section("Other columns that differ", columns, _OTHERS)
 
     lines += _notes("Notes", outline.notes)
     lines += _notes("Method", outline.method if verbose else [])
@@ -47,32 +48,23 @@ def as_text(
 
 
 def _entry(finding: Finding, bullet: str, names: tuple[str, str]) -> list[str]:
-    below = [*filter(None, [measures(finding)]), *_examples(finding, names)]
-    lines = _wrapped(short(finding.summary, 400), bullet)
-    return lines + [" " * len(bullet) + line for line in below]
+    (title, measures), indent = in_two_lines(finding), " " * len(bullet)
+    examples = [indent + line for line in _examples(finding, names)]
+    return [*_wrapped(title, bullet), *_wrapped(measures, indent), *examples]
 
 
 def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
     if not (shown := finding._examples):
         return []
-    if shown.pictures and shown.items:
-        return [f"such as {path}" for path in shown.items[:_EXAMPLES]]
-    contents = [repr(short(text, 100)) for text in shown.items]
-    for row in shown.cells:
-        cells = list(row.items())[: min(_CELLS, len(finding.columns) or _CELLS)]
-        pairs = (f"{short(k, 30)}={short(v, 30) or '(missing)'}" for k, v in cells)
-        contents.append(", ".join(pairs))
-    name = names[shown.side]
-    if not contents:
+    name, items = names[shown.side], shown.items[:_ITEMS]
+    if items:
+        quoted = (item if shown.pictures else repr(short(item, 72)) for item in items)
+        return [f"such as {item}" for item in quoted]
+    if not shown.cells:
         return [f"such as rows {', '.join(map(str, shown.rows))} of {name}"]
-    pairs = zip(shown.rows, contents[:_EXAMPLES], strict=False)
-    return [f"row {row} of {name}: {content}" for row, content in pairs]
-
-
-def _table(title: str, rows: Sequence[tuple[str, str]]) -> list[str]:
-    rows = [(printable(short(name, 60)), short(value, 200)) for name, value in rows]
-    width = max((len(name) for name, _ in rows[:_OTHERS]), default=0)
-    return _section(title, [[f"  {a:<{width}}  {b}"] for a, b in rows], _OTHERS)
+    cells = list(shown.cells[0].items())[: min(_CELLS, len(finding.columns) or _CELLS)]
+    pairs = (f"{short(label, 30)}={short(cell, 60) or '(missing)'}" for label, cell in cells)
+    return [f"such as row {shown.rows[0]} of {name}: {', '.join(pairs)}"]
 
 
 def _notes(title: str, notes: Sequence[Note]) -> list[str]:
