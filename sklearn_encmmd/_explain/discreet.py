@@ -40,7 +40,9 @@ def without_rare_values(found: "Explanation") -> "Explanation":
         # Each point of a scatter plot is a row.
         chart = _with_round_ends(chart) if isinstance(chart, Histogram) else None
         if _is_rare(finding, n, m):
-            place = f", in {listed(list(finding.columns), 5)}" if finding.columns else ""
+            place = (
+                f", in {listed(list(finding.columns), 5)}" if finding.columns else ""
+            )
             chart, summary = None, f"a change in fewer than {FEWEST} rows{place}"
         return replace(finding, summary=summary, _chart=chart, _examples=None)
 
@@ -63,7 +65,9 @@ def without_rare_values(found: "Explanation") -> "Explanation":
 
 def _is_rare(finding: Finding, n: int, m: int) -> bool:
     n_listed = len(finding.rows_x) + len(finding.rows_y)
-    return n_listed < FEWEST and finding.share_x * n + finding.share_y * m < FEWEST - 0.5
+    return (
+        n_listed < FEWEST and finding.share_x * n + finding.share_y * m < FEWEST - 0.5
+    )
 
 
 def _shared(finding: Finding, texts: Sequence[str]) -> Iterator[str]:

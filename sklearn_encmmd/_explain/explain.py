@@ -87,6 +87,7 @@ def explain(
         findings = [renumbered(finding, held.places) for finding in findings]
     if run.counted and not (grouped and findings):
         findings, table = with_counted_rows(run, findings, table, gate)
+    findings.sort(key=lambda finding: -abs(finding.share_y - finding.share_x))
     lead = None
     if result.reject and not findings:
         typical = places[1][np.argsort(y[:, 0], kind="stable")]

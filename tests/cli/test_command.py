@@ -35,8 +35,8 @@ def test_a_difference_is_named_and_can_be_ignored_or_tolerated(save, tmp_path):
     paths = save(orders(0, 200), orders(0, 200, price=1.6))
     status, out, _ = compare(*paths, "--html", tmp_path / "page.html")
     assert status == 1
-    assert "price" in "".join(out.splitlines()[5:7])
-    assert "price" in (tmp_path / "page.html").read_text("utf-8")
+    assert "What changed\n  1. price multiplied" in out
+    assert "<h3>1. price multiplied" in (tmp_path / "page.html").read_text("utf-8")
     assert compare(*paths, "--ignore", "PRICE").status == 0
     assert compare(*paths, "--tolerance", "0.8").status == 0
 
@@ -57,6 +57,21 @@ def test_json_and_the_seed(save):
     assert (found["sample_sizes"], found["alpha"]) == ([60, 60], 0.01)
     assert compare(*paths, "--json").json["pvalue"] == found["pvalue"]
     assert compare(*paths, "--json", "--seed", 1).json["pvalue"] != found["pvalue"]
+
+
+def test_json_has_a_few_examples_of_each_finding(save):
+    new = orders(1, 200)
+    new.loc[100:, "town"] = "Leeds"
+    paths = save(orders(0, 200), new)
+    found = compare(*paths, "--json").json
+    first = found["findings"][0]
+    assert (first["columns"], first["share_y"], found["lead"]) == (["town"], 0.5, None)
+    assert len(first["examples"]) == 4
+    for example in first["examples"]:
+        assert (example["sample"], example["cells"]["town"]) == ("new", "Leeds")
+        assert float(example["cells"]["price"]) == new.price[example["row"]]
+    discreet = compare(*paths, "--json", "--no-examples").json
+    assert discreet["findings"][0] == first | {"examples": []}
 
 
 def test_given(save):
@@ -138,7 +153,10 @@ def test_lines_of_text_with_and_without_a_model(rng, tmp_path):
         path.write_text("\n\n".join(sentences(rng, 80, words)))
     found = compare(*paths, "--json").json
     assert (found["sample_sizes"], found["terms"][0]["term"]) == ([80, 80], "stock")
-    assert " of new.txt" not in compare(*paths, "--no-examples").out
+    (example, *_) = found["findings"][0]["examples"]
+    assert example["item"] == paths[1].read_text().split("\n\n")[example["row"]]
+    assert "such as" in compare(*paths).out
+    assert "such as" not in compare(*paths, "--no-examples").out
     status, out, err = compare(*paths, "--encoder", text_model(tmp_path / "model"))
     assert status == 1, err
     assert "stock" in out

@@ -66,8 +66,8 @@ def everywhere(found):
 def test_findings_lead_with_rows_of_the_sample_that_has_more_of_them(explained):
     X, Y = orders(0), orders(1, price=9)
     findings = [
+        finding("fewer", shares=(0.25, 0.125), columns=("day",)),
         finding("dearer", columns=("price",)),
-        finding("fewer", shares=(0.5, 0.125), columns=("day",)),
         finding("mere noise", pvalue=0.3),
     ]
     found = explained(X, Y, *findings)
@@ -76,7 +76,7 @@ def test_findings_lead_with_rows_of_the_sample_that_has_more_of_them(explained):
         parts = "dearer", "25.0%", f"{Y.price[7]:g}", "fewer", f"{X.day[3]:%Y-%m-%d}"
         assert re.search(".*".join(map(re.escape, parts)), text, re.DOTALL)
         assert "mere noise" not in text
-    assert f"row 7 of Y: price={Y.price[7]:g}" in repr(found)
+    assert f"such as row 7 of Y: price={Y.price[7]:g}" in repr(found)
 
 
 def test_a_lead_is_shown_as_one_and_only_after_a_rejection(explained, data):
@@ -136,6 +136,36 @@ def test_findings_keep_rare_values_out_of_a_page_without_examples(explained):
         assert secret in page
         assert secret not in discreet
     assert "&#39;Köln&#39; and … are stuck" in discreet
+
+
+def test_a_finding_of_a_few_rows_is_only_located_without_examples(explained):
+    few = finding("price is 91234", shares=(0, 0.05), columns=("price",))
+    page = explained(orders(0), orders(1), few).to_html(examples=False)
+    assert "91234" not in page
+    assert "a change in fewer than 10 rows, in price" in page
+
+
+def test_a_groups_words_stay_without_examples_if_ten_texts_hold_them(explained, data):
+    texts = ["Bank, loan"] * 10 + ["Smith"] * 9 + ["Smithy"] * 11, ["other"] * 25
+    group = finding("a group ('bank loan', 'smith')", shares=(0.6, 0))
+    page = explained(*data[1:], group, items=texts).to_html(examples=False)
+    assert "a group (&#39;bank loan&#39;, …)" in page
+
+
+def test_shares_are_said_once_and_with_their_event(explained):
+    findings = [
+        finding("price doubled; above 40: 0% -> 25.0%"),
+        finding("town is 'a; b': 0% -> 25.0%"),
+    ]
+    lines = list(
+        map(str.strip, repr(explained(orders(0), orders(1), *findings)).split("\n"))
+    )
+    place = lines.index("1. price doubled")
+    assert lines[place + 1] == "above 40: 0% -> 25.0% of the rows, p = 0.01"
+    assert lines[place + 3 : place + 5] == [
+        "2. town is 'a; b'",
+        "0% -> 25.0% of the rows, p = 0.01",
+    ]
 
 
 def test_only_columns_that_differ_are_drawn(rng):

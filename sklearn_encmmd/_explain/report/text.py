@@ -63,7 +63,9 @@ def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
     if not shown.cells:
         return [f"such as rows {', '.join(map(str, shown.rows))} of {name}"]
     cells = list(shown.cells[0].items())[: min(_CELLS, len(finding.columns) or _CELLS)]
-    pairs = (f"{short(label, 30)}={short(cell, 60) or '(missing)'}" for label, cell in cells)
+    pairs = (
+        f"{short(label, 30)}={short(cell, 60) or '(missing)'}" for label, cell in cells
+    )
     return [f"such as row {shown.rows[0]} of {name}: {', '.join(pairs)}"]
 
 
