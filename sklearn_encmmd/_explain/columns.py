@@ -40,7 +40,10 @@ def compare_columns(
     for i, signal in best.items():
         heading = sheet.headings[i]
         x, y = (np.sort(sheet.ordered.rounded_column(s[:, i], i)) for s in samples)
-        size, summary = summarise(heading, x, y, clues.get(i, signal.clue))
+        clue = clues.get(i, signal.clue)
+        if signal.clue.aspect == "missing" and not clue.term:
+            clue = signal.clue
+        size, summary = summarise(heading, x, y, clue)
         kind = heading.type.kind
         changes.append(ColumnChange(heading.name, kind, signal.pvalue, size, summary))
         measures.append(measure(heading, x, y))

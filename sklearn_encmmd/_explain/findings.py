@@ -11,12 +11,8 @@ from .finding import Finding
 from .histograms import histogram
 from .summaries import listed, percent
 
-_VAGUE = (
-    "distribution",
-    "shifted",
-    "spread",
-    "scaled",
-)  # A change of mix looks like these.
+# A change of mix looks like these.
+_VAGUE = "distribution", "shifted", "spread", "scaled"
 
 
 def write_findings(
@@ -42,23 +38,6 @@ def write_findings(
 def _finding(rules: Rules, explained: Explained, overlap: bool) -> Finding:
     sheet, (cause, signals, followers) = rules.sheet, explained
     share_x, share_y = sheet.shares(cause.flags)
-    titles = [sheet.headings[i].title for i in cause.columns]
-    subject = listed(titles[:1] if cause.kind == "link" else titles, 5)
-    summary, event = f"{subject} {cause.what}" if cause.what else "", cause.event
-    if overlap and cause.kind in _VAGUE:
-        summary += " in the rows that differ"
-    if cause.where:
-        summary += f" where {rules.words(cause.where)}"
-    if followers:
-        names = listed([sheet.headings[i].title for i in followers], 3)
-        with_it = f" (and {names} change{'s' * (len(followers) == 1)} with it)"
-        summary, event = (
-            (summary + with_it, event) if summary else ("", event + with_it)
-        )
-    if cause.kind == "scaled" and len(titles) > 1:
-        event = f"in {titles[0]}, {event}"
-    summary = "; ".join(filter(None, [summary, event]))
-
     chart = cause.chart
     if chart is None:
         cells = sheet.samples(cause.columns[0], rules.flags(cause.where))
@@ -68,7 +47,7 @@ def _finding(rules: Rules, explained: Explained, overlap: bool) -> Finding:
     rows = rows[np.lexsort((sheet.places[rows], -clarity))]
     columns = dict.fromkeys([*cause.columns, *rules.columns(cause.where), *followers])
     return Finding(
-        f"{summary}: {percent(share_x)} -> {percent(share_y)}",
+        f"{_words(rules, explained, overlap)}: {percent(share_x)} -> {percent(share_y)}",
         "mix" if followers and cause.kind in _VAGUE else cause.kind,
         tuple(sheet.headings[i].name for i in columns),
         share_x,
@@ -78,3 +57,21 @@ def _finding(rules: Rules, explained: Explained, overlap: bool) -> Finding:
         sheet.places[rows[sheet.in_y[rows]]],
         chart,
     )
+
+
+def _words(rules: Rules, explained: Explained, overlap: bool) -> str:
+    """Say what happened, and then which rows the shares are of."""
+    headings, (cause, _, followers) = rules.sheet.headings, explained
+    titles = [headings[i].title for i in cause.columns]
+    subject = listed(titles[:1] if cause.kind == "link" else titles, 5)
+    words = f"{subject} {cause.what}" if cause.what else cause.event
+    if overlap and cause.kind in _VAGUE:
+        words += " in the rows that differ"
+    if cause.where:
+        words += f" where {rules.words(cause.where)}"
+    if followers:
+        names = listed([headings[i].title for i in followers], 3)
+        words += f" (and {names} change{'s' * (len(followers) == 1)} with it)"
+    if cause.kind == "scaled" and len(titles) > 1:
+        return f"{words}; in {titles[0]}, {cause.event}"
+    return f"{words}; {cause.event}" if cause.what and cause.event else words

@@ -45,9 +45,7 @@ def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
         return TableChanges()
     described = cells.matched() if cells.dependence.given else cells
     width = len(cells.everything.categorical)
-    most = min(
-        _MAX_ROWS, max(_MAX_VALUES // width, min(4096, 8 * _MAX_VALUES // width), 128)
-    )
+    most = _most_rows(width)
     part = described.at_most(most)
     if part is not described:
         note("subsampled", f"Columns were tested on a random {len(part.pool):,} rows.")
@@ -87,3 +85,9 @@ def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
         compare_terms(part, result.pvalue),
         measures,
     )
+
+
+def _most_rows(width: int) -> int:
+    """Bound the cells to scan, though more loosely if that would leave few rows."""
+    fewest = min(4096, max(128, 8 * _MAX_VALUES // width))
+    return min(_MAX_ROWS, max(fewest, _MAX_VALUES // width))

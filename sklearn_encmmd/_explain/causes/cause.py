@@ -125,6 +125,4 @@ class Remainder:
             return cause
         inside = self.rules.flags(where)
         cells = None if cause.cells is None else cause.cells | inside
-        flags = cause.flags & inside
-        strata = cause.flags if cause.strata is None else cause.strata
-        return replace(cause, where=where, flags=flags, cells=cells, strata=strata)
+        return replace(cause, where=where, flags=cause.flags & inside, cells=cells)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..histograms import bars
-from ..summaries import Clue
 from .cause import Cause, Remainder
 from .levels import of_levels
 from .numbers import of_numbers
@@ -15,22 +14,17 @@ from .signals import Signal
 
 def of_column(left: Remainder, column: int, signals: Sequence[Signal]) -> Cause:
     """Take the signals that remain, the clearest first. Some are of this column alone."""
-    own = [
-        signal
-        for signal in signals
-        if is_single(signal) and signal.columns == (column,)
-    ]
-    type_, aspects = (
-        left.sheet.headings[column].type,
-        {s.clue.aspect: s for s in own[::-1]},
-    )
+    type_, aspects = left.sheet.headings[column].type, dict[str, Signal]()
+    for signal in filter(is_single, signals):
+        if signal.columns == (column,):
+            aspects.setdefault(signal.clue.aspect, signal)
     # A word among numbers leaves its cell without a number, but the word is what to report.
     if "term" in aspects and (type_.kind != "text" or "missing" not in aspects):
         return _words(left, column, aspects["term"])
     if "missing" in aspects:
-        return _missing(left, column, signals)
+        return of_missing(left, column, signals)
     if type_.has_levels:
-        return of_levels(left, column, aspects)
+        return of_levels(left, column, aspects.get("form"))
     return of_numbers(left, column, aspects)
 
 
@@ -50,26 +44,21 @@ def _words(left: Remainder, column: int, signal: Signal) -> Cause:
     return replace(cause, cells=strays)
 
 
-def _missing(left: Remainder, column: int, signals: Sequence[Signal]) -> Cause:
+def of_missing(left: Remainder, column: int, signals: Sequence[Signal]) -> Cause:
     """Gather the columns that have gained or lost their missing cells in the same rows."""
     sheet, rows = left.sheet, left.rows([column])
     flags = cells = np.isnan(sheet.cells[column])
-    columns, gap = [column], np.diff(sheet.shares(flags))[0]
+    columns, gap = [column], sheet.gap(flags)
     for signal in signals:
         if signal.clue.aspect == "missing" and (other := signal.columns[0]) != column:
             own = np.isnan(sheet.cells[other])
-            alone, both = (np.diff(sheet.shares(f))[0] for f in (own, own & flags))
+            alone, both = sheet.gap(own), sheet.gap(own & flags)
             if both * gap > 0.7 * gap**2 and abs(both) > 0.7 * abs(alone):
                 columns, flags, cells = [*columns, other], flags & own, cells | own
-    columns.sort()
-    chart = bars(
-        {
-            sheet.headings[i].name: sheet.shares(np.isnan(sheet.cells[i]))
-            for i in columns
-        }
-    )
-    what = "missing together" if len(columns) > 1 else "missing"
-    cause = Cause(
-        "missing", tuple(columns), what, "", flags, cells, clue=Clue("missing")
-    )
-    return left.located(replace(cause, chart=chart if len(columns) > 1 else None), rows)
+    cause = Cause("missing", tuple(sorted(columns)), "missing", "", flags, cells)
+    if len(columns) > 1:
+        names = [sheet.headings[i].name for i in cause.columns]
+        shares = map(sheet.shares, np.isnan(sheet.cells[list(cause.columns)]))
+        chart = bars(dict(zip(names, shares, strict=True)))
+        cause = replace(cause, what="missing together", chart=chart)
+    return left.located(cause, rows)

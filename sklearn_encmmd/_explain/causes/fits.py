@@ -84,9 +84,8 @@ def best_fit(x: np.ndarray, y: np.ndarray, noise: float, has_zero: bool) -> Fit 
             # Of the amounts that fit about as well as the best, the roundest is reported.
             digits = np.array([_digits(fit.amount) for fit in fits])
             i = int(np.argmin(misfits + 0.3 * digits))
-            found.append(
-                (misfits.min() + cost * (1 + before / 100), misfits[i], fits[i])
-            )
+            cost = cost * (1 + before / 100) + 0.15 * digits[i]
+            found.append((misfits.min() + cost, misfits[i], fits[i]))
     _, after, fit = min(found, key=lambda each: each[0])
     allowed = max(CHANCE, before / (12 if fit.share == 1 else 50))
     return fit if after < min(allowed, before - 1, before / 2) else None
@@ -108,16 +107,19 @@ def _candidates(
     for end, kept in (y[-1], x <= y[-1]), (y[0], x >= y[0]):
         if kept.any():
             moved = x[kept].searchsorted(curves.cuts, "right") / kept.sum()
-            yield [Fit("cut off", end)], moved[None], -0.4
+            yield [Fit("cut off", end)], moved[None], -0.8
     if has_zero:
         factors = np.r_[ratios[ratios > 0], _UNITS]
         yield [Fit("scaled", factor) for factor in factors], curves.moved(factors), 0.0
         # A few rows in another unit must stand apart from the others to be told from a tail.
         low, high = _at(x, np.array([0.01, 0.99]))
         changed = _UNITS[:, None] * old[old != 0]
-        units = _UNITS[
-            ((changed < low) | (changed > high)).sum(1) > changed.shape[1] / 4
-        ]
+        is_apart = (
+            ((changed < low) | (changed > high))
+            & (y[0] <= changed)
+            & (changed <= y[-1])
+        )
+        units = _UNITS[is_apart.sum(1) > changed.shape[1] / 5]
         steps, weights = curves.moved(units) - same, curves.weights(same)
         shares = (steps * weights) @ (curves.target - same[0])
         shares = (shares / ((steps**2 * weights).sum(1) + 1e-12)).clip(0, 1)

@@ -1,6 +1,7 @@
 """Name what happened to a column of levels, or of a few numbers."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,83 +11,106 @@ from ..summaries import listed
 from .cause import Cause, Remainder
 from .signals import Signal
 
-_CLEAR = 12.0  # the χ² at which a level is new or lost beyond chance
+_CLEAR = 12.0  # the χ² at which a level has changed beyond chance
 
 
-def of_levels(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> Cause:
-    sheet, heading = left.sheet, left.sheet.headings[column]
-    cells = sheet.cells[column]
-    rows = left.rows([column]) & ~np.isnan(cells)
-    values, places = sheet.distinct[column]
+def of_levels(left: Remainder, column: int, form: Signal | None = None) -> Cause:
+    """Take the signal, if there is one, that more levels are written in some `form`."""
+    sheet = left.sheet
+    rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
+    places = sheet.distinct[column][1]
     counts = np.array(
         [np.bincount(places, rows & own) for own in (~sheet.in_y, sheet.in_y)]
     )
-    sizes, totals = np.maximum(counts.sum(1), 1), counts.sum(0)
-    shares = counts / sizes[:, None]
-    gaps = shares[1] - shares[0]
-    scores = gaps**2 / np.maximum(totals * (1 - totals / sizes.sum()), 1) * sizes.prod()
-
-    def names(flags: np.ndarray) -> str:
-        chosen = np.flatnonzero(flags)[np.argsort(-totals[flags], kind="stable")]
-        return listed([heading.quote(cell) for cell in values[chosen].tolist()], 3)
-
-    def named(flags: np.ndarray) -> str:
-        noun = "level" if heading.type.has_levels else "value"
-        return f"{noun}{'s' * int(flags.sum() > 1)} {names(flags)}"
-
-    def cause(kind: str, what: str, flags: np.ndarray) -> Cause:
-        return Cause(
-            kind, (column,), what, "", flags[places], strata=left.strata(column)
-        )
-
+    levels = _Levels(left, column, counts)
+    scores, shares, in_y = levels.scores, levels.shares, counts[1] > 0
     # Rows that the test left out may hold a level that the others lack.
     held = [np.bincount(places, own) > 0 for own in (~sheet.in_y, sheet.in_y)]
     new, lost = (_only_in(i, counts, left.noise) & ~held[1 - i] for i in (1, 0))
-    gained, gone = shares[1, new].sum(), shares[0, lost].sum()
-    if (
-        np.count_nonzero(counts[1]) == 1 < np.count_nonzero(counts[0])
-        and scores.max() > _CLEAR
-    ):
-        return cause("stuck", f"stuck at {names(counts[1] > 0)}", counts[1] > 0)
-    if (form := aspects.get("form")) and (
-        new.sum() > 3 or form is next(iter(aspects.values()))
-    ):
-        flags = form.read(frozenset())
-        alike = (
-            level for level in heading.type.levels if form_of(level) == form.clue.value
-        )
-        what = f"written like {next(alike)!r}"
-        chart = bars({"written so": sheet.shares(flags)})
-        if np.diff(sheet.shares(flags)) > 0 and gained > 0.3 * np.diff(
-            sheet.shares(flags)
-        ):
-            return Cause(
-                "format", (column,), what, "", flags, clue=form.clue, chart=chart
-            )
+
+    if in_y.sum() == 1 and shares[0, in_y] < 0.7:
+        return levels.cause("stuck", f"stuck at {levels.names(in_y)}", in_y)
+    if form and new.sum() > 3:
+        before, after = sheet.shares(form.read(frozenset()))
+        if before < after - before < 3 * shares[1, new].sum():
+            return _written_alike(left, column, form)
     if new.any() and scores[new].sum() > scores.max() / 2:
-        # A level that lost far more than its part of the new ones' rows has given them.
-        surplus = -gaps - shares[0] * gained
-        source = np.arange(len(values)) == np.argmax(surplus * scores)
-        is_clear = scores[source] > _CLEAR * left.noise and surplus[source] > gained / 2
-        is_swap = new.sum() == lost.sum() and gained / 2 < gone < 2 * gained
-        if gained > 0.01 and (is_swap or (is_clear and new.sum() == 1)):
-            old = names(lost if is_swap else source)
-            return cause("renamed", f"has {names(new)} in place of {old}", new)
-        found = cause("new level", f"has the new {named(new)}", new)
-        return left.located(found, rows)
+        if (old := levels.renamed_to(new, lost)) is not None:
+            what = f"has {levels.names(new)} in place of {levels.names(old)}"
+            return levels.cause("renamed", what, new)
+        cause = levels.cause("new level", f"has the new {levels.named(new)}", new)
+        return left.located(cause, rows)
     if lost.any() and scores[lost].sum() > scores.max() / 2:
-        return cause("lost level", f"has lost the {named(lost)}", lost)
-    # These are the clearest level, and the others that clearly moved the same way.
-    best = np.argmax(scores)
-    moved = (
-        (scores >= min(scores[best], max(_CLEAR * left.noise, scores[best] / 4)))
-        & (gaps * gaps[best] >= 0)
-        & (totals > 0)
-    )
-    verb = "starts like" if heading.type.prefix else "is"
-    return cause(
-        "mix", f"{verb} {'one of ' * int(moved.sum() > 1)}{names(moved)}", moved
-    )
+        return levels.cause("lost level", f"has lost the {levels.named(lost)}", lost)
+    moved = levels.moved()
+    verb = "starts like" if sheet.headings[column].type.prefix else "is"
+    what = f"{verb} {'one of ' * int(moved.sum() > 1)}{levels.names(moved)}"
+    return levels.cause("mix", what, moved)
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """A column's distinct values. Sets of them are given as flags."""
+
+    left: Remainder
+    column: int
+    counts: np.ndarray  # (samples, values)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return self.counts / np.maximum(self.counts.sum(1, keepdims=True), 1)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """The χ² of each value, as if the rows were independent."""
+        sizes, totals = np.maximum(self.counts.sum(1), 1), self.counts.sum(0)
+        variances = np.maximum(totals * (1 - totals / sizes.sum()), 1) / sizes.prod()
+        return (self.shares[1] - self.shares[0]) ** 2 / variances / self.left.noise
+
+    def moved(self) -> np.ndarray:
+        """Flag the clearest value, and the others that clearly moved the same way."""
+        gaps, best = self.shares[1] - self.shares[0], np.argmax(self.scores)
+        is_clear = self.scores > max(_CLEAR, self.scores[best] / 4)
+        return (is_clear & (gaps * gaps[best] > 0)) | (np.arange(len(gaps)) == best)
+
+    def renamed_to(self, new: np.ndarray, lost: np.ndarray) -> np.ndarray | None:
+        """Flag the values whose rows have gone to the new ones, if they can be told."""
+        before, after = self.shares
+        gained = after[new].sum()
+        if gained < 0.01:  # Rare levels come and go by themselves.
+            return None
+        if new.sum() == lost.sum() and gained / 2 < before[lost].sum() < 2 * gained:
+            return lost
+        # This is what a value has lost beyond its part of the new ones' rows.
+        losses = before * (1 - gained) - after
+        source = np.argmax(losses * self.scores)
+        is_clear = self.scores[source] > _CLEAR and losses[source] > gained / 2
+        return np.arange(len(new)) == source if is_clear and new.sum() == 1 else None
+
+    def names(self, flags: np.ndarray) -> str:
+        sheet, order = (
+            self.left.sheet,
+            np.argsort(-self.counts.sum(0)[flags], kind="stable"),
+        )
+        values = sheet.distinct[self.column][0][flags][order].tolist()
+        return listed(list(map(sheet.headings[self.column].quote, values)), 3)
+
+    def named(self, flags: np.ndarray) -> str:
+        noun = "level" if self.column in self.left.sheet.ordered.keys else "value"
+        return f"{noun}{'s' * int(flags.sum() > 1)} {self.names(flags)}"
+
+    def cause(self, kind: str, what: str, flags: np.ndarray) -> Cause:
+        rows = flags[self.left.sheet.distinct[self.column][1]]
+        cause = Cause(kind, (self.column,), what, "", rows)
+        return replace(cause, strata=self.left.strata(self.column))
+
+
+def _written_alike(left: Remainder, column: int, form: Signal) -> Cause:
+    flags, levels = form.read(frozenset()), left.sheet.headings[column].type.levels
+    example = next(level for level in levels if form_of(level) == form.clue.value)
+    chart = bars({"written so": left.sheet.shares(flags)})
+    what = f"written like {example!r}"
+    return Cause("format", (column,), what, "", flags, clue=form.clue, chart=chart)
 
 
 def _only_in(sample: int, counts: np.ndarray, noise: float) -> np.ndarray:

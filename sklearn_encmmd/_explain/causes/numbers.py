@@ -27,7 +27,7 @@ def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> C
     rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
     x, y = sheet.samples(column, rows)
     if not (len(x) and len(y)):
-        return of_levels(left, column, aspects)
+        return of_levels(left, column)
     if heading.type.kind == "text":
         return _moved(left, column, rows, None)
     if fit := exact_fit(x, y, _has_zero(heading)):
@@ -37,16 +37,21 @@ def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> C
     if rounding and rounding.score > clearest.score / 3:
         rounded = of_rounding(left, column, rows, rounding.clue.value)
     # Rounding makes some values common, and most changes make round values rare.
-    if rounded and np.diff(sheet.shares(rounded.flags)) > 0:
+    if rounded and sheet.gap(rounded.flags) > 0:
         return one if one and one.kind != "stuck" else rounded
     if one or len(distinct_values([x, y])) <= FEW:
-        return one or of_levels(left, column, aspects)
+        return one or of_levels(left, column)
     fitted = refitted(left, column, sheet.scores[column])
     return fitted or rounded or _moved(left, column, rows, None)
 
 
-def refitted(left: Remainder, column: int, values: np.ndarray) -> Cause | None:
-    """Fit a simple change, within the segment if `values` differ in only one."""
+def refitted(
+    left: Remainder, column: int, values: np.ndarray, least: float = 0.0
+) -> Cause | None:
+    """Fit a simple change, within the segment if `values` differ in only one.
+
+    There is none unless the misfit between the samples is above `least`.
+    """
     sheet, heading = left.sheet, left.sheet.headings[column]
     rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
     if where := left.locate(values, rows, [column]):
@@ -57,7 +62,7 @@ def refitted(left: Remainder, column: int, values: np.ndarray) -> Cause | None:
         where = where if outside < max(1.5 * CHANCE, within / 20) else ()
     rows &= left.rules.flags(where)
     x, y = sheet.samples(column, rows)
-    if misfit(x, y, left.noise) < CHANCE:
+    if misfit(x, y, left.noise) <= (CHANCE if where else least):
         return None
     fit = best_fit(x, y, left.noise, _has_zero(heading))
     return _moved(left, column, rows, fit, where) if fit or where else None
@@ -152,7 +157,7 @@ def _words(heading: Heading, fit: Fit, about: str) -> str:
     if fit.kind == "cut off":
         return "cut off"
     if fit.kind == "spread":
-        return f"spread {about}{size:.2g} times as widely"
+        return f"spread {about}{size:.3g} times as widely"
     if fit.kind == "shifted":
         way = "up" if fit.amount > 0 else "down"
         return f"shifted {way} by {about}{heading.span(size)}"

@@ -11,18 +11,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._members.events import MISSING
 from ..histograms import bars
 from .cause import Cause, Remainder
-from .cells import is_single, of_column
+from .cells import is_single, of_column, of_missing
 from .links import of_link, of_segment
 from .signals import Signal
 from .whole_rows import Relations
 
 _MAX_CAUSES = 10
 _MAX_RELATIONS = 8
+_OF_CELLS = (
+    "link",
+    "renamed",
+)  # Like a change within a segment, these add or lose no rows.
 _OF_WHOLE_ROWS = "relation", "copies"
-# These signals are often the mere symptoms of another that is as clear.
-_DISCOUNTS = {"relation": 0.5, "copies": 0.5, "missing": 0.85}
+# These signals are often the symptoms of another, which should be explained first.
+_DISCOUNTS = {"relation": 0.01, "copies": 0.5, "missing": 0.85}
 
 
 class Explained(NamedTuple):
@@ -34,7 +39,7 @@ class Explained(NamedTuple):
 def find_causes(
     left: Remainder, signals: Sequence[Signal], relations: list[Relations]
 ) -> Iterator[Explained]:
-    gauge = _Gauge(left)
+    gauge, named, n_found = _Gauge(left), set[int](), 0
     # These are costly to measure again, and one wrong cell raises those of many columns.
     related = {s.columns: s for s in signals[::-1] if s.clue.aspect == "relation"}
     clearest = sorted(related.values(), key=lambda s: -s.score)[:_MAX_RELATIONS]
@@ -48,11 +53,19 @@ def find_causes(
         left = left.without(blamed, cause.cells)
         rest = [signal for signal in signals if gauge.remains(signal, left)]
         followers: list[int] = []
-        if cause.kind != "link":
+        if not (cause.where or cause.kind in _OF_CELLS):
             left, rest, followers = _rebalance(left, cause, rest, gauge)
         if len(rest) == len(signals):
             rest.remove(lead)
-        yield Explained(cause, [s for s in signals if s not in rest], followers)
+        # A cause that was described roughly leaves traces, which are no news.
+        is_faint = (
+            left.sheet.chi_square(cause.flags, gauge.start.kept) < left.threshold / 2
+        )
+        is_trace = cause.kind == "distribution" and cause.columns[0] in named
+        if not (n_found and (is_faint or is_trace)):
+            yield Explained(cause, [s for s in signals if s not in rest], followers)
+            named.update(followers, cause.columns if cause.kind != "missing" else ())
+            n_found += 1
         signals = rest
 
 
@@ -116,10 +129,12 @@ def _diagnose(
         return sum(scores), column in changed
 
     column = max(lead.columns, key=blame)
-    has_gaps = any(
-        s.clue.aspect == "missing" and s.columns == (column,) for s in signals
-    )
-    if lead.clue.rule and not has_gaps and (cause := of_segment(left, lead)):
+    if any(s.clue.aspect == "missing" and s.columns == (column,) for s in signals):
+        return of_column(left, column, signals)
+    for condition in lead.clue.rule:
+        if left.rules.conditions.high[condition] == MISSING:
+            return of_missing(left, left.rules.columns((condition,))[0], signals)
+    if lead.clue.rule and (cause := of_segment(left, lead)):
         return cause
     if column in changed:
         return of_column(left, column, signals)

@@ -116,6 +116,10 @@ class Sheet:
         ).tolist()
         return x, y
 
+    def gap(self, flags: np.ndarray) -> float:
+        x, y = self.shares(flags)
+        return y - x
+
     def samples(self, column: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each sample's sorted cells in the flagged rows."""
         cells = self.cells[column]

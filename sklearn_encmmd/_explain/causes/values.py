@@ -88,6 +88,8 @@ def of_rounding(
     if not any(_is_explained(left, x, y, way(x / step), way(y / step)) for way in ways):
         return None
     clue, (before, after) = Clue("rounding", step), sheet.shares(flags)
+    if abs(after - before) < min(0.02, before, 1 - before):
+        return None
     event = event_words(sheet.headings[column], clue)
     what = f"{'rounded' if after > before else 'less often rounded'} to {event}"
     cause = Cause("rounded", (column,), what, "", flags, clue=clue)

@@ -22,7 +22,7 @@ _MIN_EXPLAINED = (
 )
 _TAILS = np.array([0.3, 0.1, 0.03, 0.01, 0.002])
 _PENALTY = 4.0
-SIDES = "higher", "lower", "astray"
+SIDES = "higher than", "lower than", "far from what"
 
 
 @dataclass(frozen=True, eq=False)
