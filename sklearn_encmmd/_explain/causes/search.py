@@ -192,11 +192,16 @@ class _Gauge:
         square, size = self._kept(signal, self.start, left)
         if signal.score * square > left.threshold:
             return square > size / 10
-        return (
-            size > 0.3
-            and square > size / 3
-            and self._fall(signal, self.start, left) < 2.5
+        # A signal that read the cells of another cause may have owed its significance to them.
+        read = (
+            left.explained.keys()
+            if signal.clue.aspect == "relation"
+            else signal.columns
         )
+        if not left.explained.keys().isdisjoint(read):
+            return False
+        is_strong = size > 0.3 and square > size / 3
+        return is_strong and self._fall(signal, self.start, left) < 2.5
 
     def effect(self, signal: Signal, before: Remainder, after: Remainder) -> float:
         """Return the share of a signal that is left in each row."""
