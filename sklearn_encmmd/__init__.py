@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 else:
     # Importing torch takes seconds, and `encmmd --help` should not wait for it.
     def __getattr__(name: str) -> object:
+        if name == "mmd":  # The engine imports it, and the API imports the engine.
+            return importlib.import_module(".mmd", __name__)
         if name == "__all__" or not name.startswith("_"):
             api = importlib.import_module("._api", __name__)
             if name in ("__all__", *api.__all__):
