@@ -15,10 +15,10 @@ from .._notes import note, recorded, recording
 from .._run.overlap import flagged_rows
 from .._run.run import Run
 from .._verdicts.equality import equality
+from .._verdicts.holdout import Holdout
 from .._verdicts.result import MMDTestResult
 from .._verdicts.tolerance import (
     ChangedShare,
-    Holdout,
     beyond_tolerance,
     require_independent_rows,
 )

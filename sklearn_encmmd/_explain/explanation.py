@@ -52,8 +52,8 @@ class Explanation:
     changed_share : named tuple or None
         The least share of the rows that would have to be replaced to turn one distribution
         into the other: its ``estimate``, and a ``lower`` bound at the confidence
-        ``1 - alpha``. Only change that a witness can learn from half of the rows is counted,
-        so both tend to be too small. None for dependent or very few rows, or with `given`.
+        ``1 - alpha``. Only change that can be learned from the rows is counted, so both
+        understate a faint one. None for dependent or very few rows, or with `given`.
     columns : tuple of named tuples
         For a table, each column's ``name``, ``kind``, ``adjusted_pvalue``, ``size`` and
         ``summary``, the clearest change first. The chance that any unchanged column has a

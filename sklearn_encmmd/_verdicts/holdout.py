@@ -74,7 +74,8 @@ class Holdout:
         gap = max(
             float(region[in_y].mean() - region[~in_y].mean()) for region in regions
         )
-        discordance = Discordance.of(*regions[0][rows.pairs], folds[rows.pairs[0]])
+        x, y = regions[0][rows.pairs]
+        discordance = Discordance.of(x, y, folds[rows.pairs[0]])
         weight = run.overlap.weight if run.overlap else 1.0
         return cls(
             ranks[~in_y], ranks[in_y], gap, discordance, run.pool.unshared, weight

@@ -14,6 +14,7 @@ from torch import Tensor
 from .._engine.codes import Encoder
 from .._engine.counts import CountStatistic
 from .._engine.features import FeatureStatistic
+from .._engine.forms import Statistic
 from .._engine.gram import GramStatistic
 from .._engine.pool import Chunk, Pool, row_hashes
 from .._engine.references import gaussian_statistics
@@ -61,21 +62,14 @@ class Survey:
         most_features = _FEW_FEATURES if pool.whole or not is_table else 0
         for statistic in statistics:
             scan = statistic.feature_map
+            # A column with one condition, such as that it is missing, is only that event.
             if isinstance(scan, Conditions) and np.bincount(scan.columns).max() > 1:
                 intervals.append(scan)
             elif isinstance(statistic, CountStatistic):
                 events.append(cast(Events, scan))
             elif statistic.readout.largest and len(statistic.centre) <= most_features:
                 scans.append((statistic, statistic.features(pool.pilot).std(0)))
-        ends: dict[Encoder, dict[int, np.ndarray]] = defaultdict(dict)
-        for scan in intervals:
-            with np.errstate(over="ignore"):
-                both = np.array([scan.low, np.nextafter(scan.high, np.inf)])
-            for column in np.unique(scan.columns).tolist():
-                known = ends[scan.source].get(column, [])
-                ends[scan.source][column] = np.append(
-                    known, both[:, scan.columns == column]
-                )
+        ends = _edges(intervals)
         cells = next((view for view in ends if isinstance(view, Ordered)), None)
         edges = ends.pop(cells) if cells else {}
         views = {view: list(columns) for view, columns in ends.items()}
@@ -119,7 +113,7 @@ class Survey:
 
 def _feature_statistics(run: Run) -> list[FeatureStatistic]:
     """List the test's statistics, with landmarks in place of any Gram matrix."""
-    found = []
+    found = list[Statistic]()
     for leaf in run.plan.leaves():
         if isinstance(leaf, GramStatistic):
             bandwidths = [sigma * leaf.frame.unit for sigma in leaf.sigmas]
@@ -129,6 +123,20 @@ def _feature_statistics(run: Run) -> list[FeatureStatistic]:
         else:
             found.append(leaf)
     return [leaf for leaf in found if isinstance(leaf, FeatureStatistic)]
+
+
+def _edges(intervals: Sequence[Conditions]) -> dict[Encoder, dict[int, np.ndarray]]:
+    """Gather the ends of intervals, by their views and columns."""
+    found: dict[Encoder, dict[int, np.ndarray]] = defaultdict(dict)
+    for each in intervals:
+        with np.errstate(over="ignore"):
+            ends = np.array([each.low, np.nextafter(each.high, np.inf)])
+        for column in np.unique(each.columns).tolist():
+            known = found[each.source].get(column, np.empty(0))
+            found[each.source][column] = np.append(
+                known, ends[:, each.columns == column]
+            )
+    return found
 
 
 def _on_grid(values: Tensor) -> np.ndarray:

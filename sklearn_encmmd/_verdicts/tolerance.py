@@ -53,10 +53,8 @@ def require_independent_rows(run: Run) -> None:
 def beyond_tolerance(
     run: Run, holdout: Holdout | None, tolerance: float
 ) -> MMDTestResult:
-    alpha, weight = (
-        float(run.chain.test.alpha),
-        run.overlap.weight if run.overlap else 1,
-    )
+    alpha = float(run.chain.test.alpha)
+    weight = run.overlap.weight if run.overlap else 1.0
     share, lower = ChangedShare.of(holdout, alpha) if holdout else (0.0, 0.0)
     # Samples that differ in only a handful of rows leave nothing to learn from.
     if weight * run.pool.unshared <= tolerance or (weight < 1 and holdout is None):
@@ -88,7 +86,7 @@ def beyond_tolerance(
         null_distribution=np.empty(0),
         alpha=alpha,
         method=type(run.chain.test).__name__,
-        sample_sizes=tuple(run.pool.sizes),
+        sample_sizes=run.sizes,
         calibration="binomial",
         refitted=run.refitted,
         notes=tuple(recorded()),
