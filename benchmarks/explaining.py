@@ -76,6 +76,9 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     datasets.add_data_options(parser, "mnist")
     datasets.use_data_options(args := parser.parse_args())
+    explain_and_print(
+        *table(np.random.default_rng(0), 100)
+    )  # loads what is imported late
     rows = []
     for name, (draw, sizes) in PROBLEMS.items():
         for n in (size for size in sizes if size <= args.most_rows):

@@ -32,10 +32,11 @@ from .groups import explain_groups
 from .items import Items, read_items
 from .regions import scan_references
 from .rows import NewRows, Plane, ScoredRows, Scores
+from .table import Heading
 from .tabular import TableChanges, explain_table
 from .terms import Term
 
-_WEAKEST_LEAD = 0.5  # With a larger p-value, the witness is the better guide.
+_WEAKEST_LEAD = 0.25  # With a larger p-value, the witness is the better guide.
 _SHOWN_ROWS = 40_000
 
 
@@ -147,9 +148,9 @@ def _best_lead(
     blank = Finding("", "lead", (), math.nan, math.nan, math.nan, nowhere, nowhere)
     leads = list(found)
     for column, chart in zip(table.columns[:1], table.histograms, strict=False):
-        summary, pvalue = f"{column.name}: {column.summary}", column.adjusted_pvalue
-        about = replace(blank, columns=(column.name,), _chart=chart)
-        leads.append(replace(about, summary=summary, adjusted_pvalue=pvalue))
+        summary = f"{Heading(column.name).title}, {column.summary}"
+        lead = replace(blank, summary=summary, columns=(column.name,), _chart=chart)
+        leads.append(replace(lead, adjusted_pvalue=column.adjusted_pvalue))
     events = [(f"rows where {rule}", *rest) for rule, *rest in table.segments[:1]]
     events += [(f"texts that hold {term!r}", *rest) for term, *rest in terms[:1]]
     leads += [

@@ -42,14 +42,17 @@ class Outline:
         self.findings = [found._lead] if found._lead else list(found.findings)
         self.title = "What changed" if result.reject else "Smaller changes"
         if found._lead:
-            self.title = "No single cause is clear enough to name. The best lead"
+            self.title = (
+                "No single cause stands out. The best lead, which may be chance"
+            )
         named = {name for finding in self.findings for name in finding.columns}
         self.columns = [c for c in found.columns if c.adjusted_pvalue <= alpha]
         self.other_columns = [c for c in self.columns if c.name not in named]
         self.terms = [term for term in found.terms if term.adjusted_pvalue <= alpha]
 
         rest = [n for n in result.notes if n not in self.unshared + self.doubts]
-        is_said = any(finding.kind == "duplicated" for finding in self.findings)
+        # A table's findings either name the copies, or name what made rows equal.
+        is_said = found.findings and found.columns
         minor = _METHOD | {"duplicates"} if is_said else _METHOD
         self.notes = [note for note in rest if note.code not in minor]
         self.method = [note for note in rest if note.code in minor]
