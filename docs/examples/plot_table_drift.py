@@ -25,7 +25,7 @@ explanation = encmmd.explain_difference(before, after, random_state=0)
 print(explanation)
 
 # %%
-# A bad join changes no column by itself, but the findings show it. The running number would tell
+# A bad join changes no column by itself, but a finding shows it. The running number would tell
 # the halves apart whatever else they held, so it is left out.
 numbered = table.assign(number=range(len(table)))
 joined = numbered[300:].assign(diagnosis=np.roll(table["diagnosis"][300:], 1))

@@ -151,8 +151,8 @@ def _best_lead(
         summary = f"{Heading(column.name).title}, {column.summary}"
         lead = replace(blank, summary=summary, columns=(column.name,), _chart=chart)
         leads.append(replace(lead, adjusted_pvalue=column.adjusted_pvalue))
-    events = [(f"rows where {rule}", *rest) for rule, *rest in table.segments[:1]]
-    events += [(f"texts that hold {term!r}", *rest) for term, *rest in terms[:1]]
+    events = [(f"rows where {rule}", x, y, p) for rule, x, y, p in table.segments[:1]]
+    events += [(f"texts that hold {term!r}", x, y, p) for term, x, y, p in terms[:1]]
     leads += [
         replace(blank, summary=summary, share_x=x, share_y=y, adjusted_pvalue=pvalue)
         for summary, x, y, pvalue in events
