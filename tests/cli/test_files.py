@@ -642,3 +642,28 @@ def test_bad_input_is_refused_before_the_slow_imports(clean, tmp_path):
     assert done.stdout.strip() == "{2} set()"
     assert done.stderr.count("encmmd: ") == len(calls)
     assert "Error(" not in done.stderr
+
+
+@pytest.mark.slow
+def test_large_files_are_streamed_to_one_result_in_any_format(tmp_path, monkeypatch):
+    def require_room(data):
+        assert data.labels == ["customer"]
+
+    monkeypatch.setattr(batches, "require_room", require_room)
+    n = 25_000
+    old, new = (
+        orders(seed, n, price).assign(customer=(seed * n + np.arange(n)) // 2)
+        for seed, price in ((0, 1), (1, 1.1))
+    )
+    first = write(tmp_path / "old.parquet", old.to_parquet)
+    text = write(tmp_path / "new.csv", csv(new, sep=";", decimal=","))
+    (folder := tmp_path / "new").mkdir()
+    new[:999].to_parquet(folder / "a.parquet")
+    new[999:].to_parquet(folder / "b.parquet")
+    flags = "--json", "--groups", "customer", "--kind", "paid=category"
+    found, expected = (compare(first, path, *flags).json for path in (text, folder))
+    assert (found["differs"], found["columns"][0]["name"]) == (True, "price")
+    for finding in found["findings"] + expected["findings"]:
+        # Examples quote the cells as each file spells them.
+        finding["examples"] = [example["row"] for example in finding["examples"]]
+    assert found | {"notes": []} == expected | {"notes": []}
