@@ -76,7 +76,9 @@ def explain(
             holdout = Holdout.of(run)
         effect = measure_effect(shown, kernel, holdout)
     shares, names = attributions(shown, np.r_[x[:, 0], y[:, 0]])
-    grouped = explain_groups(run, result, known_by)
+    # A table with more than numbers holds no embeddings, so its items are only examples.
+    is_mixed = run.datasets[0].labels and not run.datasets[0].is_numeric
+    grouped = explain_groups(run, result, None if is_mixed else known_by)
     table = TableChanges() if grouped else explain_table(run, result)
     gate = result.pvalue
     if tolerance:

@@ -110,6 +110,15 @@ def test_items_are_the_examples_of_embeddings(explained, data, tmp_path):
         assert found.to_html().count("<figure>") == 3
 
 
+def test_items_do_not_hide_the_columns_of_a_mixed_table():
+    names = [[f"order {side}{i}" for i in range(60)] for side in "xy"]
+    found = explain_difference(
+        orders(0), orders(1, price=9), make("gaussian"), items=names
+    )
+    assert found.findings[0].columns == ("price",)
+    assert f"such as 'order y{found.findings[0].rows_y[0]}'" in repr(found)
+
+
 @pytest.mark.parametrize(
     ("items", "message"),
     [

@@ -8,6 +8,7 @@ from ..._notes import Note, printable
 from ..._verdicts.result import note_as_sentence
 from ..finding import Finding
 from ..summaries import percent
+from ..table import Heading
 from .outline import Outline, in_two_lines, short
 
 if TYPE_CHECKING:
@@ -36,10 +37,8 @@ def as_text(
         for place, finding in enumerate(outline.findings, 1)
     ]
     lines += _section(outline.title, entries, _FINDINGS)
-    columns = [
-        _wrapped(f"{short(column.name, 60)}: {short(column.summary, 200)}", "  - ")
-        for column in outline.other_columns
-    ]
+    others = (f"{Heading(c.name).title}: {c.summary}" for c in outline.other_columns)
+    columns = [_wrapped(short(line, 300), "  - ") for line in others]
     lines += _section("Other columns that differ", columns, _OTHERS)
 
     lines += _notes("Notes", outline.notes)
@@ -56,7 +55,7 @@ def _entry(finding: Finding, bullet: str, names: tuple[str, str]) -> list[str]:
 def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
     if not (shown := finding._examples):
         return []
-    name, items = names[shown.side], shown.items[:_ITEMS]
+    name, items = names[shown.side], list(dict.fromkeys(shown.items))[:_ITEMS]
     if items:
         quoted = (item if shown.pictures else repr(short(item, 72)) for item in items)
         return [f"such as {item}" for item in quoted]
@@ -64,7 +63,8 @@ def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
         return [f"such as rows {', '.join(map(str, shown.rows))} of {name}"]
     cells = list(shown.cells[0].items())[: min(_CELLS, len(finding.columns) or _CELLS)]
     pairs = (
-        f"{short(label, 30)}={short(cell, 60) or '(missing)'}" for label, cell in cells
+        f"{Heading(short(label, 30)).title}={short(cell, 60) or '(missing)'}"
+        for label, cell in cells
     )
     return [f"such as row {shown.rows[0]} of {name}: {', '.join(pairs)}"]
 
