@@ -60,9 +60,7 @@ class Batched(Dataset):
         require_room(self)
         return self._flagged(np.ones(self.n_rows, bool))
 
-    def _take(self, index: slice | np.ndarray) -> Dataset:
-        if isinstance(index, slice):
-            index = np.arange(*index.indices(self.n_rows))
+    def _take(self, index: np.ndarray) -> Dataset:
         distinct, order = np.unique(index, return_inverse=True)
         flags = np.zeros(self.n_rows, bool)
         flags[distinct] = True

@@ -73,7 +73,7 @@ class Dataset(ABC):
         return replace(self._take(index), table=self.table and self.table.take(index))
 
     @abstractmethod
-    def _take(self, index: slice | np.ndarray) -> "Dataset": ...
+    def _take(self, index: np.ndarray) -> "Dataset": ...
 
     @abstractmethod
     def select(self, places: Sequence[int]) -> "Dataset":
@@ -104,7 +104,10 @@ class Dataset(ABC):
 
     def batches(self) -> Iterator["Dataset"]:
         size = max(1, BATCH_CELLS // self.width)
-        return (self._take(slice(i, i + size)) for i in range(0, len(self), size))
+        return (self._slice(i, i + size) for i in range(0, len(self), size))
+
+    def _slice(self, start: int, stop: int) -> "Dataset":
+        return self._take(np.arange(start, min(stop, len(self))))
 
     def fold(
         self,
@@ -176,8 +179,11 @@ class Array(Dataset):
         require_numbers(self.data.dtype, self.name)
         return Sample(self.name, self.data)
 
-    def _take(self, index: slice | np.ndarray) -> "Array":
+    def _take(self, index: np.ndarray) -> "Array":
         return replace(self, data=self.data[index])
+
+    def _slice(self, start: int, stop: int) -> "Array":
+        return replace(self, data=self.data[start:stop], table=None)
 
     def select(self, places: Sequence[int]) -> "Array":
         return replace(self, data=self.data[:, list(places)], table=None)
@@ -253,7 +259,7 @@ class Columns(_Tabular):
     def columns(self) -> list[RawColumn]:
         return self.kept
 
-    def _take(self, index: slice | np.ndarray) -> "Columns":
+    def _take(self, index: np.ndarray) -> "Columns":
         return replace(
             self, kept=[replace(c, values=c.values[index]) for c in self.kept]
         )
@@ -293,8 +299,11 @@ class RawTable(_Tabular):
             column = column.parsed  # as strings, numbers take ten times the memory
         return replace(column, forced=forced, stated=self.stated)
 
-    def _take(self, index: slice | np.ndarray) -> "RawTable":
+    def _take(self, index: np.ndarray) -> "RawTable":
         return replace(self, frame=self.frame[index], table=None)
+
+    def _slice(self, start: int, stop: int) -> "RawTable":
+        return replace(self, frame=self.frame[start:stop], table=None)
 
     def select(self, places: Sequence[int]) -> "RawTable":
         return replace(self, frame=self.frame[:, list(places)], table=None)

@@ -108,7 +108,7 @@ class ColumnType:
             return column.renamed([pattern[: self.prefix] for pattern in masked])
         names = [level if level in known else level.strip() for level in column.levels]
         return column.renamed(
-            [n if n in known else _level_name(n, bool(column.forced)) for n in names]
+            [n if n in known else _level_name(n, column) for n in names]
         )
 
     def cells(self, column: RawColumn) -> np.ndarray:
@@ -321,10 +321,12 @@ def _oddly_padded(column: RawColumn) -> list[str]:
     return [level for level in levels if level != level.strip()]
 
 
-def _level_name(word: str, drops_zeros: bool) -> str:
+def _level_name(word: str, column: RawColumn) -> str:
     """Write a number among levels in one way, so that "2.50" is 2.5 and "TRUE" is 1."""
-    value, pattern = read_word(word, "number")
-    if pattern == "#" or (pattern == "0#" and drops_zeros):
+    value, pattern = read_word(
+        word, "number", "comma" if "comma" in column.stated else None
+    )
+    if pattern == "#" or (pattern == "0#" and column.forced):
         return as_word(round(value, 9) if abs(value) > 1e-3 else value)
     return _without_blanks(word)
 

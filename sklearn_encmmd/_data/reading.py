@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import GeneratorType
-from typing import cast
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -148,7 +148,7 @@ def _wrap(
             read_stream(value, name, seed or make_seed(None)), name, None, seed
         )
     if hasattr(type(value), "to_dask_array"):
-        frame = value.to_frame("value") if value.ndim == 1 else value  # type: ignore[attr-defined]
+        frame: Any = value.to_frame("value") if value.ndim == 1 else value  # type: ignore[attr-defined]
         if not frame.columns.is_unique:
             return _wrap(frame.compute(), name, labels, seed)
         return Partitioned.read(frame, name)

@@ -138,8 +138,8 @@ class Tally:
                 np.cbrt(squares / freedom.clip(1)) - 1 + variances
             ) / variances**0.5
             cells, tails = np.split(ratios, [len(self.used)], axis=1)
-            largest = [part.max(1, initial=0) for part in (cells, tails, shapes)]
-            parts.append((np.column_stack(largest), (self._scores @ excess.T).T))
+            maxima = [part.max(1, initial=0) for part in (cells, tails, shapes)]
+            parts.append((np.column_stack(maxima), (self._scores @ excess.T).T))
         largest, gaps = map(np.concatenate, zip(*parts, strict=True))
         # The splits themselves give the variances, which then allow for dependent rows.
         return TallyScan(self, largest, gaps**2 / ((gaps**2).mean(0) + 1e-6))

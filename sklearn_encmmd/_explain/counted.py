@@ -68,7 +68,7 @@ def with_counted_rows(
     pvalues = np.maximum(pvalues * (_SECOND_LOOK if findings else 1), gate)
     covered = {name for finding in findings for name in finding.columns}
     events = [
-        _Event(i, *ranges[i], float(pvalues[i]))
+        _Event(i, ranges[i][0], ranges[i][1], float(pvalues[i]))
         for i in np.argsort(pvalues, kind="stable").tolist()
         if pvalues[i] <= run.chain.test.alpha and names[i] not in covered
     ][:_MAX_COLUMNS]

@@ -138,8 +138,9 @@ class Budget:
             return None
         note(
             "counted",
-            "Every cell was counted, and the other members saw a random {:,} and {:,} rows. "
-            "AggregatedMMDTest(max_rows=None) shows them all.".format(*map(len, held)),
+            "Every cell was counted, and the other members saw a random {:,} and {:,} rows.".format(
+                *map(len, held)
+            ),
         )
         if not is_free:
             dependence = dependence.subset(

@@ -82,7 +82,7 @@ class Run:
 
     @cached_property
     def counts(self) -> TallyScan | None:
-        return self.counted and self.counted.scan(self.comparison)
+        return self.counted.scan(self.comparison) if self.counted else None
 
     @cached_property
     def outcome(self) -> Outcome:
