@@ -17,6 +17,7 @@ from .precision import float_size
 from .spellings import BLANKS, find_convention
 
 MISSING, UNREADABLE, FIRST = 0, 1, 2  # The codes of values start at FIRST.
+BY_LENGTH = "text", "identifier"  # Reading these in full would take most of the time.
 
 _QUANTILES = 32
 _BEYOND = np.array([0.001, 0.25, 1, 4, 16, 256])  # spreads past the most extreme value
@@ -83,7 +84,7 @@ class Intervals:
     def numbers(self, column: RawColumn) -> np.ndarray:
         """Return NaN for a missing cell, and inf for one that holds no number."""
         type_ = self.type
-        if type_.kind in ("text", "identifier"):
+        if type_.kind in BY_LENGTH:
             column = column.as_category
             words = map(str.strip, column.levels)
             return column.look_up([np.nan if w in BLANKS else len(w) for w in words])

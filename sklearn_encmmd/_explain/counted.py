@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.codebook import MISSING, UNREADABLE, Codebook, Levels
+from .._data.codebook import BY_LENGTH, MISSING, UNREADABLE, Codebook, Levels
 from .._data.datasets import Dataset
 from .._run.run import Run
 from .examples import take_examples
@@ -20,6 +20,7 @@ _MAX_COLUMNS = 32
 _MAX_ROWS = 10_000  # whose positions a finding lists
 _EXAMPLES = 4
 _SECOND_LOOK = 5  # Beside other findings, these get only a fifth of alpha.
+_COUNTABLE = "missing", "scaled", "shifted", "spread", "mix", "new level", "lost level"
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,63 @@ class _Seen:
 def with_counted_rows(
     run: Run, findings: list[Finding], table: TableChanges, gate: float
 ) -> tuple[list[Finding], TableChanges]:
-    """Add what the counts show of the columns that are in no finding yet."""
-    assert run.counted is not None
+    """Drop the findings that the counts refute, and add what they show of other columns."""
     assert run.counts is not None
-    samples = run.datasets if run.overlap else run.counted.samples
-    names = column_names(run)
+    names, alpha = column_names(run), run.chain.test.alpha
     pvalues, ranges = run.counts.columns()
-    pvalues = np.maximum(pvalues * (_SECOND_LOOK if findings else 1), gate)
+    refuted = [f for f in findings if _is_refuted(run, f, names, pvalues > alpha)]
+    findings = [finding for finding in findings if finding not in refuted]
+    pvalues = np.maximum(pvalues * (_SECOND_LOOK if findings else 1), gate).clip(max=1)
     covered = {name for finding in findings for name in finding.columns}
     events = [
         _Event(i, ranges[i][0], ranges[i][1], float(pvalues[i]))
         for i in np.argsort(pvalues, kind="stable").tolist()
-        if pvalues[i] <= run.chain.test.alpha and names[i] not in covered
-    ][:_MAX_COLUMNS]
-    if not events:
-        return findings, table
+        if pvalues[i] <= alpha and names[i] not in covered
+    ]
+    added = _look_again(run, names, events[:_MAX_COLUMNS]) if events else []
+
+    revised = {finding.columns[0] for finding in refuted} - covered
+    revised |= {names[event.column] for event in events}
+    summaries = {finding.columns[0]: _shares(finding) for finding in added}
+    columns = [
+        column._replace(
+            adjusted_pvalue=float(pvalues[names.index(column.name)]),
+            summary=summaries.get(column.name, column.summary),
+        )
+        if column.name in revised
+        else column
+        for column in table.columns
+    ]
+    first = sorted(
+        range(len(columns)), key=lambda i: columns[i].adjusted_pvalue > alpha
+    )
+    gone = {(finding.share_x, finding.share_y) for finding in refuted}
+    is_drawn = len(table.histograms) == len(columns)
+    return findings + _merged(added), table._replace(
+        columns=tuple(columns[i] for i in first),
+        measures=tuple(table.measures[i] for i in first),
+        histograms=[table.histograms[i] for i in first] if is_drawn else (),
+        segments=tuple(s for s in table.segments if (s.share_x, s.share_y) not in gone),
+    )
+
+
+def _is_refuted(
+    run: Run, finding: Finding, names: list[str], are_alike: np.ndarray
+) -> bool:
+    """Tell whether far more rows show nothing, where they would have shown this plainly."""
+    assert run.counted is not None
+    if len(finding.columns) != 1 or finding.kind not in _COUNTABLE:
+        return False
+    column = names.index(finding.columns[0])
+    is_whole = run.counted.codebook.coders[column].type.kind not in BY_LENGTH
+    return is_whole and run.counted.share_held < 0.25 and bool(are_alike[column])
+
+
+def _look_again(run: Run, names: list[str], events: list[_Event]) -> list[Finding]:
+    """Read the samples once more, for the rows and the values of some events."""
+    assert run.counted is not None
     codebook = run.counted.codebook
+    samples = run.datasets if run.overlap else run.counted.samples
     x, y = (
         data.fold(
             partial(_look, codebook, places, events),
@@ -84,22 +126,7 @@ def with_counted_rows(
         )
         for data, places in zip(samples, codebook.places, strict=True)
     )
-    added = list(map(partial(_finding, run, names), events, x, y))
-    by_name = {finding.columns[0]: finding for finding in added}
-    columns = [
-        column._replace(adjusted_pvalue=found.adjusted_pvalue, summary=_shares(found))
-        if (found := by_name.get(column.name))
-        and found.adjusted_pvalue < column.adjusted_pvalue
-        else column
-        for column in table.columns
-    ]
-    order = sorted(range(len(columns)), key=lambda i: columns[i].adjusted_pvalue)
-    drawn = dict(enumerate(table.histograms))
-    return findings + _merged(added), table._replace(
-        columns=tuple(columns[i] for i in order),
-        measures=tuple(table.measures[i] for i in order),
-        histograms=[drawn[i] for i in order] if len(drawn) == len(order) else (),
-    )
+    return list(map(partial(_finding, run, names), events, x, y))
 
 
 def renumbered(finding: Finding, places: Sequence[np.ndarray]) -> Finding:
@@ -157,13 +184,16 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
         kind = (
             "mix" if x.count and y.count else "new level" if y.count else "lost level"
         )
+        kind = "words" if event.low == UNREADABLE else kind
         what = f"is {shown}" + f" or {len(words) - 3:,} more" * (len(words) > 3)
     else:
-        is_length = coder.type.kind in ("text", "identifier")
+        is_length = coder.type.kind in BY_LENGTH
         heading = Heading(name) if is_length else Heading(name, coder.type)
         low, high = (heading.show(value, 6) for value in ends)
-        kind, what = "tail", f"is {low}" if low == high else f"is from {low} to {high}"
-        if low != high and min(x.count, y.count) > 0:
+        is_rare = 10 * min(x.count, y.count) < max(x.count, y.count)
+        kind = "outliers" if is_rare else "distribution"
+        what = f"is {low}" if low == high else f"is from {low} to {high}"
+        if low != high and not is_rare:
             used = run.counts.tally.value_codes(event.column)
             what = f"is at least {low}" if event.high == used[-1] else what
             what = f"is at most {high}" if event.low == used[0] else what

@@ -48,6 +48,15 @@ class Counted:
         flags[np.r_[self.places[0], len(self.samples[0]) + self.places[1]]] = True
         return flags
 
+    @property
+    def share_held(self) -> float:
+        """The share of the information on a difference of means that the held rows have."""
+        seen, whole = (
+            1 / sum(1 / len(data) for data in part)
+            for part in (self.held, self.samples)
+        )
+        return seen / whole
+
     def scan(self, comparison: Comparison) -> TallyScan:
         """Evaluate the counts of all the rows, on the splits that the other members use."""
         design, pool, codebook = (
@@ -73,11 +82,7 @@ class Counted:
 
     def beside(self, outcome: Outcome, scan: TallyScan) -> Outcome:
         """Add the counts as a member, whose weight is the share that only they can see."""
-        seen, whole = (
-            1 / sum(1 / len(data) for data in part)
-            for part in (self.held, self.samples)
-        )
-        weights = [*outcome.weights, sum(outcome.weights) * (1 - seen / whole)]
+        weights = [*outcome.weights, sum(outcome.weights) * (1 - self.share_held)]
         parts = [*outcome.parts, scan.outcome("counts")]
         return Outcome.combine(outcome.name, parts, weights)
 
@@ -136,11 +141,10 @@ class Budget:
         is_paired = dependence.paired or dependence.edits is not None
         if not is_paired and Tally(codebook, totals, np.arange(2)).is_too_alike:
             return None
+        n, m = map(len, held)
         note(
             "counted",
-            "Every cell was counted, and the other members saw a random {:,} and {:,} rows.".format(
-                *map(len, held)
-            ),
+            f"Every cell was counted. All else is from a random {n:,} and {m:,} rows.",
         )
         if not is_free:
             dependence = dependence.subset(

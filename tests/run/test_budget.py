@@ -174,6 +174,21 @@ def test_findings_of_the_held_rows_give_the_callers_positions(tables):
     assert finding.rows_y.min() >= 3000
 
 
+def test_the_counts_refute_what_only_the_held_rows_show(tables):
+    X, Y = tables[0], tables[1].assign(weight=tables[1].weight + 1)
+    every = Budget(150, Seed(0), 1).spend(
+        read_samples([X, Y]), Dependence(), datasets.typed, []
+    )
+    # Swapping cells between held and other rows leaves the whole column as it was.
+    order = np.r_[every.places[1], np.setdiff1d(np.arange(len(Y)), every.places[1])]
+    Y.loc[order, "price"] = Y.price.to_numpy()[
+        np.argsort(Y.price.notna(), kind="stable")
+    ]
+    found = explain_difference(X, Y, TEST)
+    assert [finding.columns for finding in found.findings] == [("weight",)]
+    assert [c.name for c in found.columns if c.adjusted_pvalue <= 0.05] == ["weight"]
+
+
 def test_every_row_has_a_witness_when_it_is_asked_for(tables):
     X, Y = tables[0], tables[1].assign(weight=tables[1].weight + 1)
     found = explain_difference(X, pa.table(Y).to_reader(), TEST, ignore="id")
