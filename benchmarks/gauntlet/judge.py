@@ -35,10 +35,11 @@ class Answer(NamedTuple):
     pvalue: float = 1
     lower: float = 0
     columns: tuple = ()  # the name and p-value of each
+    findings: tuple = ()  # the columns and summary of each
     refusal: str = ""
 
     def __str__(self):
-        first = self.columns[0] if self.columns else None
+        first = self.findings[:1] or self.columns[:1]
         return (
             self.refusal or f"p={self.pvalue:.3g} lower={self.lower:.2f} first={first}"
         )
@@ -50,6 +51,7 @@ def _answer(differs, pvalue, found):
         pvalue,
         found["changed_share"]["lower"] if found["changed_share"] else 0,
         tuple((own["name"], own["adjusted_pvalue"]) for own in found["columns"]),
+        tuple((own["columns"], own["summary"]) for own in found["findings"]),
     )
 
 
@@ -91,11 +93,13 @@ def faults(case, answer, tolerance=0):
     if case.damaged and not answer.differs:
         yield "missed"
     if case.culprits and answer.differs:
-        if not flagged:
+        if not (flagged and answer.findings):
             yield "no column flagged"
         elif answer.columns[0][0] not in case.culprits:
             yield "misnamed"
-    if not answer.differs and (flagged or answer.lower > tolerance):
+        elif not set(answer.findings[0][0]) & set(case.culprits):
+            yield "misnamed in the findings"
+    if not answer.differs and (flagged or answer.findings or answer.lower > tolerance):
         yield "findings without a rejection"
     if (excess := answer.lower - case.changed) > 1e-9:
         # Between independent samples a bound may miss, but only narrowly.
