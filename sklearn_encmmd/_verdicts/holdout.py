@@ -28,8 +28,8 @@ from .witnesses import (
     value_leanings,
 )
 
-# Of a larger sample half is counted, which keeps the work to a third of the test's.
-_FEW_ROWS = 4096
+# A large pool's features are made again, so only half of a sample above this size is counted.
+_FEW_ROWS = 2048
 _MAX_ROWS, _MAX_VALUES = 2**17, 2**22  # of each sample, and of its events and measures
 _MAX_WITNESSES = 4
 
@@ -54,7 +54,7 @@ class Holdout:
         if sizes.min() < N_PARTS:
             return None
         survey = Survey.of(run)
-        counts = np.maximum(_FEW_ROWS, sizes // 2)
+        counts = sizes if run.pool.whole else np.maximum(_FEW_ROWS, sizes // 2)
         counts = counts.clip(max=min(_MAX_ROWS, _MAX_VALUES // survey.width))
         rows = _Rows.of(run, np.where(turns < counts[run.pool.labels], turns, -1))
         directions = _choose_directions(run.pool, turns, survey)
