@@ -13,7 +13,7 @@ import numpy as np
 from .columns import Kind, RawColumn
 from .datasets import Dataset, RawTable
 from .kinds import ColumnType, key
-from .precision import float_size
+from .precision import Precision, float_size
 from .spellings import BLANKS, find_convention
 
 MISSING, UNREADABLE, FIRST = 0, 1, 2  # The codes of values start at FIRST.
@@ -27,6 +27,7 @@ _DROPPED_BITS = 12  # of a float32, which leaves a number within 0.05% of its di
 _SIGN = 2 ** (31 - _DROPPED_BITS)
 _INFINITY = 0x7F800000 >> _DROPPED_BITS
 _MAX_LEVELS, _BUCKETS = 512, 64
+_MIN_REPEATS = 4  # of a value, for a change of that value alone to show
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +45,29 @@ class Intervals:
     centre: float = 0.0
     spread: float = 1.0
     edges: np.ndarray | None = None
+    precision: Precision | None = None  # set if some numbers are stored in two ways
+    lumps: bool = False  # whether a code hides values that could be compared one by one
 
     @classmethod
     def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Intervals":
-        size = min(float_size(column.values.dtype) for column in columns)
+        size = _narrowest(columns)
         words = (c.parsed.levels for c in columns if type_.kind == "number")
         marks = {mark for each in words if (mark := find_convention(each, "number")[0])}
         reader = cls(type_, size, tuple(marks) if len(marks) == 1 else ())
         cells = np.concatenate([reader.numbers(column) for column in columns])
-        cells = np.sort(cells[np.isfinite(cells)].astype(float))
+        cells = cells[np.isfinite(cells), None].astype(float)
+        precision = Precision.learn(cells, np.array([[size]]))
+        if type_.kind == "number" and len(precision.variants):
+            reader, cells = replace(reader, precision=precision), precision(cells)
+        cells = np.sort(cells[:, 0])
         values = np.unique(cells) if len(cells) else np.zeros(1)
         # A fill value such as -9999 must set neither the centre nor the spread.
         low, centre, high = values[np.array([1, 2, 3]) * len(values) // 4]
         spread = high - low or values[-1] - values[0] or 1.0
+        repeats, lumps = (
+            np.bincount(values.searchsorted(cells)),
+            type_.kind in BY_LENGTH,
+        )
         if len(values) <= 2 * _QUANTILES:  # Each value, and each gap, has its own code.
             below, offsets = np.arange(len(values) - 1), _OFFSETS[::2]
         else:
@@ -64,7 +75,8 @@ class Intervals:
             middle = np.arange(1, _QUANTILES) * len(cells) // _QUANTILES
             chosen = values.searchsorted(cells[np.r_[tail, middle, -tail]])
             # A value that many rows hold gets an edge on both its sides.
-            is_repeated = np.bincount(values.searchsorted(cells)) > len(cells) / 256
+            is_repeated = repeats > len(cells) / 256
+            lumps |= bool(repeats.max() >= _MIN_REPEATS)
             below = np.r_[chosen - 1, chosen[is_repeated[chosen]]]
             below, offsets = below.clip(0, len(values) - 2), _OFFSETS[1:2]
         inner = values[below, None] + np.diff(values)[below, None] * offsets
@@ -72,9 +84,8 @@ class Intervals:
         reader = replace(reader, centre=centre + 0.0382 * spread, spread=spread)
         bits = reader._leading_bits(np.concatenate([inner.ravel(), *outer])).astype(int)
         ranks = np.where(bits < _SIGN, bits, _SIGN - 1 - bits)
-        return replace(
-            reader, edges=np.unique(ranks.clip(1 - _INFINITY, _INFINITY - 1))
-        )
+        edges = np.unique(ranks.clip(1 - _INFINITY, _INFINITY - 1))
+        return replace(reader, edges=edges, lumps=lumps)
 
     @property
     def n_codes(self) -> int:
@@ -95,10 +106,10 @@ class Intervals:
             numbers, strays = type_.measure(stated)
             if strays is not None:
                 numbers[~strays.missing] = np.inf
-        if self.size == 8:
-            return numbers
-        with np.errstate(over="ignore"):
-            return numbers.astype(f"f{self.size}", copy=False)
+        numbers = _narrowed(numbers, self.size)
+        if self.precision:
+            return self.precision(numbers[:, None].astype(float))[:, 0]
+        return numbers
 
     def _leading_bits(self, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -126,6 +137,7 @@ class Levels:
 
     type: ColumnType
     known: Mapping[str, int]
+    size: int = 8  # as `Intervals` has it, if the column may turn out to hold numbers
 
     @classmethod
     def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Levels":
@@ -136,6 +148,10 @@ class Levels:
         return cls(type_, {name: FIRST + i for i, name in enumerate(names)})
 
     @property
+    def lumps(self) -> bool:
+        return len(self.known) == _MAX_LEVELS
+
+    @property
     def first_other(self) -> int:
         return FIRST + len(self.known)
 
@@ -144,6 +160,8 @@ class Levels:
         return self.first_other + _BUCKETS
 
     def __call__(self, column: RawColumn) -> np.ndarray:
+        if self.size < 8 and (stored := column.parsed).kind == "number":
+            column = replace(stored, values=_narrowed(stored.values, self.size))
         # Naming each distinct string once is far quicker than naming the rows.
         column = column.as_category
         distinct = replace(column, values=np.arange(len(column.levels), dtype=float))
@@ -217,8 +235,18 @@ class Codebook:
 
 def _learn_coder(type_: ColumnType, columns: Sequence[RawColumn]) -> Intervals | Levels:
     if all(column.parsed.missing.all() for column in columns):
-        return Levels(ColumnType("category"), {})  # The other rows may hold anything.
+        # The other rows may hold anything.
+        return Levels(ColumnType("category"), {}, _narrowest(columns))
     return (Levels if type_.has_levels else Intervals).learn(type_, columns)
+
+
+def _narrowest(columns: Sequence[RawColumn]) -> int:
+    return min(float_size(column.values.dtype) for column in columns)
+
+
+def _narrowed(numbers: np.ndarray, size: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return numbers if size == 8 else numbers.astype(f"f{size}", copy=False)
 
 
 def columns_of(data: Dataset) -> list[RawColumn]:

@@ -192,6 +192,9 @@ def less_origin(numbers: Sequence[float]) -> tuple[Sequence[float], int]:
     known = [number for number in numbers if number == number]
     if not (all(isinstance(n, int) for n in known) and is_huge(np.array(known, float))):
         return numbers, 0
+    # Counting from a fill value such as -2**63 would round all the small numbers to one.
+    if not is_huge(np.sort(np.array(known, float))[len(known) // 2]):
+        return [float(number) for number in numbers], 0
     origin = int(min(known))
     return [float(number - origin) for number in numbers], origin
 

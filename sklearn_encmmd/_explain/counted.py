@@ -108,8 +108,10 @@ def _is_refuted(
     if len(finding.columns) != 1 or finding.kind not in _COUNTABLE:
         return False
     column = names.index(finding.columns[0])
-    is_whole = run.counted.codebook.coders[column].type.kind not in BY_LENGTH
-    return is_whole and run.counted.share_held < 0.25 and bool(are_alike[column])
+    is_counted = (
+        finding.kind == "missing" or not run.counted.codebook.coders[column].lumps
+    )
+    return is_counted and run.counted.share_held < 0.25 and bool(are_alike[column])
 
 
 def _look_again(run: Run, names: list[str], events: list[_Event]) -> list[Finding]:

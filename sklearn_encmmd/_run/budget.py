@@ -50,7 +50,7 @@ class Counted:
 
     @property
     def share_held(self) -> float:
-        """The share of the information on a difference of means that the held rows have."""
+        """The share of the information on a difference of means that its held rows have."""
         seen, whole = (
             1 / sum(1 / len(data) for data in part)
             for part in (self.held, self.samples)
@@ -131,9 +131,8 @@ class Budget:
         # Rows that both samples hold can be matched only among all the rows.
         if is_free and Overlap.find(held, [], self.seed.rng("overlap")):
             return None
-        codebook = Codebook.learn(
-            held, [_columns(d, held[0], left_out) for d in samples]
-        )
+        columns = map(partial(_columns, left_out), samples, held)
+        codebook = Codebook.learn(held, list(columns))
         parts = zip(samples, unread, codebook.places, dealt.tags, strict=True)
         counts = [self._count(codebook, *part, held[0].table is None) for part in parts]
         totals = np.column_stack([found.sum(1) for found in counts])
@@ -188,7 +187,7 @@ def _is_countable(data: Dataset) -> bool:
     return 0 < data.width <= MAX_SCANNED_COLUMNS
 
 
-def _columns(data: Dataset, held: Dataset, left_out: Labels) -> list[int]:
+def _columns(left_out: Labels, data: Dataset, held: Dataset) -> list[int]:
     """Find in a whole sample the columns that the held rows were left with."""
     if data.labels and held.labels:
         return list(map(data.labels.index, held.labels))

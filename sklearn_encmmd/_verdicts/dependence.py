@@ -50,13 +50,17 @@ _SIZES = (
     "reject. One row from each group shows no difference. Keep the same number of rows from "
     "each group."
 )
+_HELD_ONLY = (
+    " The cautious reading is of the held rows alone, and so misses rare or slight changes. "
+    "AggregatedMMDTest(max_rows=None) puts it to all the rows."
+)
 
 
 def confirm_rejection(run: Run) -> None:
     with recording():  # The notes would be of runs that the user does not see.
         for cautious, doubt in _cautious_readings(run):
             if _pvalue(cautious) > run.chain.test.alpha:
-                raise ValueError(doubt)
+                raise ValueError(doubt + _HELD_ONLY * bool(run.counted))
 
 
 def _pvalue(run: Run) -> float:

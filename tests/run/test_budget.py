@@ -234,6 +234,61 @@ def test_storage_is_no_change(tables):
     assert counts.pvalue == pytest.approx(expected.pvalue, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    "values",
+    [[0.1], (40.7 + np.random.default_rng(0).random(25) / 20).round(5)],
+    ids=["constant", "latitudes"],
+)
+def test_numbers_that_have_been_through_float32_are_counted_alike(values, rng):
+    X, Y = (
+        pd.DataFrame({"a": rng.normal(size=3000), "b": rng.choice(values, 3000)})
+        for _ in "XY"
+    )
+    widened = Y.assign(b=Y.b.astype("f4").astype(float))
+    counts, expected = (two_sample_test(X, y, TEST).members[-1] for y in (widened, Y))
+    assert counts.pvalue == pytest.approx(expected.pvalue, abs=0.05)
+
+
+def test_a_column_that_no_held_row_fills_is_counted_at_one_precision():
+    empty, filled = (pd.DataFrame({"a": [value] * 2}) for value in (np.nan, 0.1))
+    codebook, _ = codebook_of(empty, empty.astype("f4"))
+    samples = read_samples([filled, filled.astype("f4")])
+    assert_array_equal(*(codebook.count([0], 1, d, np.zeros(2)) for d in samples))
+
+
+def test_one_huge_fill_value_leaves_the_other_integers_as_they_are(tables):
+    X, Y = (table[["weight", "count"]].copy() for table in tables)
+    expected = two_sample_test(X, Y, TEST).members[-1]
+    Y.loc[1234, "count"] = np.iinfo(np.int64).min
+    counts = two_sample_test(X, Y, TEST).members[-1]
+    assert counts.pvalue == pytest.approx(expected.pvalue, abs=0.1)
+
+
+def test_a_frame_beside_an_array_is_counted_in_the_fitted_order(tables):
+    X, Y = (table[["weight", "count"]] for table in tables)
+    test = clone(TEST).fit(orders(300, 5)[X.columns])
+    reordered, expected = (test.test(X.to_numpy(), y) for y in (Y[Y.columns[::-1]], Y))
+    assert reordered.members == expected.members
+
+
+def test_the_counts_do_not_refute_a_change_within_their_codes(rng):
+    X, Y = (
+        pd.DataFrame({"a": rng.normal(size=10**5), "b": rng.integers(2000, size=10**5)})
+        for _ in "XY"
+    )
+    found = explain_difference(X, Y + [0, 0.01], random_state=0)
+    assert found.result.members[-1].pvalue > 0.05
+    assert [finding.columns for finding in found.findings] == [("b",)]
+
+
+def test_a_doubt_that_only_the_held_rows_were_asked_about_says_so(rng):
+    ids = rng.permutation(200).repeat(30)
+    table = pd.DataFrame({"id": ids, "a": rng.normal(size=6000), "b": ids % 1})
+    table.loc[3000::100, "b"] = 1
+    with pytest.raises(ValueError, match=r"'id' repeat .* held rows alone"):
+        two_sample_test(table[:3000], table[3000:], TEST, ignore="id")
+
+
 def test_a_short_batch_is_read_as_the_held_rows_were(monkeypatch, rng):
     monkeypatch.setattr(datasets, "BATCH_CELLS", 2 * 500)
     amounts = rng.integers(8 * 10**5, 9 * 10**5, (2, 2030)) / 100
