@@ -171,6 +171,9 @@ class TallyScan:
         merits = ratios + _GAP_MERIT * after_gap[tally.events].all(0) * (
             ratios > _GAP_MERIT
         )
+        # An event ties with its complement, and the rarer one has the rows that changed.
+        is_usual = 2 * tally.of_events(tally.totals[tally.used]) > tally.sizes.sum()
+        merits = np.where(is_usual, 0.9 * ratios, merits)
         order = np.lexsort((-merits, columns))
         best = order[np.flatnonzero(np.diff(columns[order], prepend=-1))]
         scores = self.moments[0].reshape(2, -1).max(0)

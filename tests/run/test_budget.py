@@ -166,6 +166,14 @@ def test_rare_events_are_found_and_named(column, value, words, tables):
     assert found.columns[0].adjusted_pvalue <= 0.05
 
 
+@pytest.mark.parametrize(("usual", "rare"), [(0, 1), ("no", "yes"), (np.nan, 2.5)])
+def test_a_rare_flag_is_named_and_not_its_absence(usual, rare, tables):
+    X, Y = (table[["weight"]].assign(flag=usual) for table in tables)
+    Y.loc[2000:2023, "flag"] = rare
+    (finding,) = explain_difference(X, Y, TEST).findings
+    assert finding.rows_y.tolist() == list(range(2000, 2024))
+
+
 def test_findings_of_the_held_rows_give_the_callers_positions(tables):
     X, Y = tables[0], tables[1].copy()
     Y.loc[3000:, "weight"] = np.nan
