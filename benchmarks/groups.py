@@ -224,8 +224,8 @@ def measure(name, problem, n_trials, n_nulls):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", required=True, metavar="FOLDER")
-    parser.add_argument("--trials", type=int, default=24)
-    parser.add_argument("--nulls", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=18)
+    parser.add_argument("--nulls", type=int, default=20)
     datasets.add_data_options(parser, "mnist", "fashion")
     args = parser.parse_args()
     datasets.use_data_options(args)

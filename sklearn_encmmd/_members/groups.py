@@ -9,7 +9,7 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from .._data.schema import MAX_TABLE_COLUMNS
+from .._data.schema import MAX_TABLE_COLUMNS, ImageLayout
 from .._encoders.reference import Reference
 from .._encoders.scores import Components
 from .._engine.codes import AlreadyEncoded, Encoder
@@ -20,11 +20,13 @@ from .edges import edge_view
 from .events import MIN_EVENT_ROWS, count_statistics
 from .member import MEMBERS, Member, Sources, has_images
 from .shared import once_a_pool, standardised
+from .terms import Topics
 
 WIDEST = (
     0.6  # A larger share of the pool is better described by the rows that it lacks.
 )
 _COMPONENTS = 96
+_TOPICS, _BROAD_TOPICS = 128, 24
 _NEIGHBOURS = 8
 _GROWTH = 1.06  # Of the nested branches whose sizes are this close, one is kept.
 _SAME = 1e-4  # Cosines this close may differ only by rounding.
@@ -42,9 +44,9 @@ class Groups(Summing):
     stops: np.ndarray
 
     @classmethod
-    def learn(cls, view: Encoder, pilot: Chunk) -> "Groups":
+    def learn(cls, view: Encoder, pilot: Chunk, count: int = _COMPONENTS) -> "Groups":
         """Join the pilot's rows, once they are smoothed, by average linkage."""
-        components = Components.learn(view, pilot, _COMPONENTS)
+        components = Components.learn(view, pilot, count)
         points = _directions(components, pilot)
         smooth = _smoothed(points)
         distances = (smooth @ smooth.T).mul_(-2).add_(2).clamp_min_(0).sqrt_()
@@ -61,15 +63,17 @@ class Groups(Summing):
         return (self.stops - self.starts) / len(self.leaves)
 
     def directions(self, chunk: Chunk) -> Tensor:
-        """Return unit vectors, whose cosines say how alike two rows are."""
-        return _directions(self.components, chunk)
+        """Return unit vectors, whose cosines say how alike two rows are on the whole."""
+        # The later topics are nearly single words, which tell rows of one kind apart.
+        count = _BROAD_TOPICS if isinstance(self.components.source, Topics) else None
+        return normalize(_directions(self.components, chunk)[:, :count])
 
     def leaf_of(self, chunk: Chunk) -> Tensor:
         key = self, "leaves"
-        return chunk.once(key, lambda: self._nearest(self.directions(chunk)))
+        return chunk.once(key, lambda: self._nearest(chunk))
 
-    def _nearest(self, directions: Tensor) -> Tensor:
-        cosines = directions @ self.leaves.to(directions.device).T
+    def _nearest(self, chunk: Chunk) -> Tensor:
+        cosines = _directions(self.components, chunk) @ self.leaves.to(chunk.device).T
         # Of the leaves that are equally near, this finds the first.
         return (cosines >= cosines.amax(1, keepdim=True) - _SAME).byte().argmax(1)
 
@@ -121,17 +125,19 @@ def _branches(tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts[kept], (starts + sizes)[kept]
 
 
-@once_a_pool
-def _groups_in(pool: Pool, view: Encoder | None) -> Groups:
-    return Groups.learn(view or AlreadyEncoded(), pool.pilot)
-
-
 def similar_rows(pool: Pool, sources: Sources) -> Groups:
     """Group by a pretrained model's codes, or else by topics, edges or columns."""
-    if pool.pilot.codes is not None or pool.pilot.texts:
-        return _groups_in(pool, None)
-    view = edge_view(pool, sources.layout) if sources.layout else standardised(pool)
-    return _groups_in(pool, view)
+    return _groups_in(pool, sources.layout)
+
+
+@once_a_pool
+def _groups_in(pool: Pool, layout: ImageLayout | None) -> Groups:
+    if pool.pilot.codes is not None:
+        return Groups.learn(AlreadyEncoded(), pool.pilot)
+    if pool.pilot.texts and (topics := Topics.learn(pool, _TOPICS)):
+        return Groups.learn(topics, pool.pilot, _TOPICS)
+    view = edge_view(pool, layout) if layout else standardised(pool)
+    return Groups.learn(view, pool.pilot)
 
 
 def groups(pool: Pool, sources: Sources) -> Plan:

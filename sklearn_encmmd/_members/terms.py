@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from .._encoders.text import MAX_TERMS, MAX_TEXTS, Unit, Vocabulary, label_blind
+from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
 from .events import count_statistics
@@ -53,6 +56,34 @@ def chosen_terms(pool: Pool, unit: Unit) -> Terms:
     table = pool.table(pool.choose(MAX_TEXTS, "terms")) if pool.pilot.texts else None
     texts = table.texts if table else {}
     return Terms({i: Vocabulary.learn(label_blind(texts[i]), unit) for i in texts})
+
+
+@dataclass(eq=False)
+class Topics(Encoder):
+    """Latent semantic analysis of the terms, with room for topics that few texts are on."""
+
+    terms: list[Terms]
+    axes: np.ndarray  # (terms, topics)
+
+    @classmethod
+    def learn(cls, pool: Pool, count: int) -> "Topics | None":
+        """Return None if no term is in more than one text."""
+        found = [chosen_terms(pool, unit) for unit in MAX_TERMS]
+        if not (found := [each for each in found if each.names]):
+            return None
+        weights = _tf_idf(found, pool.pilot)
+        count = min(count, max(2, weights.shape[0] // 8), *weights.shape)
+        return cls(found, randomized_svd(weights, count, n_iter=2, random_state=0)[2].T)
+
+    def _encode(self, chunk: Chunk) -> Tensor:
+        return torch.from_numpy(_tf_idf(self.terms, chunk) @ self.axes).to(chunk.device)
+
+
+def _tf_idf(terms: list[Terms], chunk: Chunk) -> sparse.csr_array:
+    parts = [
+        each.flags(chunk).multiply(1 - np.log(each.rates)).tocsr() for each in terms
+    ]
+    return sparse.hstack(list(map(normalize, parts)), "csr", np.float32)
 
 
 def terms(pool: Pool, sources: Sources) -> Plan:
