@@ -98,7 +98,11 @@ class Peeling:
         is_part &= self._overall * self._overall[subset] > 0
         parts = np.flatnonzero(is_part)
         # A small image looks blurred once it is stretched, but a blurred one is not small.
-        exact = [i for i in parts if i in self.tails and self.tails[i].measure.is_exact]
+        exact = [
+            i
+            for i in parts.tolist()
+            if i in self.tails and self.tails[i].measure.is_exact
+        ]
         if exact:
             return subset if subset in exact else max(exact, key=lambda i: scores[i])
         groups, others = parts[parts < self.n_groups], parts[parts >= self.n_groups]

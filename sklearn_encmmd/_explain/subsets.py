@@ -37,7 +37,7 @@ class Subsets:
             first[own] = n_cells + edges.searchsorted(low[own], "right")
             last[own] = n_cells + edges.searchsorted(stop[own])
             n_cells += len(edges) + 1
-        starts = np.arange(len(bins) + 1) * bins.shape[1]
+        starts = np.arange(len(bins) + 1) * values.shape[1]
         parts = np.ones(bins.size, np.float32), bins.ravel(), starts
         places = np.arange(n_cells)[:, None]
         unions = sparse.csc_array(
