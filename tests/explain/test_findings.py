@@ -14,6 +14,7 @@ from scipy import stats
 from sklearn_encmmd import ViewMMDTest, explain_difference
 from sklearn_encmmd._engine.splits import draw_splits
 from sklearn_encmmd._explain import tabular
+from sklearn_encmmd._explain.causes.fits import exact_fit
 from sklearn_encmmd._explain.causes.rules import Rules
 from sklearn_encmmd._explain.causes.sheet import Sheet
 from sklearn_encmmd._explain.causes.signals import Scanned, binned
@@ -314,3 +315,11 @@ def test_the_scan_keeps_its_level_without_the_tests_help(design):
         return min((f.adjusted_pvalue for f in found.findings), default=1.0)
 
     assert_level(simulate(trial, 200))
+
+
+def test_a_small_shift_of_equally_common_values_has_its_own_amount():
+    x, y = np.sort(np.random.default_rng(0).integers(2000, size=(2, 20_000))).astype(
+        float
+    )
+    fit = exact_fit(x, y + 0.01, has_zero=True)
+    assert (fit.kind, fit.amount) == ("shifted", pytest.approx(0.01))

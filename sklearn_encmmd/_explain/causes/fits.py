@@ -138,7 +138,9 @@ def exact_fit(x: np.ndarray, y: np.ndarray, has_zero: bool) -> Fit | None:
 
     if 2 * len(old) > len(x) or matched(old) > 0.4:
         return None
-    a, b = old[np.argsort(-n_old)[:4], None], new[np.argsort(-n_new)[:4]]
+    # Where all values are about as common, only the ends show which became which.
+    a = old[np.r_[np.argsort(-n_old)[:4], 0, -1], None]
+    b = new[np.r_[np.argsort(-n_new)[:4], 0, -1]]
     fits = [(Fit("shifted", d), old + d) for d in np.unique(b - a)]
     factors = np.unique(b / a) if has_zero else ()
     fits += [(Fit("scaled", k), old * k) for k in factors if 0 < k < np.inf]
