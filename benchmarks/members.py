@@ -20,7 +20,7 @@ from .problems.faults import FAULTS, Fault
 from .problems.images import IMAGES, Images
 from .problems.tables import TABLES
 from .problems.topics import TOPICS, Topic
-from .report import publish
+from .report import column, publish
 
 # Each suite's problems, and the trials of each problem.
 SUITES = {
@@ -82,10 +82,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
     parser.add_argument("--n-jobs", type=int, default=-1)
+    parser.add_argument("--suites", nargs="+", default=list(SUITES), choices=SUITES)
     args = parser.parse_args()
     datasets.use_data_options(args)
     suites = {}
-    for name, (problems, count) in SUITES.items():
+    for name in args.suites:
+        problems, count = SUITES[name]
         for dataset in {p.dataset for p in problems if isinstance(p, Images)}:
             datasets.pretrained(dataset)
         found = joblib.Parallel(args.n_jobs, batch_size=1)(
@@ -94,17 +96,24 @@ def main():
         suites[name] = [trial for trials in found for trial in trials]
 
     def gain(member, trials):
-        if not any(member in trial for trial in trials):
-            return ""
         gaps = [int(rejects(t)) - int(rejects(t, [member])) for t in trials]
         return f"{np.mean(gaps):+.3f}"
 
-    members = dict.fromkeys(m for own in suites.values() for t in own for m in t)
-    rows = [[m, *(gain(m, own) for own in suites.values())] for m in members]
-    powers = [np.mean(list(map(rejects, own))) for own in suites.values()]
-    rows.append(["**power**", *(f"**{power:.3f}**" for power in powers)])
-    rows.append(["trials", *map(len, suites.values())])
-    publish("members", ["member", *suites], rows)
+    # The suites that are not rerun keep their published columns.
+    names = column("members", "member")
+    table = {s: dict(zip(names, column("members", s), strict=True)) for s in SUITES}
+    for name, trials in suites.items():
+        table[name] = {
+            m: gain(m, trials) for m in dict.fromkeys(m for t in trials for m in t)
+        }
+        power = np.mean(list(map(rejects, trials)))
+        table[name] |= {"**power**": f"**{power:.3f}**", "trials": len(trials)}
+    members = dict.fromkeys(m for own in table.values() for m in own if own[m])
+    order = sorted(members, key=lambda member: member in ("**power**", "trials"))
+    rows = [
+        [member, *(own.get(member, "") for own in table.values())] for member in order
+    ]
+    publish("members", ["member", *table], rows)
 
 
 if __name__ == "__main__":
