@@ -76,11 +76,10 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     datasets.add_data_options(parser, "mnist")
     datasets.use_data_options(args := parser.parse_args())
-    explain_and_print(
-        *table(np.random.default_rng(0), 100)
-    )  # loads what is imported late
     rows = []
     for name, (draw, sizes) in PROBLEMS.items():
+        # The first call on each kind of data pays for what is imported late.
+        explain_and_print(*draw(np.random.default_rng(0), 100))
         for n in (size for size in sizes if size <= args.most_rows):
             X, Y = draw(np.random.default_rng(0), n)
             calls = [partial(f, X, Y) for f in (two_sample_test, explain_and_print)]
