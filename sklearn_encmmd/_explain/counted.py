@@ -19,7 +19,6 @@ from .tabular import TableChanges
 _MAX_COLUMNS = 32
 _MAX_ROWS = 10_000  # whose positions a finding lists
 _EXAMPLES = 4
-_SECOND_LOOK = 5  # Beside other findings, these get only a fifth of alpha.
 _COUNTABLE = "missing", "scaled", "shifted", "spread", "mix", "new level", "lost level"
 
 
@@ -60,13 +59,17 @@ class _Seen:
 def with_counted_rows(
     run: Run, findings: list[Finding], table: TableChanges, gate: float
 ) -> tuple[list[Finding], TableChanges]:
-    """Drop the findings that the counts refute, and add what they show of other columns."""
+    """Drop the findings that the counts refute, and add what they show of other columns.
+
+    The held rows and the counts are two looks at the table, so each gets half of alpha.
+    """
     assert run.counts is not None
     names, alpha = column_names(run), run.chain.test.alpha
     pvalues, ranges = run.counts.columns()
+    findings = [replace(f, adjusted_pvalue=2 * f.adjusted_pvalue) for f in findings]
     refuted = [f for f in findings if _is_refuted(run, f, names, pvalues > alpha)]
-    findings = [finding for finding in findings if finding not in refuted]
-    pvalues = np.maximum(pvalues * (_SECOND_LOOK if findings else 1), gate).clip(max=1)
+    findings = [f for f in findings if f.adjusted_pvalue <= alpha and f not in refuted]
+    pvalues = np.clip(2 * pvalues, gate, 1)
     covered = {name for finding in findings for name in finding.columns}
     events = [
         _Event(i, ranges[i][0], ranges[i][1], float(pvalues[i]))
@@ -84,19 +87,24 @@ def with_counted_rows(
             summary=summaries.get(column.name, column.summary),
         )
         if column.name in revised
-        else column
+        else column._replace(adjusted_pvalue=min(1, 2 * column.adjusted_pvalue))
         for column in table.columns
     ]
     first = sorted(
         range(len(columns)), key=lambda i: columns[i].adjusted_pvalue > alpha
     )
     gone = {(finding.share_x, finding.share_y) for finding in refuted}
+    segments = [
+        segment._replace(adjusted_pvalue=min(1, 2 * segment.adjusted_pvalue))
+        for segment in table.segments
+        if (segment.share_x, segment.share_y) not in gone
+    ]
     is_drawn = len(table.histograms) == len(columns)
     return findings + _merged(added), table._replace(
         columns=tuple(columns[i] for i in first),
         measures=tuple(table.measures[i] for i in first),
         histograms=[table.histograms[i] for i in first] if is_drawn else (),
-        segments=tuple(s for s in table.segments if (s.share_x, s.share_y) not in gone),
+        segments=tuple(segments),
     )
 
 
