@@ -1,9 +1,8 @@
 """What the default test's budget of rows costs in power, and what it still finds."""
 
 import time
-from functools import partial
+from functools import cache, partial
 
-import joblib
 import numpy as np
 import pandas as pd
 import torch
@@ -36,7 +35,6 @@ def changed(change, n, seed):
 
 
 def trial(name, change, n, seed):
-    torch.set_num_threads(1)
     X, Y = changed(change, n, seed)
     start = time.process_time()
     if TESTS[name] is None:
@@ -48,7 +46,7 @@ def trial(name, change, n, seed):
 
 def repeated(key, function, n_trials):
     def compute():
-        return joblib.Parallel()(joblib.delayed(function)(i) for i in range(n_trials))
+        return list(map(function, range(n_trials)))
 
     return np.array(cached(f"budget/{key}", compute))
 
@@ -75,9 +73,15 @@ def plot():
     figure.savefig(FIGURES / "budget.png", dpi=100)
 
 
+@cache
+def two_million():
+    return orders(np.random.default_rng(0), 2 * 10**6, 0)
+
+
 def rare(column, count, seed):
     rng = np.random.default_rng([seed, count])
-    X, Y = orders(rng, 10**6, 0), orders(rng, 10**6, 0)
+    in_y = rng.permutation(2 * 10**6) < 10**6
+    X, Y = (two_million()[rows].reset_index(drop=True) for rows in (~in_y, in_y))
     rows = rng.choice(len(Y), count, replace=False)
     Y.loc[rows, column] = "new" if column == "one of 30" else Y.loc[rows, column] + 8
     found = mmd.explain_difference(X, Y, random_state=seed).findings
@@ -101,6 +105,7 @@ def false_alarm(design, seed):
 
 
 def main():
+    torch.set_num_threads(1)
     rows = []
     for name, column, count in [
         ("40 far-out rows, found and named first", "measure 1", 40),
@@ -116,5 +121,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with joblib.parallel_config(n_jobs=-1):
-        main()
+    main()
