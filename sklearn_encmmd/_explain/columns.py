@@ -15,7 +15,7 @@ from .summaries import Clue, summarise
 
 _SUMMARY_ROWS = 2**18
 _SUMMARY_VALUES = 2**24
-_MAX_DRAWN = 250
+_ALWAYS_DRAWN, _MAX_DRAWN = 32, 250
 
 
 class ColumnChange(NamedTuple):
@@ -47,7 +47,8 @@ def compare_columns(
         kind = heading.type.kind
         changes.append(ColumnChange(heading.name, kind, signal.pvalue, size, summary))
         measures.append(measure(heading, x, y))
-        if len(histograms) < _MAX_DRAWN:
+        # Of a wide table, only the columns that may differ are ever shown.
+        if len(histograms) < (_MAX_DRAWN if signal.pvalue < 0.5 else _ALWAYS_DRAWN):
             histograms.append(histogram(heading, x, y))
     return tuple(changes), histograms, tuple(measures)
 

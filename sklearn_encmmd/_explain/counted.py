@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -99,11 +100,11 @@ def with_counted_rows(
         for segment in table.segments
         if (segment.share_x, segment.share_y) not in gone
     ]
-    is_drawn = len(table.histograms) == len(columns)
+    drawn = takewhile(lambda i: i < len(table.histograms), first)
     return findings + _merged(added), table._replace(
         columns=tuple(columns[i] for i in first),
         measures=tuple(table.measures[i] for i in first),
-        histograms=[table.histograms[i] for i in first] if is_drawn else (),
+        histograms=[table.histograms[i] for i in drawn],
         segments=tuple(segments),
     )
 

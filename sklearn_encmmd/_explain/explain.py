@@ -79,7 +79,11 @@ def explain(
     # A table with more than numbers holds no embeddings, so its items are only examples.
     is_mixed = run.datasets[0].labels and not run.datasets[0].is_numeric
     grouped = explain_groups(run, result, None if is_mixed else known_by)
-    table = TableChanges() if grouped else explain_table(run, result)
+    table = (
+        TableChanges()
+        if grouped and known_by
+        else explain_table(run, result, not grouped)
+    )
     gate = result.pvalue
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
@@ -134,7 +138,7 @@ def _illustrated(
     side = int(len(rows[1]) > 0 and not finding.share_y < finding.share_x)
     if not len(rows[side]):
         return finding
-    columns = finding.columns if table.columns else None
+    columns = finding.columns if table.histograms else None
     examples = take_examples(run, samples[side], side, rows[side], columns)
     return replace(finding, _examples=examples)
 

@@ -36,10 +36,13 @@ class TableChanges(NamedTuple):
     measures: tuple[Measures, ...] = ()  # in the order of the columns
 
 
-def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
+def explain_table(
+    run: Run, result: MMDTestResult, with_causes: bool = True
+) -> TableChanges:
     """Find nothing unless the caller's rows are a table.
 
     Columns, segments and findings are all read from one scan, so they cannot disagree.
+    Embeddings have their columns compared too, but no causes sought among them or drawn.
     """
     if not (cells := over_cells(run)):
         return TableChanges()
@@ -53,24 +56,24 @@ def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
     sheet = Sheet.of(cells.everything, described, part, comparison, most)
     singles = list(single_families(sheet, comparison))
     families, rules, regressions = list(singles), Rules.none(sheet), []
-    pairs = None
-    if result.reject and width > MAX_CONDITIONS:
+    pairs, is_sought = None, result.reject and with_causes
+    if is_sought and width > MAX_CONDITIONS:
         note(
             "segments",
             f"Segments are not looked for among over {MAX_CONDITIONS} columns.",
         )
-    elif result.reject:
+    elif is_sought:
         rules = Rules.of(sheet, part.pool)
         pairs, regressions = rules.family(comparison), relations(rules, comparison)
         families += [pairs, *(each.family(comparison) for each in regressions)]
-    if result.reject:
+    if is_sought:
         families.append(copies(sheet, comparison))
     scan = Scanned.of(comparison, families, result.alpha, result.pvalue)
 
     start = Remainder(rules, scan.threshold, sheet.is_scanned)
     signals = [s for f in families for s in scan.best(f, result.alpha, _MAX_SIGNALS)]
     signals.sort(key=lambda signal: -signal.score)
-    causes = list(find_causes(start, signals, regressions))
+    causes = list(find_causes(start, signals, regressions)) if with_causes else []
     clues = {e.cause.columns[0]: e.cause.clue for e in causes[::-1] if e.cause.clue}
     of_columns = [signal for family in singles for signal in scan.best(family)]
     columns, histograms, measures = compare_columns(
@@ -80,7 +83,7 @@ def explain_table(run: Run, result: MMDTestResult) -> TableChanges:
     return TableChanges(
         write_findings(rules, causes, bool(run.overlap) and run.tested is not None),
         columns,
-        histograms,
+        histograms if with_causes else (),
         list_segments(start, causes, leads),
         compare_terms(part, result.pvalue),
         measures,

@@ -137,7 +137,8 @@ def test_items_give_embeddings_their_words_or_measures(are_pictures):
     assert ("greyscale" if are_pictures else "'f") in finding.summary
     assert set(finding.rows_y) <= set(range(25))
     assert finding.share_y > 0.22
-    assert not found.columns
+    assert len(found.columns) == X.shape[1]
+    assert "column" not in repr(found)
 
 
 @pytest.mark.parametrize(

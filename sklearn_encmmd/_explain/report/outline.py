@@ -46,13 +46,15 @@ class Outline:
                 "No single cause stands out. The best lead, which may be chance"
             )
         named = {name for finding in self.findings for name in finding.columns}
-        self.columns = [c for c in found.columns if c.adjusted_pvalue <= alpha]
+        # The dimensions of embeddings mean nothing to a reader, and so have no charts.
+        columns = found.columns if found._histograms else ()
+        self.columns = [c for c in columns if c.adjusted_pvalue <= alpha]
         self.other_columns = [c for c in self.columns if c.name not in named]
         self.terms = [term for term in found.terms if term.adjusted_pvalue <= alpha]
 
         rest = [n for n in result.notes if n not in self.unshared + self.doubts]
         # A table's findings either name the copies, or name what made rows equal.
-        is_said = found.findings and found.columns
+        is_said = found.findings and columns
         minor = _METHOD | {"duplicates"} if is_said else _METHOD
         self.notes = [note for note in rest if note.code not in minor]
         self.method = [note for note in rest if note.code in minor]
