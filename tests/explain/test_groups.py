@@ -137,8 +137,7 @@ def test_items_give_embeddings_their_words_or_measures(are_pictures):
     assert ("greyscale" if are_pictures else "'f") in finding.summary
     assert set(finding.rows_y) <= set(range(25))
     assert finding.share_y > 0.22
-    assert len(found.columns) == X.shape[1]
-    assert "column" not in repr(found)
+    assert not found.columns
 
 
 @pytest.mark.parametrize(
@@ -231,3 +230,13 @@ def test_noise_is_seldom_a_finding_even_without_the_gate(kind):
             options = {"groups": np.arange(32).repeat(5).reshape(2, -1)}
         alarms += bool(findings(X, Y, is_gated=False, random_state=seed, **options))
     assert alarms <= stats.binom.ppf(0.995, 100, 0.05)
+
+
+def test_embeddings_keep_their_columns_but_do_not_show_them():
+    rng = np.random.default_rng(5)
+    x, y = rng.integers(8, size=(2, 300))
+    y[-60:] = 9
+    found = explain_difference(embedded(x, rng), embedded(y, rng), random_state=0)
+    assert [finding.kind for finding in found.findings] == ["new"]
+    assert len(found.columns) == found.attributions.size
+    assert "column" not in repr(found)

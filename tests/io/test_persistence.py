@@ -401,3 +401,7 @@ def test_what_was_saved_for_a_gpu_loads_without_one(data, tmp_path, monkeypatch)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.warns(UserWarning, match="will use the CPU"):
         assert load(tmp_path / "saved").update(stored.rows("image", 2)).n_rows == 48
+
+
+def test_a_default_test_from_before_the_budget_still_sees_all_rows():
+    assert load(stored.FIXTURES / "version-3" / "table.npz").max_rows is None
