@@ -13,13 +13,14 @@ from .._data.datasets import Dataset
 from .._run.run import Run
 from .examples import take_examples
 from .finding import Finding
-from .summaries import percent
+from .summaries import listed, percent
 from .table import Heading, column_names
 from .tabular import TableChanges
 
 _MAX_COLUMNS = 32
 _MAX_ROWS = 10_000  # whose positions a finding lists
 _EXAMPLES = 4
+_FEW_ROWS = 1000  # are given as a number, and not as a share
 _COUNTABLE = "missing", "scaled", "shifted", "spread", "mix", "new level", "lost level"
 
 
@@ -216,7 +217,10 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
         run, seen.examples, side, np.arange(len(seen.examples)), [name]
     )
     examples = examples._replace(rows=seen.positions[: len(examples.rows)].tolist())
-    summary = f"{name} {what}: {x.count:,} -> {y.count:,} rows"
+    amounts = " -> ".join(map(percent, shares))
+    if max(x.count, y.count) < _FEW_ROWS:
+        amounts = f"{x.count} -> {y.count} rows"
+    summary = f"{Heading(name).title} {what}: {amounts}"
     positions = x.positions, y.positions
     return Finding(
         summary, kind, (name,), *shares, event.pvalue, *positions, None, examples
@@ -224,7 +228,9 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
 
 
 def _shares(finding: Finding) -> str:
-    what = finding.summary.removeprefix(f"{finding.columns[0]} is ").rpartition(": ")[0]
+    what = finding.summary.removeprefix(
+        f"{Heading(finding.columns[0]).title} is "
+    ).rpartition(": ")[0]
     return f"{what}: {percent(finding.share_x)} -> {percent(finding.share_y)}"
 
 
@@ -242,12 +248,14 @@ def _merged(findings: list[Finding]) -> list[Finding]:
                 break
         else:
             kept.append(finding)
-    return [
-        replace(
-            f,
-            summary=f"{f.summary}, mostly the same as in {len(f.columns) - 1} more column(s)",
-        )
-        if f.columns[1:]
-        else f
-        for f in kept
-    ]
+    return list(map(_with_its_columns, kept))
+
+
+def _with_its_columns(finding: Finding) -> Finding:
+    if not (others := [Heading(name).title for name in finding.columns[1:]]):
+        return finding
+    what, _, amounts = finding.summary.rpartition(": ")
+    beside = (
+        f"and {listed(others, 3)} change{'s' * (len(others) == 1)} in the same rows"
+    )
+    return replace(finding, summary=f"{what} ({beside}): {amounts}")
