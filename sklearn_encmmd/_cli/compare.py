@@ -21,6 +21,8 @@ from .screen import as_json
 from .source import Source
 from .terminal import in_flags
 
+_LONG = 4_000_000  # rows
+
 
 def compare(
     sources: list[Source], samples: Samples, notes: list[Note], args: Namespace
@@ -58,8 +60,10 @@ def _names(sources: list[Source]) -> tuple[str, str]:
 
 def _explain(samples: Samples, args: Namespace) -> Explanation:
     test = AggregatedMMDTest(encoder=args.encoder and PretrainedEncoder(args.encoder))
+    # Torch uses every core already, so more jobs pay only where counting takes the time.
+    is_long = sum(map(len, samples.datasets)) > _LONG
     return answer(
-        partial(explain, tolerance=args.tolerance),
+        partial(explain, tolerance=args.tolerance, brief=True),
         samples.datasets,
         test,
         groups=False if args.independent else samples.groups,
@@ -70,7 +74,7 @@ def _explain(samples: Samples, args: Namespace) -> Explanation:
         random_state=args.seed,
         options={
             "alpha": args.alpha,
-            "n_jobs": -1,
+            "n_jobs": -1 if is_long else 1,
             "verbose": int(sys.stderr.isatty()),
         },
     )

@@ -44,8 +44,12 @@ def explain(
     run: Run,
     tolerance: float | None = None,
     items: Items = None,
+    brief: bool = False,
 ) -> Explanation:
-    """Test two samples, and say where and by how much they differ."""
+    """Test two samples, and say where and by how much they differ.
+
+    If `brief`, it has only what is printed and reported, which is all that the command needs.
+    """
     if tolerance:
         require_independent_rows(run)
     # Unless the samples share rows, a run with a budget has only the rows that are held.
@@ -62,20 +66,10 @@ def explain(
             f"The explanation is of {described.pool.sizes[0]:,} pairs of rows that are alike "
             "in what is given, so that the samples' mixes do not show in it.",
         )
-    kernel = next(iter(run.chain.kernels.values()), None) or _stand_in(run)
-    shown, places = _thinned(run)
-    plane = Plane.learn(kernel.distances.encoder, shown.everything.pilot)
-    of_rows = Scores(Witness.of(described.comparison), plane)
-    x, y = (part.cpu().numpy() for part in shown.everything.collect(of_rows))
-    unscored = held.samples if held else None if shown is run else run.unread
-    scanned = described if shown is run else _described(shown)
-    scores, pvalues = scan_references(scanned, kernel)
-    effect = holdout = None
+    holdout = None
     if run.dependence.is_free:
         with recording():  # its notes would be of a part of the rows
             holdout = Holdout.of(run)
-        effect = measure_effect(shown, kernel, holdout)
-    shares, names = attributions(shown, np.r_[x[:, 0], y[:, 0]])
     # A table with more than numbers holds no embeddings, so its items are only examples.
     is_mixed = run.datasets[0].labels and not run.datasets[0].is_numeric
     grouped = explain_groups(run, result, None if is_mixed else known_by)
@@ -97,11 +91,11 @@ def explain(
     findings.sort(key=lambda finding: -abs(finding.share_y - finding.share_x))
     lead = None
     if result.reject and not findings:
-        typical = places[1][np.argsort(y[:, 0], kind="stable")]
+        typical = _typical_of_y(run, described)
         lead = illustrated(_best_lead(found, table, terms, typical))
         lead = renumbered(lead, held.places) if held else lead
     items_x, items_y = (data.items for data in all_items or run.datasets)
-    return Explanation(
+    explanation = Explanation(
         result=replace(result, notes=tuple(recorded())),
         findings=tuple(findings),
         columns=table.columns,
@@ -110,20 +104,53 @@ def explain(
         changed_share=_changed_share(holdout, result),
         items_x=items_x,
         items_y=items_y,
-        attributions=shares,
-        feature_names=None if names is None else tuple(names),
-        references=kernel.points.copy(),
-        reference_scores=scores,
-        reference_pvalues=pvalues,
-        effect=effect,
         _histograms=table.histograms,
         _measures=table.measures,
         _lead=lead,
         _n_rows=run.sizes if held else tuple(run.everything.sizes),
         _n_described=tuple(described.everything.sizes),
         _seed=run.seed,
-        _rows=ScoredRows(NewRows.of(run, of_rows), [*(unscored or (x, y))]),
     )
+    return explanation if brief else _with_witness(explanation, run, described, holdout)
+
+
+def _with_witness(
+    explanation: Explanation, run: Run, described: Run, holdout: Holdout | None
+) -> Explanation:
+    """Add the parts that are about the test's own kernels."""
+    kernel = next(iter(run.chain.kernels.values()), None) or _stand_in(run)
+    shown = _thinned(run)
+    plane = Plane.learn(kernel.distances.encoder, shown.everything.pilot)
+    of_rows = Scores(Witness.of(described.comparison), plane)
+    x, y = (part.cpu().numpy() for part in shown.everything.collect(of_rows))
+    rows: list[np.ndarray | Dataset] = [x, y] if shown is run else [*run.unread]
+    if run.counted and not run.overlap:
+        rows = [*run.counted.samples]
+    scores, pvalues = scan_references(
+        described if shown is run else _described(shown), kernel
+    )
+    effect = measure_effect(shown, kernel, holdout) if run.dependence.is_free else None
+    shares, names = attributions(shown, np.r_[x[:, 0], y[:, 0]])
+    return replace(
+        explanation,
+        result=replace(explanation.result, notes=tuple(recorded())),
+        attributions=shares,
+        feature_names=None if names is None else tuple(names),
+        references=kernel.points.copy(),
+        reference_scores=scores,
+        reference_pvalues=pvalues,
+        effect=effect,
+        _rows=ScoredRows(NewRows.of(run, of_rows), rows),
+    )
+
+
+def _typical_of_y(run: Run, described: Run) -> np.ndarray:
+    """Sort the tested rows of Y by the witness, and return their positions."""
+    scores = run.pool.collect(Witness.of(described.comparison))[1].cpu().numpy()
+    places = np.arange(run.everything.sizes[1])
+    if run.tested is not None:
+        places = places[run.tested[run.everything.sizes[0] :]]
+    return places[np.argsort(scores, kind="stable")]
 
 
 def _described(run: Run) -> Run:
@@ -182,17 +209,16 @@ def _changed_share(
     return share._replace(lower=0.0) if is_unproven else share
 
 
-def _thinned(run: Run) -> tuple[Run, list[np.ndarray]]:
-    """Keep tested rows only, if they are a small part of many, and say where they were."""
+def _thinned(run: Run) -> Run:
+    """Keep only the tested rows, if they are a small part of many."""
     if len(run.everything) <= max(_SHOWN_ROWS, 4 * len(run.pool)):
-        return run, [np.arange(size) for size in run.everything.sizes]
-    assert run.tested is not None
+        return run
     datasets, inputs = (
         flagged_rows(rows, run.tested) for rows in (run.datasets, run.inputs)
     )
-    kept = list(map(np.flatnonzero, np.split(run.tested, run.everything.starts[1:-1])))
-    shown = run.part(np.ones(len(run.pool), bool))
-    return replace(shown, datasets=datasets, inputs=inputs), kept
+    return replace(
+        run.part(np.ones(len(run.pool), bool)), datasets=datasets, inputs=inputs
+    )
 
 
 def _stand_in(run: Run) -> FittedKernel:

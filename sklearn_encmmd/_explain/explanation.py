@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -29,6 +30,7 @@ from .terms import Term
 if TYPE_CHECKING:
     import pandas as pd
 
+_NOTHING = partial(np.empty, 0)
 _OF_ROWS = "witness", "typical_of", "embedding"
 
 
@@ -115,12 +117,12 @@ class Explanation:
     """
 
     result: MMDTestResult
-    attributions: np.ndarray
-    feature_names: tuple[str, ...] | None
-    references: np.ndarray
-    reference_scores: np.ndarray
-    reference_pvalues: np.ndarray
-    effect: Effect | None
+    attributions: np.ndarray = field(default_factory=_NOTHING)
+    feature_names: tuple[str, ...] | None = None
+    references: np.ndarray = field(default_factory=_NOTHING)
+    reference_scores: np.ndarray = field(default_factory=_NOTHING)
+    reference_pvalues: np.ndarray = field(default_factory=_NOTHING)
+    effect: Effect | None = None
     findings: tuple[Finding, ...] = ()
     columns: tuple[ColumnChange, ...] = ()
     segments: tuple[Segment, ...] = ()
@@ -128,7 +130,7 @@ class Explanation:
     items_x: tuple[str, ...] | None = None
     items_y: tuple[str, ...] | None = None
     changed_share: ChangedShare | None = None
-    _rows: ScoredRows = field(kw_only=True)
+    _rows: ScoredRows = field(default_factory=ScoredRows, kw_only=True)
     _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
     _measures: Sequence[Measures] = field(default=(), kw_only=True)
     _lead: Finding | None = field(default=None, kw_only=True)  # in place of findings
@@ -179,7 +181,7 @@ class Explanation:
         ndarray of shape (n_rows,)
             Positive where X is denser, negative where Y is.
         """
-        return self._rows.score(rows)[:, 0]
+        return self._rows.of_new(rows)[:, 0]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the explanation as strict JSON types.

@@ -3,7 +3,8 @@
 import copy
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -83,24 +84,35 @@ class NewRows:
             chunks = (Chunk.read(sample, index, CPU) for index in sample.slices())
             return torch.cat([self.scores(chunk) for chunk in chunks]).numpy()
 
-    def _of_batch(self, batch: Dataset, _: np.ndarray) -> list[np.ndarray]:
-        return [self(batch)]
+
+def _of_batch(score: NewRows, batch: Dataset, _: np.ndarray) -> list[np.ndarray]:
+    return [score(batch)]
 
 
 @dataclass
 class ScoredRows:
     """Each sample's scores. Where the test held only some rows, they wait to be asked for."""
 
-    score: NewRows
-    samples: list[np.ndarray | Dataset]
+    score: NewRows | None = None
+    samples: list[np.ndarray | Dataset] = field(default_factory=list)
+
+    def of_new(self, rows: object) -> np.ndarray:
+        assert self.score is not None
+        return self.score(rows)
 
     def __getitem__(self, side: int) -> np.ndarray:
         if isinstance(rows := self.samples[side], Dataset):
+            assert self.score is not None
             tags = np.broadcast_to(np.int8(0), len(rows))
-            rows = np.concatenate(rows.fold(self.score._of_batch, operator.add, tags))
+            rows = np.concatenate(
+                rows.fold(partial(_of_batch, self.score), operator.add, tags)
+            )
             self.samples[side] = rows
         return rows
 
-    def __reduce__(self) -> tuple[type, tuple[NewRows, Sequence[np.ndarray]]]:
+    def __reduce__(self) -> tuple[type, tuple[NewRows | None, Sequence[np.ndarray]]]:
         """Keep the caller's data out of a pickle."""
-        return ScoredRows, (self.score, [self[0], self[1]])
+        return ScoredRows, (
+            self.score,
+            [self[side] for side in range(len(self.samples))],
+        )
