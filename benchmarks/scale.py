@@ -134,7 +134,6 @@ def wide():
 def jobs():
     rows, threads = [], torch.get_num_threads()
     for name, n, test in [
-        ("default", 2_000_000, None),
         (
             "default, 9,999 permutations",
             1000,

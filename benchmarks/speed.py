@@ -109,25 +109,6 @@ def against_products(_):
     publish("speed-products", header, [row(n) for n in (1000, 2000, 5000)])
 
 
-def default_test(python):
-    _, X, Y = fashion(500)
-    images = [rows.reshape(-1, 28, 28) for rows in (X, Y)]
-    cases = {"500 images of 28 × 28, training included": images}
-    for n in 500, 2000, 100_000:
-        old, new = np.random.default_rng(0).normal(size=(2, n, 20))
-        cases[f"{n:,} rows of 20 columns, one shifted"] = old, new + 0.5 * np.eye(20)[0]
-    rows = []
-    for name, samples in cases.items():
-        test, explain = (
-            seconds(partial(function, *samples), 3)
-            for function in (mmd.two_sample_test, mmd.explain_difference)
-        )
-        rows.append([name, f"{test:.2f}", f"{explain:.2f}", f"{explain / test:.1f}"])
-    peer = ask(python, "alibi", X=X, Y=Y, n_permutations=1000)["seconds"]
-    rows.insert(1, ["the same, alibi-detect's ``MMDDrift``", f"{peer:.2f}", "", ""])
-    publish("speed-default", ["each side", "test, s", "explained, s", "ratio"], rows)
-
-
 def against_ctt(python, n=5000, n_trials=40, levels=(0, 1, 2)):
     """Y has 5% of its rows replaced by shirts."""
     aside, images, labels = datasets.split("fashion")
@@ -267,7 +248,7 @@ def section_6_2(_):
 
 
 def main():
-    parts = [against_peers, against_products, default_test, against_ctt]
+    parts = [against_peers, against_products, against_ctt]
     parts = {f.__name__: f for f in [*parts, calibration_cost, section_6_2]}
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "fashion")
