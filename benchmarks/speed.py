@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from functools import partial
 
 import numpy as np
 import torch

@@ -17,6 +17,7 @@ Unit = Literal["words", "characters"]
 MAX_TERMS: dict[Unit, int] = {"words": 4096, "characters": 1024}
 MAX_TEXTS = 20_000  # to choose terms from
 _MAX_CHARACTERS = 2**21
+_WORDS = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2)).build_analyzer()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +91,18 @@ def label_blind(texts: Iterable[str]) -> list[str]:
 def _counter(unit: Unit, terms: Sequence[str] | None = None) -> CountVectorizer:
     common = {"binary": True, "vocabulary": terms, "dtype": np.float32}
     if unit == "words":
-        return CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), **common)
+        return CountVectorizer(analyzer=_words, **common)
     return CountVectorizer(
         analyzer="char", ngram_range=(1, 3), lowercase=False, **common
     )
+
+
+def _words(text: str) -> list[str]:
+    """List words and pairs of them. Add one term for a sentence that has lost its case."""
+    terms: list[str] = _WORDS(text)
+    if (text.islower() or text.isupper()) and sum(map(str.isalpha, terms)) > 2:
+        terms.append("(no capitals)" if text.islower() else "(all capitals)")
+    return terms
 
 
 def _tf_idf(vocabularies: list[Vocabulary], texts: Sequence[str]) -> sparse.csr_array:

@@ -189,3 +189,17 @@ def test_the_level_on_text_and_of_its_terms():
     whole, terms = simulate(trial, 300).T
     assert_uniform(whole)
     assert_level(terms)
+
+
+@pytest.mark.parametrize("change", [str.lower, str.upper])
+def test_sentences_that_have_lost_their_case_are_found_and_counted(change, rng):
+    words = ["".join(letters) for letters in rng.choice([*"aeioubdklmnprst"], (900, 5))]
+    X, Y = (
+        [" ".join(row).capitalize() for row in rng.choice(words, (500, 8))]
+        for _ in "XY"
+    )
+    Y[:50] = map(change, Y[:50])
+    found = mmd.explain_difference(X, Y, random_state=0)
+    assert "capitals)" in found.findings[0].summary
+    assert found.findings[0].share_y == pytest.approx(0.1)
+    assert found.changed_share.estimate == pytest.approx(0.1, abs=0.025)
