@@ -64,10 +64,6 @@ def classifier_test(X, Y):
     return stats.mannwhitneyu(y, x, alternative="greater").pvalue
 
 
-def on_codes(encoder, test, X, Y):
-    return test(encoder.transform(X), encoder.transform(Y))
-
-
 def each_column(X, Y):
     """KS or chi-square on each column of two frames and on its missingness, with Bonferroni."""
     in_y, pvalues = np.arange(len(X) + len(Y)) >= len(X), []

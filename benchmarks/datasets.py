@@ -1,6 +1,5 @@
 """MNIST (LeCun, Cortes and Burges) and Fashion-MNIST (Xiao, Rasul and Vollgraf)."""
 
-import copy
 import gzip
 import os
 from functools import cache
@@ -10,6 +9,7 @@ import joblib
 import numpy as np
 import torch
 from sklearn.datasets import fetch_openml
+from torch import nn
 
 from sklearn_encmmd import Autoencoder
 
@@ -56,11 +56,15 @@ def unit(images):
     return images.astype(np.float32) / 255
 
 
+def _order(count):
+    return np.random.default_rng(0).permutation(count)
+
+
 @cache
 def split(name):
     """Return 20,000 images for pretraining, and the other 50,000 with their labels."""
     images, labels = load(name)
-    order = np.random.default_rng(0).permutation(len(images))
+    order = _order(len(images))
     return images[order[:20_000]], images[order[20_000:]], labels[order[20_000:]]
 
 
@@ -76,27 +80,26 @@ def pretrained(dataset):
 
 
 @cache
-def isometric(dataset):
-    """Train the pretrained autoencoder further, so that J Jᵀ is near the identity.
-
-    Theorem 15 asks that no Jacobian has a small singular value. The penalty is
-    (‖Jᵀu‖ − 1)² for a random unit vector u.
-    """
-    path = CACHE / f"autoencoder-{dataset}-isometric.joblib"
+def classifier(dataset):
+    """Return a small convolutional classifier, trained on the 20,000 images set aside."""
+    path = CACHE / f"classifier-{dataset}.joblib"
     if not path.exists():
-        autoencoder = copy.deepcopy(pretrained(dataset))
-        networks = torch.nn.ModuleList([autoencoder.encoder_, autoencoder.decoder_])
-        images = torch.from_numpy(unit(split(dataset)[0])).flatten(1)
-        optimiser = torch.optim.Adam(networks.parameters(), 1e-3)
+        images, labels = load(dataset)
+        aside = _order(len(images))[:20_000]
+        images, labels = torch.tensor(unit(images[aside])), torch.tensor(labels[aside])
         torch.manual_seed(0)
+        network = nn.Sequential(
+            nn.Unflatten(1, (1, 28)),
+            *(nn.Conv2d(1, 16, 4, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(1152, 64), nn.ReLU(), nn.Linear(64, 10)),
+        )
+        optimiser = torch.optim.Adam(network.parameters(), 3e-3)
         for _ in range(4):
-            for batch in images[torch.randperm(len(images))].split(64):
-                codes = autoencoder.encoder_(rows := batch.clone().requires_grad_())
-                error = (autoencoder.decoder_(codes).flatten(1) - batch).square().mean()
-                u = torch.nn.functional.normalize(torch.randn_like(codes))
-                (slopes,) = torch.autograd.grad(codes, rows, u, create_graph=True)
+            for batch in torch.randperm(len(images)).split(100):
                 optimiser.zero_grad()
-                (error + 0.01 * (slopes.norm(dim=1) - 1).square().mean()).backward()
+                scores = network(images[batch])
+                nn.functional.cross_entropy(scores, labels[batch].long()).backward()
                 optimiser.step()
-        joblib.dump(autoencoder, path)
+        path.parent.mkdir(exist_ok=True)
+        joblib.dump(network, path)
     return joblib.load(path)

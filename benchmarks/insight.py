@@ -1,4 +1,4 @@
-"""Explanations of a planted patch, coverage, predicted power, and the cost of binning."""
+"""The coverage of intervals, predicted power, and the gap between the two kernels."""
 
 import argparse
 
@@ -9,57 +9,6 @@ import sklearn_encmmd as mmd
 
 from . import datasets
 from .report import publish
-
-
-def patch(n_trials=6):
-    """Half of Y's 250 images get a white 4 × 4 patch, at a new place in each trial."""
-    rows = []
-    for dataset in "mnist", "fashion":
-        images, encoder = (
-            datasets.split(dataset)[1],
-            FrozenEstimator(datasets.pretrained(dataset)),
-        )
-        for name, test in {
-            "default": None,
-            "Gaussian": mmd.GaussianMMDTest(),
-            "encoder, trained on the pool": mmd.EncoderKernelMMDTest(
-                mmd.Autoencoder(max_epochs=20), bandwidth="median"
-            ),
-            "encoder, pretrained": mmd.EncoderKernelMMDTest(
-                encoder, bandwidth="median"
-            ),
-            "anisotropic, pretrained": mmd.AnisotropicMMDTest(
-                encoder, bandwidth="median", n_references=64
-            ),
-        }.items():
-            scores = []
-            for trial in range(n_trials):
-                rng = np.random.default_rng(trial)
-                X, Y = datasets.unit(
-                    images[rng.choice(len(images), (2, 250), replace=False)]
-                )
-                place = tuple(
-                    slice(start, start + 4) for start in rng.integers(25, size=2)
-                )
-                Y[(slice(125), *place)] = 1
-                found = mmd.explain_difference(X, Y, test, random_state=trial)
-                top = found.attributions >= np.sort(found.attributions, axis=None)[-16]
-                carry = np.mean(found.typical_of_y[:50] < 125)
-                scores.append([found.result.reject, top[place].mean(), carry])
-            means, worst = np.mean(scores, axis=0), np.min(scores, axis=0)
-            rows.append(
-                [
-                    dataset,
-                    name,
-                    f"{means[0]:.1f}",
-                    *(f"{means[i]:.2f} ({worst[i]:.2f})" for i in (1, 2)),
-                ]
-            )
-    publish(
-        "insight-patch",
-        ["data", "test", "rejects", "top 16 pixels", "top 50 rows"],
-        rows,
-    )
 
 
 def coverage(n_trials=200):
@@ -156,51 +105,8 @@ def approximation():
     )
 
 
-def binning(n_trials=200):
-    """Both calibrations on the same draws, at the size where "auto" switches."""
-    rows = []
-    for name, sizes, shift, options in [
-        ("median bandwidth", (2049, 2049), 0.035, {}),
-        ("whitened", (2049, 2049), 0.04, {"spectral_filter": "ridge"}),
-        ("median bandwidth", (400, 3700), 0.06, {}),
-    ]:
-        rng = np.random.default_rng(0)
-        test = mmd.EncoderKernelMMDTest(
-            "passthrough",
-            n_references=32,
-            n_permutations=499,
-            **{"bandwidth": "median", **options},
-        )
-        test.set_params(random_state=0).fit(rng.normal(size=(32, 8)))
-        rejections = []
-        for seed in range(n_trials):
-            X, Y = rng.normal(size=(sizes[0], 8)), rng.normal(shift, 1, (sizes[1], 8))
-            rejections.append(
-                [
-                    test.set_params(calibration=c, random_state=seed).test(X, Y).reject
-                    for c in ("permutation", "binned")
-                ]
-            )
-        error = np.diff(np.array(rejections, float)).std() / n_trials**0.5
-        rows.append(
-            [
-                name,
-                "{} + {}".format(*sizes),
-                *(f"{p:.3f}" for p in np.mean(rejections, axis=0)),
-                f"{error:.3f}",
-            ]
-        )
-    publish(
-        "insight-binning",
-        ["encoder test", "rows", "permutation", "binned", "s.e. of the gap"],
-        rows,
-    )
-
-
 def main():
-    parts = {
-        f.__name__: f for f in [patch, coverage, prediction, approximation, binning]
-    }
+    parts = {f.__name__: f for f in [coverage, prediction, approximation]}
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "mnist", "fashion")
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)

@@ -9,6 +9,7 @@ import zlib
 
 import joblib
 import numpy as np
+import torch
 from scipy import stats
 from sklearn.cluster import KMeans
 from sklearn.frozen import FrozenEstimator
@@ -43,16 +44,10 @@ PARTS = {
     ),
     "jacobians": (
         [p for p in IMAGES if p.part == "suite"],
-        dict.fromkeys(
-            ["anisotropic, pretrained", "anisotropic, isometric", "encoder, pixels"], 5
-        ),
+        dict.fromkeys(["anisotropic, pretrained", "encoder, pixels"], 5),
     ),
     "tables": (
-        [p for p in TABLES if p.part in ("suite", "held out", "few columns")],
-        dict.fromkeys([*OWN, "Gaussian"], 4),
-    ),
-    "tables-tuning": (
-        [p for p in TABLES if p.part == "tuning"],
+        [p for p in TABLES if p.part == "held out"],
         dict.fromkeys([*OWN, "Gaussian"], 4),
     ),
     "topics": (TOPICS, dict.fromkeys([*OWN, "Gaussian", "k-means"], 2)),
@@ -72,9 +67,8 @@ def estimator(problem, method):
     if method == "Gaussian":
         return GaussianMMDTest()
     test, encoder = method.split(", ")
-    trained = {"pretrained": datasets.pretrained, "isometric": datasets.isometric}
-    if encoder in trained:
-        return TESTS[test](FrozenEstimator(trained[encoder](problem.dataset)))
+    if encoder == "pretrained":
+        return TESTS[test](FrozenEstimator(datasets.pretrained(problem.dataset)))
     return TESTS[test]({"own": None, "pixels": "passthrough"}[encoder])
 
 
@@ -127,18 +121,18 @@ def time_table():
     tests = {
         "default test": AggregatedMMDTest(),
         **{name: test() for name, test in TESTS.items()},
-        "encoder, median": EncoderKernelMMDTest(bandwidth="median"),
     }
+    torch.set_num_threads(1)
     rng, rows = np.random.default_rng(0), []
     for name, (X, Y), repeats in [
-        ("250 images", IMAGES[0].draw(rng, 250), 9),
+        ("250 images", IMAGES[0].draw(rng, 250), 3),
         ("100,000 rows of 32 columns", rng.random((2, 100_000, 32), np.float32), 3),
     ]:
         seconds = np.zeros((repeats, len(tests)))
         for seed, place in np.ndindex(seconds.shape):
-            start = time.perf_counter()
+            start = time.process_time()
             two_sample_test(X, Y, [*tests.values()][place], random_state=seed)
-            seconds[seed, place] = time.perf_counter() - start
+            seconds[seed, place] = time.process_time() - start
         rows.append([name, *(f"{value:.2f}" for value in np.median(seconds, axis=0))])
     publish("named-seconds", ["each side", *tests], rows)
 

@@ -37,13 +37,14 @@ def ask(python, function, **arguments):
 def alibi(X, Y, n_permutations, sigma=None):
     from alibi_detect.cd import MMDDrift
 
-    start = time.perf_counter()
+    torch.set_num_threads(1)
+    start = time.process_time()
     sigma = None if sigma is None else np.array([sigma])
     detector = MMDDrift(
         X, backend="pytorch", sigma=sigma, n_permutations=n_permutations
     )
     statistic = float(detector.predict(Y)["data"]["distance"])
-    return {"seconds": time.perf_counter() - start, "statistic": statistic}
+    return {"seconds": time.process_time() - start, "statistic": statistic}
 
 
 def alibi_pvalues(samples):
@@ -84,37 +85,18 @@ def alibi_context(samples, known):
     return pvalues, (time.process_time() - start) / len(samples)
 
 
-def torchmetrics_kid(X, Y):
-    from torchmetrics.image.kid import poly_mmd
-
-    return float(poly_mmd(torch.tensor(X), torch.tensor(Y)))
-
-
 def torchdrift(X, Y, n_permutations, sigma):
     from torchdrift.detectors import mmd
 
-    start = time.perf_counter()
+    torch.set_num_threads(1)
+    start = time.process_time()
     kernel = mmd.GaussianKernel(lengthscale=sigma)
     statistic, _ = mmd.kernel_mmd(
         torch.tensor(X), torch.tensor(Y), n_permutations, kernel
     )
     # It leaves the Gram matrices' diagonals in the unbiased estimator.
     unbiased = float(statistic) - 1 / (len(X) - 1) - 1 / (len(Y) - 1)
-    return {"seconds": time.perf_counter() - start, "statistic": unbiased}
-
-
-def ctt(pixels, trials, sigma, g):
-    """Compress Then Test, on each trial's pair of row numbers."""
-    from goodpoints.ctt import ctt
-
-    seconds, rejections = [], []
-    for seed, rows in enumerate(trials):
-        X, Y = pixels[rows] / 255
-        start = time.perf_counter()
-        result = ctt(X, Y, g, lam=2**0.5 * sigma, null_seed=seed, statistic_seed=seed)
-        seconds.append(time.perf_counter() - start)
-        rejections.append(float(result.rejects))
-    return {"seconds": np.median(seconds), "power": np.mean(rejections)}
+    return {"seconds": time.process_time() - start, "statistic": unbiased}
 
 
 def alibi_online(baseline, run_length, window, **groups):

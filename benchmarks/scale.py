@@ -7,15 +7,13 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-import joblib
 import numpy as np
-import torch
 from scipy import sparse, stats
 
 import sklearn_encmmd as mmd
 
 from .command import orders
-from .report import FIGURES, cached, publish
+from .report import publish
 
 LONG = 10**5, 10**6, 10**7
 
@@ -52,11 +50,6 @@ def uniform(n):
 
 def ks_loop(X, Y):
     return [stats.ks_2samp(x, y).pvalue for x, y in zip(X.T, Y.T, strict=True)]
-
-
-def on_threads(X, Y, n_jobs=2, estimator=None):
-    torch.set_num_threads(1)
-    mmd.two_sample_test(X, Y, estimator, n_jobs=n_jobs)
 
 
 def long():
@@ -131,100 +124,8 @@ def wide():
     )
 
 
-def jobs():
-    rows, threads = [], torch.get_num_threads()
-    for name, n, test in [
-        (
-            "default, 9,999 permutations",
-            1000,
-            mmd.AggregatedMMDTest(n_permutations=9999),
-        ),
-        (
-            "encoder",
-            2_000_000,
-            mmd.EncoderKernelMMDTest("passthrough", bandwidth="median"),
-        ),
-        ("Gaussian", 25_000, mmd.GaussianMMDTest()),
-    ]:
-        X, Y = uniform(n)
-        # In turns, so that a slow spell of the machine falls on both alike.
-        turns = [
-            [timed(partial(on_threads, X, Y, j, test)) for j in (1, 2)]
-            for _ in range(3)
-        ]
-        one, two = np.median(turns, axis=0)
-        rows.append([name, f"{n:,}", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"])
-    torch.set_num_threads(threads)
-    publish(
-        "speed-jobs", ["test", "rows a side", "1 job, s", "2 jobs, s", "speed-up"], rows
-    )
-
-
-# The test changes its method between the sizes in each pair.
-PAIRS = [(999, 1000), (1024, 1025), (1536, 1537), (2048, 2049)]
-SIZES = sorted([500, 4000, 8000, *np.ravel(PAIRS).tolist()])
-
-
-def changed(change, n, seed):
-    """Draw 30 columns. The change shrinks as the rows grow, to keep the power near a half."""
-    rng = np.random.default_rng(seed)
-    X, Y = rng.normal(size=(2, 8000, 30))
-    if change == "shift of all columns":
-        Y += 0.75 / n**0.5
-    else:
-        Y[rng.random(8000) < 0.9 / n**0.5] *= 0.55
-    return X[:n], Y[:n]
-
-
-def _rejects(change, n):
-    def compute():
-        return [
-            mmd.two_sample_test(*changed(change, n, seed), random_state=seed).reject
-            for seed in range(60)
-        ]
-
-    return np.mean(cached(f"scale/{change} {n}", compute))
-
-
-def steps():
-    from matplotlib import pyplot as plt
-
-    changes, sizes = (
-        ["shift of all columns", "a tight cluster"],
-        np.ravel(PAIRS[1:]).tolist(),
-    )
-    powers = joblib.Parallel(-1)(
-        joblib.delayed(_rejects)(c, n) for c in changes for n in sizes
-    )
-    calls = [partial(mmd.two_sample_test, *changed(changes[0], n, 0)) for n in SIZES]
-    times = np.median([[timed(call) for call in calls] for _ in range(5)], axis=0)
-    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.8), layout="constrained")
-    left.plot(SIZES, times, "o-", markersize=4)
-    left.set(xscale="log", xlabel="rows a side", ylabel="seconds", ylim=0)
-    left.set_xticks(ticks := [500, 1000, 2000, 4000, 8000], map(str, ticks))
-    left.minorticks_off()
-    powers = np.reshape(powers, (2, -1))
-    for change, own, style in zip(changes, powers, ("o-", "s--"), strict=True):
-        right.plot(sizes, own, style, markersize=4, label=change)
-    right.set(xlabel="rows a side", ylabel="power", ylim=(0, 1))
-    right.legend()
-    figure.savefig(FIGURES / "speed-steps.png", dpi=100)
-    rows = [
-        [
-            f"{a:,} to {b:,}",
-            " to ".join(f"{times[SIZES.index(n)]:.2f}" for n in (a, b)),
-            *(
-                " to ".join(f"{own[sizes.index(n)]:.2f}" for n in (a, b))
-                for own in powers
-            ),
-        ]
-        for a, b in PAIRS[1:]
-    ]
-    publish("speed-steps", ["rows a side", "seconds", *changes], rows)
-
-
 def main():
-    parts = {part.__name__: part for part in (long, wide, jobs, steps)}
+    parts = {part.__name__: part for part in (long, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     for part in parser.parse_args().parts:

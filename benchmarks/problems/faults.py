@@ -235,15 +235,9 @@ def _prepare(problem):
     return problem.fault(load(problem.table), rng)
 
 
-# Each table gets one fault of each kind, in turn. The tuning tables get them all.
+# Each table gets one fault of each kind, in turn.
 FAULTS = [
     Fault(table, kind, faults[i % len(faults)])
     for kind, faults in KINDS.items()
     for i, table in enumerate(SOURCES)
-]
-TUNING_FAULTS = [
-    Fault(table, kind, fault)
-    for kind, faults in KINDS.items()
-    for fault in faults
-    for table in TUNING_SOURCES
 ]

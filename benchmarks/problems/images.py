@@ -30,10 +30,6 @@ class Images:
     def dataset(self):
         return self.name.split()[0]
 
-    @property
-    def twin(self):
-        return f"{self.dataset} {'all' if len(self.classes) > 1 else self.classes[0]}"
-
     def draw(self, rng, size):
         _, images, labels = datasets.split(self.dataset)
         rows = rng.choice(

@@ -23,10 +23,6 @@ class Table:
     def draw(self, rng, size):
         return self.sample(rng, size, False), self.sample(rng, size, True)
 
-    @property
-    def twin(self):
-        return self.sample.__name__.replace("_", " ")
-
 
 def mixture(sd):
     def mixture(rng, n, changed):
@@ -333,7 +329,6 @@ def ripples(width, cells, height):
         signs = rng.choice([-1, 1], (cells,) * width)[tuple(cell.astype(int).T)]
         return rows[2 * rng.random(3 * n) < 1 + changed * height * signs * waves][:n]
 
-    ripples.__name__ = f"uniform_{width}"
     return ripples
 
 
