@@ -22,14 +22,18 @@ class Outcome(NamedTuple):
         return json.loads(self.out)
 
 
-def compare(*args):
+def encmmd(*args):
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
-            status = main(["compare", *map(str, args)])
+            status = main(list(map(str, args)))
         except SystemExit as stop:
             status = stop.code
     return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def compare(*args):
+    return encmmd("compare", *args)
 
 
 def orders(seed, n=60, price=1.0):

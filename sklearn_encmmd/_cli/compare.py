@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-import warnings
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
@@ -28,9 +27,7 @@ def compare(
     sources: list[Source], samples: Samples, notes: list[Note], args: Namespace
 ) -> tuple[str, bool]:
     """Return what to print, and whether the two sides differ."""
-    # Every warning of ours is also a note, which is shown with the result.
-    with warnings.catch_warnings(action="ignore"):
-        found = _explain(samples, args)
+    found = _explain(samples, args)
     if not found.result.reject and math.isinf(found.result.threshold):
         raise ValueError(
             "There are too few rows to compare: whatever they held, the test can never "
@@ -66,7 +63,7 @@ def _explain(samples: Samples, args: Namespace) -> Explanation:
         partial(explain, tolerance=args.tolerance, brief=True),
         samples.datasets,
         test,
-        groups=False if args.independent else samples.groups,
+        groups=samples.groups if args.groups else args.groups,
         mind_overlap=True,
         ignore=samples.ignore,
         given=samples.given or None,

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._data.datasets import Dataset, by_column
 from .._data.images import Pictures
 from .._data.reading import Kinds, read, with_kinds
 from .._data.table import read_tables
+from .._writing import check_target
 from .headers import find_columns, shared_columns
 from .parts import Parts
 from .readers import Contents, check_source, read_source
@@ -24,7 +26,10 @@ class Samples(NamedTuple):
     groups: list[np.ndarray] | None = None
 
 
-def sources_of(args: Namespace) -> list[Source]:
+def sources_of(args: Namespace, **paths: Path) -> list[Source]:
+    """Say how each side was saved. Of a flag given twice, the first is the first side's."""
+    if args.html and check_target(args.html) in map(Path.resolve, paths.values()):
+        raise ValueError(f"--html would overwrite {args.html}. Name another file.")
     values = {flag: getattr(args, flag) or [None] for flag in FLAGS}
     for flag, given in values.items():
         if len(given) > 2:
@@ -33,7 +38,7 @@ def sources_of(args: Namespace) -> list[Source]:
             )
     return [
         Source(side, path, **{flag: given[place] for flag, given in values.items()})
-        for side, path, place in (("OLD", args.old, 0), ("NEW", args.new, -1))
+        for (side, path), place in zip(paths.items(), (0, -1), strict=False)
     ]
 
 

@@ -10,27 +10,31 @@ from contextlib import contextmanager
 
 from .._extras import import_extra
 from .._notes import recording
-from .._writing import check_target
 
 
 def start(args: Namespace) -> tuple[str, bool]:
-    """Return what to print, and whether the two sides differ."""
-    with _status("Reading"):
-        for module in "pyarrow", "python_calamine", "jinja2", "PIL":
-            import_extra(module, "cli")
+    """Run a subcommand. Return what to print, and whether it found a difference."""
+    for module in "pyarrow", "python_calamine", "jinja2", "PIL":
+        import_extra(module, "cli")
+    # Every warning of ours is also a note, which is shown with the result.
+    with warnings.catch_warnings(action="ignore"):
+        return _COMMANDS[args.command](args)
+
+
+def _compare(args: Namespace) -> tuple[str, bool]:
+    with _status("Reading"), recording() as notes:
         from .samples import read_sides, sources_of
 
-        sources = sources_of(args)
-        if args.html and check_target(args.html) in (s.path.resolve() for s in sources):
-            raise ValueError(f"--html would overwrite {args.html}. Name another file.")
-        # Every warning of ours is also a note, which is shown with the result.
-        with warnings.catch_warnings(action="ignore"), recording() as notes:
-            samples = read_sides(sources, args)
+        sources = sources_of(args, OLD=args.old, NEW=args.new)
+        samples = read_sides(sources, args)
     with _status("Comparing"):
         import_test()
         from .compare import compare
 
         return compare(sources, samples, notes, args)
+
+
+_COMMANDS = {"compare": _compare}
 
 
 def import_test() -> None:
