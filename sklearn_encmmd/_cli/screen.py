@@ -1,7 +1,8 @@
 """An explanation as JSON for a program."""
 
-from .._explain.explanation import Explanation, as_plain
+from .._explain.explanation import Explanation
 from .._explain.finding import Finding
+from .._verdicts.result import as_plain
 
 
 def as_json(found: Explanation, differs: bool) -> dict[str, object]:

@@ -32,58 +32,20 @@ class AnisotropicMMDTest(ReferenceKernelTest):
     Parameters
     ----------
     encoder : torch.nn.Module, transformer, callable, str or None, default=None
-        The map f from rows to codes. A module is copied, and run in eval mode without
-        training. A scikit-learn transformer is cloned and fitted on the reference,
-        unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None briefly trains an :class:`Autoencoder`. A
-        :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
-        For Jacobians, a transformer must be an `Autoencoder` or linear, as PCA is, or a
-        `PretrainedEncoder` of images. The last one's Jacobians are kept within 256 MB, by
-        projecting its codes and by using fewer reference points.
-    bandwidth : {"auto", "median", "multiscale", "local"}, float or sequence, default="auto"
-        σ. A number is Algorithm 1, and so is "median", at the median distance within the
-        reference. A sequence is combined into one p-value; "multiscale" is up to six, from
-        near neighbours' distances to the median. With "local", each reference point takes
-        its own from its neighbours among the tested rows. "auto" combines the median kernel
-        with local ones, and is the most powerful: see :ref:`automatic-bandwidths`. Whatever
-        needs a single kernel, such as `transform`, then uses the median one.
-    bandwidth_scale : float, default=1.0
-        Multiplies every bandwidth. A search over it suits any encoder, whatever the scale
-        of its codes.
-    mollifier : float or "auto", default="auto"
-        Add this multiple of the squared distance between the rows themselves, so that
-        affinities also decay along what the encoder discards (the thesis's Remark 16). At
-        1, both squared distances have the same median. "auto" is 2 for local bandwidths, and
-        else 0. Pass 0 to compare the codes alone.
-    n_references : int or None, default=256
-        How many rows of the reference become reference points. None means all.
-    spectral_filter : {None, "ridge", "truncate"}, default=None
-        Whiten the features with their pooled covariance, so that directions of small
-        variance count too. "ridge" regularises it, and "truncate" keeps its leading
-        eigenvectors. Each combines a few strengths into one p-value.
+        The map f from rows to codes, as for :class:`EncoderKernelMMDTest`. For Jacobians, a
+        transformer must be an :class:`Autoencoder` or linear, as PCA is, or a
+        :class:`PretrainedEncoder` of images. The last one's Jacobians are kept within 256 MB,
+        by projecting its codes and by using fewer reference points.
+    bandwidth, bandwidth_scale, mollifier, n_references, spectral_filter : optional
+        As for :class:`EncoderKernelMMDTest`. A number or "median" as the bandwidth gives
+        Algorithm 1 alone.
     covariance : {"jacobian", "local_pca"}, default="jacobian"
         "local_pca" replaces J(r) with a map that whitens the neighbours of r, within at
         most 16 principal components (Cheng, Cloninger and Coifman, 2020). It works on
         the codes of an encoder that you give, which is then run by `test` too, and on
         the rows themselves if `encoder` is None.
-    calibration : {"auto", "permutation", "binned", "asymptotic"}, default="auto"
-        How to get the null distribution. "permutation" permutes rows. "binned" permutes
-        about 512 bins of rows, which is as exact and far cheaper on large samples.
-        "auto" uses bins above 4,096 rows. "asymptotic" is approximate, but reaches
-        p-values far below ``1 / n_permutations``; it needs one kernel and no filter.
-    n_permutations : int, default=999
-        How many splits to draw. If there are no more than that, all are evaluated.
-    alpha : float, default=0.05
-        The level at which to reject.
-    device : str, torch.device or None, default=None
-        Where to compute: "cpu" (None), "cuda" or "mps". Fitted state is kept on the CPU.
-    n_jobs : int or None, default=None
-        How many joblib workers share the permutations, and the encoding of large
-        samples. It does not change the result.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds `fit` and `test`.
-    verbose : int, default=0
-        Show progress.
+    calibration, n_permutations, alpha, device, n_jobs, random_state, verbose : optional
+        As for :class:`EncoderKernelMMDTest`.
 
     Attributes
     ----------
@@ -167,9 +129,8 @@ class AnisotropicMMDTest(ReferenceKernelTest):
             if isinstance(linearised, ModelCodes):
                 linearised, count = linearised.affordable(reference.chunk, count)
             points = reference.points(count)
-            linearised.codes(
-                points
-            )  # A code that is not finite may still have a gradient.
+            # This refuses a code that is not finite, which may still have a gradient.
+            linearised.codes(points)
             maps = linearised.jacobians(points, reference.resources.verbose)
             warn_if_flat(maps)
             self._linearised, encoder = linearised, Encoder()
@@ -181,9 +142,8 @@ class AnisotropicMMDTest(ReferenceKernelTest):
         return super()._needs._replace(jacobians=self.covariance == "jacobian")
 
     def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
-        return self.encoder is None and (
-            self.covariance == "jacobian" or offered is not None
-        )
+        is_wanted = self.covariance == "jacobian" or offered is not None
+        return self.encoder is None and is_wanted
 
     @property
     def jacobians_(self) -> np.ndarray:

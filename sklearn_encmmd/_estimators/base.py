@@ -166,20 +166,8 @@ class BaseMMDTest(Test):
         items : pair of sequences, default=None
             What the rows of stored embeddings are of: a text or an image's path for each row
             of `X`, and of `Y`. Findings then name and show those. The test does not see them.
-        groups : sequence of two array-likes or False, default=None
-            As for `test`.
-        paired : bool, default=False
-            As for `test`.
-        block_size : int, default=None
-            As for `test`.
-        ignore : column label or list of them, default=None
-            As for `test`.
-        kinds : dict, default=None
-            As for `test`.
-        tolerance : float, default=None
-            As for `test`. It changes the result, and not the findings.
-        given : column label, list of them, or two array-likes, default=None
-            As for `test`.
+        groups, paired, block_size, ignore, kinds, tolerance, given : optional
+            As for `test`. A `tolerance` changes the result, and not the findings.
 
         Returns
         -------

@@ -24,41 +24,17 @@ class GaussianMMDTest(SingleKernelTest):
     Parameters
     ----------
     encoder : torch.nn.Module, transformer, callable, str or None, default="passthrough"
-        The map f from rows to codes. A module is copied, and run in eval mode without
-        training. A scikit-learn transformer is cloned and fitted on the reference,
-        unless it is in a ``FrozenEstimator``. "passthrough" takes the rows as they are,
-        "standardize" scales each column, and None briefly trains an :class:`Autoencoder`. A
-        :class:`PretrainedEncoder` takes images or text, and a function takes a batch.
+        The map f from rows to codes, as for :class:`EncoderKernelMMDTest`. "passthrough"
+        takes the rows as they are, and "standardize" scales each column.
     bandwidth : float, sequence of float, "median" or "multiscale", default="median"
         σ. "median" is the median distance within the reference. A sequence is combined
         into one p-value; "multiscale" is up to six, from near neighbours' distances to
         the median.
-    bandwidth_scale : float, default=1.0
-        Multiplies every bandwidth. A search over it suits any encoder, whatever the scale
-        of its codes.
-    spectral_filter : {None, "ridge", "truncate"}, default=None
-        Whiten the features with their pooled covariance, so that directions of small
-        variance count too. "ridge" regularises it, and "truncate" keeps its leading
-        eigenvectors. Each combines a few strengths into one p-value.
-        The features are the kernel's projection on up to 512 rows of the pool.
-    calibration : {"auto", "permutation", "binned", "asymptotic"}, default="auto"
-        How to get the null distribution. "permutation" permutes rows. "binned" permutes
-        about 512 bins of rows, which is as exact and far cheaper on large samples.
-        "auto" uses bins above 4,096 rows. "asymptotic" is approximate, but reaches
-        p-values far below ``1 / n_permutations``; it needs one kernel and no filter.
-    n_permutations : int, default=999
-        How many splits to draw. If there are no more than that, all are evaluated.
-    alpha : float, default=0.05
-        The level at which to reject.
-    device : str, torch.device or None, default=None
-        Where to compute: "cpu" (None), "cuda" or "mps". Fitted state is kept on the CPU.
-    n_jobs : int or None, default=None
-        How many joblib workers share the permutations, and the encoding of large
-        samples. It does not change the result.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds `fit` and `test`.
-    verbose : int, default=0
-        Show progress.
+    bandwidth_scale, spectral_filter : optional
+        As for :class:`EncoderKernelMMDTest`. A filter's features are the kernel's projection
+        on up to 512 rows of the pool.
+    calibration, n_permutations, alpha, device, n_jobs, random_state, verbose : optional
+        As for :class:`EncoderKernelMMDTest`.
 
     Attributes
     ----------
@@ -123,13 +99,8 @@ class GaussianMMDTest(SingleKernelTest):
         return Needs(_POINTS)
 
     def _plan(self, pool: Pool) -> Plan:
-        n_landmarks = None if self.spectral_filter is None else _LANDMARKS
+        encoder, whitening = self._distances.encoder, self.spectral_filter
+        n_landmarks = _LANDMARKS if whitening else None
         return Plan(
-            gaussian_statistics(
-                self._distances.encoder,
-                self._bandwidths,
-                pool,
-                self.spectral_filter,
-                n_landmarks,
-            )
+            gaussian_statistics(encoder, self._bandwidths, pool, whitening, n_landmarks)
         )

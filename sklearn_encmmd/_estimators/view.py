@@ -41,19 +41,8 @@ class ViewMMDTest(BaseMMDTest):
     calibration : {"auto", "permutation", "binned"}, default="auto"
         "permutation" permutes rows. "binned" permutes about 512 bins of rows, which is
         as exact and far cheaper on large samples. "auto" uses bins above 4,096 rows.
-    n_permutations : int, default=999
-        How many splits to draw. If there are no more than that, all are evaluated.
-    alpha : float, default=0.05
-        The level at which to reject.
-    device : str, torch.device or None, default=None
-        Where to compute: "cpu" (None), "cuda" or "mps". Fitted state is kept on the CPU.
-    n_jobs : int or None, default=None
-        How many joblib workers share the permutations, and the encoding of large
-        samples. It does not change the result.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds `fit` and `test`.
-    verbose : int, default=0
-        Show progress.
+    n_permutations, alpha, device, n_jobs, random_state, verbose : optional
+        As for :class:`EncoderKernelMMDTest`.
 
     Attributes
     ----------

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
 
 import numpy as np
 
@@ -92,22 +91,15 @@ def with_counted_rows(
         else column._replace(adjusted_pvalue=min(1, 2 * column.adjusted_pvalue))
         for column in table.columns
     ]
-    first = sorted(
-        range(len(columns)), key=lambda i: columns[i].adjusted_pvalue > alpha
-    )
+    columns.sort(key=lambda column: column.adjusted_pvalue > alpha)
     gone = {(finding.share_x, finding.share_y) for finding in refuted}
     segments = [
         segment._replace(adjusted_pvalue=min(1, 2 * segment.adjusted_pvalue))
         for segment in table.segments
         if (segment.share_x, segment.share_y) not in gone
     ]
-    drawn = takewhile(lambda i: i < len(table.histograms), first)
-    return findings + _merged(added), table._replace(
-        columns=tuple(columns[i] for i in first),
-        measures=tuple(table.measures[i] for i in first),
-        histograms=[table.histograms[i] for i in drawn],
-        segments=tuple(segments),
-    )
+    table = table._replace(columns=tuple(columns), segments=tuple(segments))
+    return findings + _merged(added), table
 
 
 def _is_refuted(
@@ -118,9 +110,8 @@ def _is_refuted(
     if len(finding.columns) != 1 or finding.kind not in _COUNTABLE:
         return False
     column = names.index(finding.columns[0])
-    is_counted = (
-        finding.kind == "missing" or not run.counted.codebook.coders[column].lumps
-    )
+    is_lumped = run.counted.codebook.coders[column].lumps
+    is_counted = finding.kind == "missing" or not is_lumped
     return is_counted and run.counted.share_held < 0.25 and bool(are_alike[column])
 
 
@@ -170,9 +161,8 @@ def _look(
         else:
             ends, words = _ends(coder.numbers(column)[rows]), Counter()
         examples = batch.take(rows[:_EXAMPLES]).select(places)
-        seen.append(
-            _Seen(len(batch), len(rows), rows[:_MAX_ROWS], ends, words, examples)
-        )
+        positions = rows[:_MAX_ROWS]
+        seen.append(_Seen(len(batch), len(rows), positions, ends, words, examples))
     return seen
 
 
@@ -193,9 +183,7 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
         kind, what = "missing", "is missing"
     elif words:
         shown = ", ".join(repr(word) for word, _ in words.most_common(3))
-        kind = (
-            "mix" if x.count and y.count else "new level" if y.count else "lost level"
-        )
+        kind = "lost level" if not y.count else "mix" if x.count else "new level"
         kind = "words" if event.low == UNREADABLE else kind
         what = f"is {shown}" + f" or {len(words) - 3:,} more" * (len(words) > 3)
     else:
@@ -213,9 +201,8 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
     shares = x.count / x.n_rows, y.count / y.n_rows
     side = int(shares[1] >= shares[0])
     seen = (x, y)[side]
-    examples = take_examples(
-        run, seen.examples, side, np.arange(len(seen.examples)), [name]
-    )
+    first = np.arange(len(seen.examples))
+    examples = take_examples(run, seen.examples, side, first, [name])
     examples = examples._replace(rows=seen.positions[: len(examples.rows)].tolist())
     amounts = " -> ".join(map(percent, shares))
     if max(x.count, y.count) < _FEW_ROWS:
@@ -228,9 +215,8 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
 
 
 def _shares(finding: Finding) -> str:
-    what = finding.summary.removeprefix(
-        f"{Heading(finding.columns[0]).title} is "
-    ).rpartition(": ")[0]
+    subject = f"{Heading(finding.columns[0]).title} is "
+    what = finding.summary.removeprefix(subject).rpartition(": ")[0]
     return f"{what}: {percent(finding.share_x)} -> {percent(finding.share_y)}"
 
 
@@ -242,9 +228,8 @@ def _merged(findings: list[Finding]) -> list[Finding]:
         for place, earlier in enumerate(kept):
             others = np.r_[-1 - earlier.rows_x, earlier.rows_y]
             if 4 * np.isin(rows, others).sum() > 3 * max(len(rows), len(others)):
-                kept[place] = replace(
-                    earlier, columns=earlier.columns + finding.columns
-                )
+                columns = earlier.columns + finding.columns
+                kept[place] = replace(earlier, columns=columns)
                 break
         else:
             kept.append(finding)
@@ -255,7 +240,6 @@ def _with_its_columns(finding: Finding) -> Finding:
     if not (others := [Heading(name).title for name in finding.columns[1:]]):
         return finding
     what, _, amounts = finding.summary.rpartition(": ")
-    beside = (
-        f"and {listed(others, 3)} change{'s' * (len(others) == 1)} in the same rows"
-    )
+    verb = "changes" if len(others) == 1 else "change"
+    beside = f"and {listed(others, 3)} {verb} in the same rows"
     return replace(finding, summary=f"{what} ({beside}): {amounts}")

@@ -7,8 +7,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from .finding import Finding
+from .findings import Segment
 from .histograms import FEWEST, Histogram
 from .summaries import listed
+from .terms import Term
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -22,14 +24,20 @@ _QUOTING = "reading", "spellings", "numbers_as_text"  # the notes that quote cel
 def without_rare_values(found: "Explanation") -> "Explanation":
     """Hide the strings that few rows share, and all but three digits of long numbers."""
     n, m = found._n_described
-    terms = [t for t in found.terms if t.share_x * n + t.share_y * m > FEWEST - 0.5]
-    rules = [s for s in found.segments if s.share_x * n + s.share_y * m > FEWEST - 0.5]
+
+    def is_rare(part: Term | Segment | Finding) -> bool:
+        if isinstance(part, Finding) and len(part.rows_x) + len(part.rows_y) >= FEWEST:
+            return False
+        return part.share_x * n + part.share_y * m < FEWEST - 0.5
+
+    terms = [term for term in found.terms if not is_rare(term)]
+    rules = [segment for segment in found.segments if not is_rare(segment)]
     about = [*found.findings, *filter(None, [found._lead])]
-    charts = [*found._histograms, *(finding._chart for finding in about)]
+    charts = [*found._histograms.values(), *(finding._chart for finding in about)]
     # A histogram names only the levels that enough rows share.
     common = {repr(n) for h in charts if isinstance(h, Histogram) for n in h.names}
     texts = [*(found.items_x or ()), *(found.items_y or ())]
-    common |= {s for f in about if not _is_rare(f, n, m) for s in _shared(f, texts)}
+    common |= {s for f in about if not is_rare(f) for s in _shared(f, texts)}
     common |= {repr(c.name) for c in found.columns} | {repr(t.term) for t in terms}
 
     def unquoted(text: str) -> str:
@@ -39,11 +47,10 @@ def without_rare_values(found: "Explanation") -> "Explanation":
         chart, summary = finding._chart, _rounded(unquoted(finding.summary))
         # Each point of a scatter plot is a row.
         chart = _with_round_ends(chart) if isinstance(chart, Histogram) else None
-        if _is_rare(finding, n, m):
-            place = (
-                f", in {listed(list(finding.columns), 5)}" if finding.columns else ""
-            )
-            chart, summary = None, f"a change in fewer than {FEWEST} rows{place}"
+        if is_rare(finding):
+            chart, summary = None, f"a change in fewer than {FEWEST} rows"
+            if finding.columns:
+                summary += f", in {listed(list(finding.columns), 5)}"
         return replace(finding, summary=summary, _chart=chart, _examples=None)
 
     notes = tuple(
@@ -59,14 +66,7 @@ def without_rare_values(found: "Explanation") -> "Explanation":
         terms=tuple(terms),
         findings=tuple(map(discreet, found.findings)),
         _lead=found._lead and discreet(found._lead),
-        _histograms=list(map(_with_round_ends, found._histograms)),
-    )
-
-
-def _is_rare(finding: Finding, n: int, m: int) -> bool:
-    n_listed = len(finding.rows_x) + len(finding.rows_y)
-    return (
-        n_listed < FEWEST and finding.share_x * n + finding.share_y * m < FEWEST - 0.5
+        _histograms={k: _with_round_ends(h) for k, h in found._histograms.items()},
     )
 
 

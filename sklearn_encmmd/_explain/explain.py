@@ -24,15 +24,14 @@ from .._verdicts.tolerance import (
 )
 from .attribution import attributions
 from .counted import renumbered, with_counted_rows
-from .effect import measure_effect
+from .effect import measure_effect, scan_references
 from .examples import take_examples
 from .explanation import Explanation
 from .finding import Finding
 from .groups import explain_groups
 from .items import Items, read_items
-from .regions import scan_references
-from .rows import NewRows, Plane, ScoredRows, Scores
-from .table import Heading
+from .rows import NewRows, ScoredRows, Scores
+from .table import Heading, described_part
 from .tabular import TableChanges, explain_table
 from .terms import Term
 
@@ -56,10 +55,8 @@ def explain(
     held = None if run.overlap else run.counted
     known_by = all_items = read_items(items, held.samples if held else run.datasets)
     if held and all_items:
-        known_by = [
-            data.take(i) for data, i in zip(all_items, held.places, strict=True)
-        ]
-    result, described = equality(run, is_verdict=not tolerance), _described(run)
+        known_by = [d.take(i) for d, i in zip(all_items, held.places, strict=True)]
+    result, described = equality(run, is_verdict=not tolerance), described_part(run)
     if described is not run:
         note(
             "matched",
@@ -73,11 +70,9 @@ def explain(
     # A table with more than numbers holds no embeddings, so its items are only examples.
     is_mixed = run.datasets[0].labels and not run.datasets[0].is_numeric
     grouped = explain_groups(run, result, None if is_mixed else known_by)
-    table = (
-        TableChanges()
-        if grouped and known_by
-        else explain_table(run, result, not grouped)
-    )
+    table = TableChanges()
+    if not (grouped and known_by):
+        table = explain_table(run, result, not grouped)
     gate = result.pvalue
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
@@ -120,15 +115,14 @@ def _with_witness(
     """Add the parts that are about the test's own kernels."""
     kernel = next(iter(run.chain.kernels.values()), None) or _stand_in(run)
     shown = _thinned(run)
-    plane = Plane.learn(kernel.distances.encoder, shown.everything.pilot)
-    of_rows = Scores(Witness.of(described.comparison), plane)
+    witness, encoder = Witness.of(described.comparison), kernel.distances.encoder
+    of_rows = Scores.learn(witness, encoder, shown.everything.pilot)
     x, y = (part.cpu().numpy() for part in shown.everything.collect(of_rows))
     rows: list[np.ndarray | Dataset] = [x, y] if shown is run else [*run.unread]
     if run.counted and not run.overlap:
         rows = [*run.counted.samples]
-    scores, pvalues = scan_references(
-        described if shown is run else _described(shown), kernel
-    )
+    scanned = described if shown is run else described_part(shown)
+    scores, pvalues = scan_references(scanned, kernel)
     effect = measure_effect(shown, kernel, holdout) if run.dependence.is_free else None
     shares, names = attributions(shown, np.r_[x[:, 0], y[:, 0]])
     return replace(
@@ -151,10 +145,6 @@ def _typical_of_y(run: Run, described: Run) -> np.ndarray:
     if run.tested is not None:
         places = places[run.tested[run.everything.sizes[0] :]]
     return places[np.argsort(scores, kind="stable")]
-
-
-def _described(run: Run) -> Run:
-    return run.matched() if run.dependence.given else run
 
 
 def _illustrated(
@@ -180,7 +170,9 @@ def _best_lead(
     nowhere = np.empty(0, int)
     blank = Finding("", "lead", (), math.nan, math.nan, math.nan, nowhere, nowhere)
     leads = list(found)
-    for column, chart in zip(table.columns[:1], table.histograms, strict=False):
+    if table.histograms:
+        column = table.columns[0]
+        chart = table.histograms.get(column.name)
         summary = f"{Heading(column.name).title}, {column.summary}"
         lead = replace(blank, summary=summary, columns=(column.name,), _chart=chart)
         leads.append(replace(lead, adjusted_pvalue=column.adjusted_pvalue))
@@ -213,11 +205,10 @@ def _thinned(run: Run) -> Run:
     """Keep only the tested rows, if they are a small part of many."""
     if len(run.everything) <= max(_SHOWN_ROWS, 4 * len(run.pool)):
         return run
-    datasets, inputs = (
-        flagged_rows(rows, run.tested) for rows in (run.datasets, run.inputs)
-    )
     return replace(
-        run.part(np.ones(len(run.pool), bool)), datasets=datasets, inputs=inputs
+        run.part(np.ones(len(run.pool), bool)),
+        datasets=flagged_rows(run.datasets, run.tested),
+        inputs=flagged_rows(run.inputs, run.tested),
     )
 
 

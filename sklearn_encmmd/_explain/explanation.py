@@ -1,9 +1,8 @@
 """The outcome of `explain`."""
 
-import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,19 +11,18 @@ from numpy.typing import ArrayLike
 
 from .._checks import check_flag
 from .._extras import import_extra
-from .._verdicts.result import MMDTestResult
+from .._verdicts.result import MMDTestResult, as_plain
 from .._verdicts.tolerance import ChangedShare
 from .._writing import replacing
-from .columns import ColumnChange
+from .columns import ColumnChange, Measures
 from .discreet import without_rare_values
 from .effect import Effect
 from .finding import Finding
+from .findings import Segment
 from .histograms import Histogram
-from .measures import Measures
 from .report.page import as_fragment, as_page
 from .report.text import as_text
 from .rows import ScoredRows
-from .segments import Segment
 from .terms import Term
 
 if TYPE_CHECKING:
@@ -130,13 +128,13 @@ class Explanation:
     items_x: tuple[str, ...] | None = None
     items_y: tuple[str, ...] | None = None
     changed_share: ChangedShare | None = None
-    _rows: ScoredRows = field(default_factory=ScoredRows, kw_only=True)
-    _histograms: Sequence[Histogram] = field(default=(), kw_only=True)
-    _measures: Sequence[Measures] = field(default=(), kw_only=True)
-    _lead: Finding | None = field(default=None, kw_only=True)  # in place of findings
-    _n_rows: tuple[int, ...] = field(default=(), kw_only=True)  # tested or not
-    _n_described: tuple[int, ...] = field(default=(), kw_only=True)  # by the shares
-    _seed: int = field(default=0, kw_only=True)
+    _rows: ScoredRows = field(default_factory=ScoredRows)
+    _histograms: Mapping[str, Histogram] = field(default_factory=dict)
+    _measures: Mapping[str, Measures] = field(default_factory=dict)
+    _lead: Finding | None = None  # is shown in place of findings
+    _n_rows: tuple[int, ...] = ()  # tested or not
+    _n_described: tuple[int, ...] = ()  # the rows that the shares are of
+    _seed: int = 0
 
     @property
     def witness_x(self) -> np.ndarray:
@@ -191,9 +189,8 @@ class Explanation:
         dict
             One entry for each attribute. Infinite values become None.
         """
-        names = [f.name for f in fields(self) if not f.name.startswith("_")]
-        names += [f"{part}_{side}" for part in _OF_ROWS for side in "xy"]
-        return {name: as_plain(getattr(self, name)) for name in names}
+        names = [f"{part}_{side}" for part in _OF_ROWS for side in "xy"]
+        return as_plain(self) | {name: getattr(self, name).tolist() for name in names}
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the measures that people report for the columns of a table.
@@ -222,8 +219,7 @@ class Explanation:
                 "to_frame has a row for each column of a table, and these rows were compared "
                 "as wholes, as texts, images and embeddings are. Read .findings instead."
             )
-        pairs = zip(self.columns, self._measures, strict=True)
-        rows = [column._asdict() | measures._asdict() for column, measures in pairs]
+        rows = [c._asdict() | self._measures[c.name]._asdict() for c in self.columns]
         return import_extra("pandas", "plot").DataFrame(rows)
 
     def to_html(
@@ -281,24 +277,3 @@ class Explanation:
             return as_fragment(self)
         except ImportError:  # The notebook then shows the text.
             return None
-
-    def _name(self, index: int) -> str:
-        if self.feature_names is not None:
-            return self.feature_names[index]
-        return str([int(i) for i in np.unravel_index(index, self.attributions.shape)])
-
-
-def as_plain(value: object) -> object:
-    """Turn a part of an explanation into strict JSON types."""
-    if isinstance(value, MMDTestResult):
-        return value.to_dict()
-    if isinstance(value, Effect | ColumnChange | Segment | Term | ChangedShare):
-        return {name: as_plain(part) for name, part in value._asdict().items()}
-    if isinstance(value, Finding):
-        names = [f.name for f in fields(value) if not f.name.startswith("_")]
-        return {name: as_plain(getattr(value, name)) for name in names}
-    if isinstance(value, tuple):
-        return [as_plain(part) for part in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value.tolist() if isinstance(value, np.ndarray) else value

@@ -1,18 +1,30 @@
-"""Write the causes of a difference between tables as findings."""
+"""Write the causes of a difference between tables as findings, and as segments."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from .causes.cause import Remainder
 from .causes.rules import Rules
 from .causes.search import Explained
+from .causes.signals import Signal
 from .finding import Finding
 from .histograms import histogram
 from .summaries import listed, percent
 
 # A change of mix looks like these.
 _VAGUE = "distribution", "shifted", "spread", "scaled"
+
+
+class Segment(NamedTuple):
+    """Rows that are commoner in one sample than in the other."""
+
+    rule: str
+    share_x: float
+    share_y: float
+    adjusted_pvalue: float
 
 
 def write_findings(
@@ -75,3 +87,18 @@ def _words(rules: Rules, explained: Explained, overlap: bool) -> str:
     if cause.kind == "scaled" and len(titles) > 1:
         return f"{words}; in {titles[0]}, {cause.event}"
     return f"{words}; {cause.event}" if cause.what and cause.event else words
+
+
+def list_segments(
+    start: Remainder, causes: Sequence[Explained], leads: Sequence[Signal]
+) -> tuple[Segment, ...]:
+    """List the clearest rule of each cause or, if none has one, the `leads`."""
+    rules, segments = start.rules, []
+    ruled = [[s for s in each.signals if s.clue.rule] for each in causes]
+    chosen = [signals[0] for signals in ruled if signals] or leads
+    for signal in sorted(chosen, key=lambda signal: -signal.score):
+        rule = rules.narrowed(signal.clue.rule, start.kept, start.noise)
+        shares = start.sheet.shares(rules.flags(rule))
+        words = rules.words(rule, quoted=False)
+        segments.append(Segment(words, *shares, signal.pvalue))
+    return tuple(segments)

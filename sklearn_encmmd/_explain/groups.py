@@ -1,21 +1,24 @@
 """All that is said of texts, images and embeddings."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import stats
 from torch import Tensor
 
-from .._data.datasets import Dataset
+from .._data.datasets import Array, Dataset
+from .._data.schema import MAX_TABLE_COLUMNS
 from .._engine.draws import Scan
 from .._engine.pool import Chunk
 from .._members.groups import Groups, similar_rows
 from .._members.member import Sources
+from .._members.shared import standardised
 from .._run.run import Run
 from .._verdicts.result import MMDTestResult
-from .embeddings import is_about_rows, is_wide_array
 from .finding import Finding
 from .peeling import Cause, Peeling
 from .subsets import Sides, Subsets
@@ -25,12 +28,13 @@ from .tails import Tails
 from .terms import Term, Words
 
 _NEW = 8  # A group is new if its share has grown by more than this factor.
+_MAX_ROWS = 2048  # from which to judge whether columns stand out
+# A topic moves the dimensions of real embeddings less evenly than chance would, by this much.
+_UNEVENNESS = 8
 
 
 class GroupChanges(NamedTuple):
-    findings: tuple[
-        Finding, ...
-    ]  # If none is significant, this has the nearest to one.
+    findings: tuple[Finding, ...]  # the significant ones, or else the nearest to one
     terms: tuple[Term, ...]
 
 
@@ -39,14 +43,14 @@ def explain_groups(
 ) -> GroupChanges | None:
     """Return None if the rows are a table. `items` are what embeddings were made of."""
     has_cells = items is None and over_cells(run) is not None
-    if has_cells and not (result.reject and is_wide_array(run)):
+    if has_cells and not (result.reject and _is_wide_array(run)):
         return None
     shown, sides = replace(run, datasets=items or run.datasets), Sides.of(run)
     texts = run if items is None and run.everything.pilot.texts else over_texts(shown)
     words = Words.of(texts, sides) if texts else None
     findings = _findings(shown, sides, words, result) if result.reject else []
     significant = [f for f in findings if f.adjusted_pvalue <= result.alpha]
-    if has_cells and not is_about_rows(run, significant):
+    if has_cells and not _is_about_rows(run, significant):
         return None
     findings.sort(key=lambda finding: -abs(finding.share_y - finding.share_x))
     terms = words.compared(sides, result.pvalue) if words else ()
@@ -130,3 +134,47 @@ def _group(
     traits += map(repr, words.typical_of(rows) if words else ())
     what += f" ({', '.join(traits)})" if traits else ""
     return f"a new {what}" if kind == "new" else f"a {what} has {kind}"
+
+
+def _is_wide_array(run: Run) -> bool:
+    """Tell whether the rows may be embeddings. Only the way that they change can tell."""
+    first = run.datasets[0]
+    is_floats = isinstance(first, Array) and first.data.dtype.kind == "f"
+    # The columns are looked at as the test saw them.
+    is_kept = not run.chain.steps and run.pool.samples[0].row_shape == first.row_shape
+    return is_floats and is_kept and first.width > MAX_TABLE_COLUMNS
+
+
+def _is_about_rows(run: Run, findings: Sequence[Finding]) -> bool:
+    """Tell whether groups of rows explain the change, and no column does.
+
+    No axis of an embedding means anything by itself. So none sets a group apart, and none
+    differs much more than the others in the rows that the groups leave.
+    """
+    n_first, n_rows = run.everything.sizes[0], len(run.everything)
+    groups = [np.r_[f.rows_x, n_first + f.rows_y] for f in findings]
+    if not groups:
+        return False
+    rest = np.setdiff1d(np.arange(n_rows), np.concatenate(groups))
+    others = (np.setdiff1d(np.arange(n_rows), rows) for rows in groups)
+    limit = stats.chi2.isf(1e-4 / run.datasets[0].width, 1)
+    return _standing(run, rest[rest < n_first], rest[rest >= n_first]) < limit and all(
+        _standing(run, *pair) < _UNEVENNESS * limit
+        for pair in zip(groups, others, strict=True)
+    )
+
+
+def _standing(run: Run, some: np.ndarray, others: np.ndarray) -> float:
+    """Return the largest χ² of a column's place or spread, in units of the typical one's."""
+    if min(len(some), len(others)) < 2:
+        return 0.0
+    pool, moments = run.everything, []
+    for rows in some, others:
+        chosen = pool.seed.rng("columns").permutation(rows)[:_MAX_ROWS]
+        scores = standardised(pool).codes(pool.take(chosen)).clamp(-4, 4)
+        moments.append(torch.stack([scores, scores.abs()], 1))
+    x, y = moments
+    variances = torch.cat(moments).var(0) * (1 / len(x) + 1 / len(y))
+    squares = (x.mean(0) - y.mean(0)).square() / (variances + 1e-12)
+    typical = (squares.median(1).values / stats.chi2.median(1)).clamp_min(1)
+    return float((squares.amax(1) / typical).max())

@@ -24,35 +24,26 @@ from .._torch_modes import copy_to_cpu, full_precision
 
 
 @dataclass(frozen=True)
-class Plane:
-    """The first two principal components of an encoder's codes."""
+class Scores:
+    """Three numbers for each row: the witness, and two principal components of its codes."""
 
+    witness: Witness
     encoder: Encoder
     frame: Frame
     mean: Tensor
     axes: Tensor
 
     @classmethod
-    def learn(cls, encoder: Encoder, pilot: Chunk) -> "Plane":
+    def learn(cls, witness: Witness, encoder: Encoder, pilot: Chunk) -> "Scores":
         frame = Frame.around(encoder.codes(pilot))
         codes = frame(encoder.codes(pilot))
         axes = leading_axes(codes - codes.mean(0), 2)
         axes = torch.nn.functional.pad(axes, (0, 2 - axes.shape[1]))
-        return cls(encoder, frame, codes.mean(0), axes * frame.unit)
+        return cls(witness, encoder, frame, codes.mean(0), axes * frame.unit)
 
     def __call__(self, chunk: Chunk) -> Tensor:
-        return (self.frame(self.encoder.codes(chunk)) - self.mean) @ self.axes
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Three numbers for each row: the witness, and then its place."""
-
-    witness: Witness
-    plane: Plane
-
-    def __call__(self, chunk: Chunk) -> Tensor:
-        return torch.column_stack([self.witness(chunk), self.plane(chunk)])
+        places = (self.frame(self.encoder.codes(chunk)) - self.mean) @ self.axes
+        return torch.column_stack([self.witness(chunk), places])
 
 
 @dataclass(frozen=True)
@@ -104,15 +95,10 @@ class ScoredRows:
         if isinstance(rows := self.samples[side], Dataset):
             assert self.score is not None
             tags = np.broadcast_to(np.int8(0), len(rows))
-            rows = np.concatenate(
-                rows.fold(partial(_of_batch, self.score), operator.add, tags)
-            )
-            self.samples[side] = rows
+            parts = rows.fold(partial(_of_batch, self.score), operator.add, tags)
+            rows = self.samples[side] = np.concatenate(parts)
         return rows
 
     def __reduce__(self) -> tuple[type, tuple[NewRows | None, Sequence[np.ndarray]]]:
         """Keep the caller's data out of a pickle."""
-        return ScoredRows, (
-            self.score,
-            [self[side] for side in range(len(self.samples))],
-        )
+        return ScoredRows, (self.score, [self[i] for i in range(len(self.samples))])

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._engine.comparison import Plan
 from .._engine.counts import CountForm, likelihood_ratio
 from .._run.run import Run
+from .table import described_part, places_in
 
 _TYPICAL = 20  # a χ² that hardly any of some thousand words would reach by chance
 
@@ -40,19 +41,16 @@ class Subsets:
         starts = np.arange(len(bins) + 1) * values.shape[1]
         parts = np.ones(bins.size, np.float32), bins.ravel(), starts
         places = np.arange(n_cells)[:, None]
-        unions = sparse.csc_array(
-            (places >= first) & (places <= last), dtype=np.float32
-        )
+        is_inside = (places >= first) & (places <= last)
+        unions = sparse.csc_array(is_inside, dtype=np.float32)
         return cls(sparse.csr_array(parts, (len(bins), n_cells)), unions, columns)
 
     @classmethod
     def joined(cls, parts: Sequence["Subsets"]) -> "Subsets":
         cells = sparse.csr_array(sparse.hstack([part.cells for part in parts]))
         unions = sparse.csc_array(sparse.block_diag([part.unions for part in parts]))
-        offsets = np.cumsum([0, *(part.columns.max(initial=0) + 1 for part in parts)])
-        columns = [
-            p.columns + offset for p, offset in zip(parts, offsets, strict=False)
-        ]
+        starts = np.cumsum([0, *(p.columns.max(initial=0) + 1 for p in parts[:-1])])
+        columns = [p.columns + start for p, start in zip(parts, starts, strict=True)]
         return cls(cells, unions, np.concatenate(columns))
 
     def __len__(self) -> int:
@@ -85,14 +83,10 @@ class Subsets:
         rows = run.pool.arrange(np.flatnonzero(sides.compared.any(1)))
         parts = np.ones(len(rows), np.float32), (design.unit_of_row, rows)
         units = sparse.csr_array(parts, (design.n_units, self.cells.shape[0]))
-        arrays = (
-            (units @ self.cells @ self.unions).toarray(),
-            design.sizes,
-            self.penalties,
-        )
+        counts = (units @ self.cells @ self.unions).toarray()
         sums, sizes, penalties = (
             torch.tensor(a, dtype=torch.float32, device=run.pool.resources.device)
-            for a in arrays
+            for a in (counts, design.sizes, self.penalties)
         )
         form = CountForm(sums, sizes, sums.sum(0), design.sample_sizes, penalties, None)
         return comparison.on_splits([form])[0]
@@ -111,14 +105,10 @@ class Sides:
     def of(cls, run: Run) -> "Sides":
         """Leave out the rows that were not tested and, with `given`, those without a match."""
         labels, given = run.everything.labels, run.dependence.given
-        described = run.matched() if given else run
-        samples = zip(described.pool.samples, run.everything.samples, strict=True)
-        kept = [
-            np.isin(b.places_at(slice(None)), a.places_at(slice(None)))
-            for a, b in samples
-        ]
+        described, kept = described_part(run), np.zeros(len(labels), bool)
+        kept[places_in(run.everything, described.pool)] = True
         everything = labels[:, None] == np.arange(2)
-        compared = everything & np.concatenate(kept)[:, None]
+        compared = everything & kept[:, None]
         return cls(described, labels == 0, compared, compared if given else everything)
 
     def scores(self, subsets: Subsets, among: np.ndarray | bool = True) -> np.ndarray:

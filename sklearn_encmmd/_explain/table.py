@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from .._data.columns import show_date
 from .._data.datasets import Text, by_column
 from .._data.kinds import ColumnType, key
@@ -90,10 +92,27 @@ def over_texts(run: Run) -> Run | None:
         return None
     tables = [data.table for data in run.datasets if data.table and data.table.texts]
     if not tables:
-        tables = read_tables(
-            by_column(run.datasets), [ColumnType("text")], revise=False
-        )
+        strings = by_column(run.datasets)
+        tables = read_tables(strings, [ColumnType("text")], revise=False)
     return _over(run, tables) if tables[0].texts else None
+
+
+def described_part(run: Run) -> Run:
+    """With `given`, keep only matched rows, so that the samples' mixes do not show."""
+    return run.matched() if run.dependence.given else run
+
+
+def places_in(whole: Pool, part: Pool) -> np.ndarray:
+    """Return the number that each row of a part has in the whole pool."""
+    found, starts = [], whole.starts[:-1]
+    for start, sample, kept in zip(starts, whole.samples, part.samples, strict=True):
+        if len(kept) == len(sample):
+            found.append(start + np.arange(len(sample)))
+        else:
+            every, some = (np.asarray(s.places_at(slice(None))) for s in (sample, kept))
+            order = every.argsort(kind="stable")
+            found.append(start + order[every.searchsorted(some, sorter=order)])
+    return np.concatenate(found)
 
 
 def headings_of(run: Run) -> list[Heading]:

@@ -1,6 +1,6 @@
 """All that is said of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._notes import note
@@ -13,13 +13,11 @@ from .causes.sheet import Sheet
 from .causes.signals import Scanned, binned
 from .causes.singles import single_families
 from .causes.whole_rows import copies, relations
-from .columns import ColumnChange, compare_columns
+from .columns import ColumnChange, Measures, compare_columns
 from .finding import Finding
-from .findings import write_findings
+from .findings import Segment, list_segments, write_findings
 from .histograms import Histogram
-from .measures import Measures
-from .segments import Segment, list_segments
-from .table import over_cells
+from .table import described_part, over_cells
 from .terms import Term, compare_terms
 
 _MAX_ROWS = 160_000
@@ -30,10 +28,10 @@ _MAX_SIGNALS = 200  # of one family
 class TableChanges(NamedTuple):
     findings: tuple[Finding, ...] = ()
     columns: tuple[ColumnChange, ...] = ()
-    histograms: Sequence[Histogram] = ()
+    histograms: Mapping[str, Histogram] = {}  # of the columns that may be shown
     segments: tuple[Segment, ...] = ()
     terms: tuple[Term, ...] = ()
-    measures: tuple[Measures, ...] = ()  # in the order of the columns
+    measures: Mapping[str, Measures] = {}
 
 
 def explain_table(
@@ -46,7 +44,7 @@ def explain_table(
     """
     if not (cells := over_cells(run)):
         return TableChanges()
-    described = cells.matched() if cells.dependence.given else cells
+    described = described_part(cells)
     width = len(cells.everything.categorical)
     most = _most_rows(width)
     part = described.at_most(most)
@@ -83,7 +81,7 @@ def explain_table(
     return TableChanges(
         write_findings(rules, causes, bool(run.overlap) and run.tested is not None),
         columns,
-        histograms if with_causes else (),
+        histograms if with_causes else {},
         list_segments(start, causes, leads),
         compare_terms(part, result.pvalue),
         measures,

@@ -86,8 +86,10 @@ class AttributionDisplay(Display):
             ax.set_axis_off()
             return
         top = np.argsort(shares.ravel())[-12:]
+        known, places = self.explanation.feature_names, list(np.ndindex(shares.shape))
+        names = [known[i] if known else str(list(places[i])) for i in top]
         # Between two dollar signs, matplotlib would read a column's name as a formula.
-        names = [self.explanation._name(i).replace("$", r"\$") for i in top]
+        names = [name.replace("$", r"\$") for name in names]
         ax.barh(range(len(top)), shares.ravel()[top], tick_label=names, color=X_COLOUR)
         ax.set_xlabel(label)
 

@@ -19,15 +19,15 @@ from .._engine.pool import Pool
 from .._engine.witness import Embedding, embed
 from .._estimators.gaussian import GaussianMMDTest
 from .._estimators.single_kernel import single_kernel
-from .._notes import note, recorded
+from .._notes import note
 from .._run.chain import Chain
 from .._run.run import Run
 from .._run.runner import answer
 from .._seeds import RandomStateLike
 from .._verdicts.entities import find_copies
-from .._verdicts.result import MMDTestResult
+from .._verdicts.result import MMDTestResult, result_of
 
-MIN_ROWS = 20
+_MIN_ROWS = 20
 _MAX_PAIRWISE_ROWS = 10_000  # of each sample
 _MAX_COLUMNS = 2048  # of rows whose columns are checked one by one
 _MAX_PREDICTORS = 1024
@@ -62,12 +62,8 @@ def equivalence_test(
         The smallest difference that matters, in the units of the kernel's
         ``explanation.effect.size``. It is like Cohen's d, but spread over all the columns.
         For one column, it is the share of the rows that enter or leave a range of values.
-    ignore : column label or list of them, default=None
-        Columns to leave out.
-    alpha : float, default=None
-        The level at which to reject. None is the test's own.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the fit.
+    ignore, alpha, random_state : optional
+        As for :func:`two_sample_test`.
 
     Returns
     -------
@@ -96,7 +92,7 @@ def equivalence_test(
         ignore=ignore,
         random_state=random_state,
         options=options | {"alpha": alpha},
-        min_rows=MIN_ROWS,
+        min_rows=_MIN_ROWS,
     )
 
 
@@ -123,12 +119,8 @@ def relative_test(
     estimator : test, Pipeline or None, default=None
         Gives the kernel, so it must have one bandwidth and no spectral filter. None is
         ``GaussianMMDTest("standardize")``.
-    ignore : column label or list of them, default=None
-        Columns to leave out.
-    alpha : float, default=None
-        The level at which to reject. None is the test's own.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the fit.
+    ignore, alpha, random_state : optional
+        As for :func:`two_sample_test`.
 
     Returns
     -------
@@ -153,7 +145,7 @@ def relative_test(
         ignore=ignore,
         random_state=random_state,
         options=options | {"alpha": alpha},
-        min_rows=MIN_ROWS,
+        min_rows=_MIN_ROWS,
     )
 
 
@@ -184,19 +176,18 @@ def _equivalence(run: Run, margin: float, by_column: bool) -> MMDTestResult:
     pool, critical = run.pool, float(stats.norm.isf(run.chain.test.alpha))
     views = [_kernel_view(Moments.estimate(embedding, pool), margin, critical)]
     is_table = len(pool.samples[0].row_shape) == 1
+    is_narrow = len(pool.categorical) <= _MAX_COLUMNS
     if is_copy:
         views = [_View(math.inf, 0.0, margin, "whole rows")]
-    elif (
-        by_column and is_table and len(pool.categorical) <= _MAX_COLUMNS and margin < 1
-    ):
+    elif by_column and is_table and is_narrow and margin < 1:
         views += _column_views(run, margin, critical)
     z, size, threshold, _ = min(views)
-    result = _normal_result(run, "equivalence", size, z, threshold, margin)
+    result = _normal_result(run, size, z, threshold, hypothesis="equivalence")
     members = tuple(
         MemberResult(view.name, view.size, float(stats.norm.sf(view.z)), result.pvalue)
         for view in views
     )
-    return replace(result, members=members) if len(members) > 1 else result
+    return replace(result, margin=margin, members=members if len(members) > 1 else ())
 
 
 def _is_copy(pool: Pool) -> bool:
@@ -242,10 +233,8 @@ def _column_views(run: Run, margin: float, critical: float) -> list[_View]:
         deviations = np.sqrt(high * (1 - high) / n + low * (1 - low) / m)
         z = (margin - first + second) / deviations
         worst = z.argmin()
-        threshold = margin - critical * deviations[worst]
-        return _View(
-            z[worst], float(first[worst] - second[worst]), float(threshold), name
-        )
+        size = float(first[worst] - second[worst])
+        return _View(z[worst], size, float(margin - critical * deviations[worst]), name)
 
     def compare(name: str, column: np.ndarray, values_matter: bool) -> Iterator[_View]:
         shares = [_range_shares(column[rows], len(pool), longest) for rows in samples]
@@ -346,7 +335,7 @@ def _relative(run: Run) -> MMDTestResult:
     deviation = 2 * math.sqrt(sum(part.var(ddof=1) / len(part) for part in influences))
     threshold = float(stats.norm.isf(run.chain.test.alpha)) * deviation
     z = gap / deviation if deviation else math.inf if gap > 1e-12 else -math.inf
-    return _normal_result(run, "relative", float(gap), z, threshold)
+    return _normal_result(run, float(gap), z, threshold, hypothesis="relative")
 
 
 def _kernel_of(run: Run) -> tuple[Run, Embedding]:
@@ -373,28 +362,9 @@ def _kernel_of(run: Run) -> tuple[Run, Embedding]:
 
 
 def _normal_result(
-    run: Run,
-    hypothesis: str,
-    statistic: float,
-    z: float,
-    threshold: float,
-    margin: float | None = None,
+    run: Run, statistic: float, z: float, threshold: float, **details: object
 ) -> MMDTestResult:
     """Make the result of a test that rejects for a large standard normal `z`."""
     note("asymptotic", "The p-value is approximate, as it comes from a normal limit.")
-    pvalue, alpha = float(stats.norm.sf(z)), float(run.chain.test.alpha)
-    return MMDTestResult(
-        statistic=statistic,
-        pvalue=pvalue,
-        reject=pvalue <= alpha,
-        threshold=threshold,
-        null_distribution=np.empty(0),
-        alpha=alpha,
-        method=type(run.chain.test).__name__,
-        sample_sizes=tuple(run.pool.sizes),
-        calibration="asymptotic",
-        refitted=run.refitted,
-        notes=tuple(recorded()),
-        hypothesis=hypothesis,
-        margin=margin,
-    )
+    pvalue, details = float(stats.norm.sf(z)), details | {"calibration": "asymptotic"}
+    return result_of(run, statistic, pvalue, threshold, **details)

@@ -6,12 +6,11 @@ training ones. So if the generator has no preference for those, the suspects' re
 random draw from all real rows, and permuting the labels is exact.
 """
 
-import html
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,7 +45,7 @@ from .._run.run import Run
 from .._run.runner import answer
 from .._seeds import RandomStateLike, Seed, make_seed
 from .._verdicts.matches import Matches
-from .._verdicts.result import MMDTestResult, html_table, notes_as_html, notes_as_text
+from .._verdicts.result import MMDTestResult
 
 MAX_ROWS = 500_000  # of the three samples together
 MAX_PAIRS = 5 * 10**9  # generated rows times real rows
@@ -90,50 +89,29 @@ class CopyingResult(MMDTestResult):
 
     pairs: tuple[Pair, ...] = ()
     # The texts or file names of the first pairs, if the rows have any.
-    _items: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    _items: Sequence[tuple[str, str]] = ()
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the result as strict JSON types.
-
-        Returns
-        -------
-        dict
-            One entry for each attribute. An infinite threshold becomes None.
-        """
-        entries = super().to_dict() | {"pairs": [p._asdict() for p in self.pairs]}
-        del entries["_items"]
-        return entries
-
-    def __repr__(self) -> str:
-        lines = [self._headline()]
-        lines += [f"  {name:<12}{value}" for name, value in self._facts()]
-        for row in self._pair_table():
-            lines += ["  " + "".join(f"{cell:>10}" for cell in row[:4])]
-            lines += [f"      {item}" for item in row[4:]]
-        return "\n".join(lines + notes_as_text(self.notes))
-
-    def _repr_html_(self) -> str:
-        tables = html_table(self._facts(), False) + html_table(self._pair_table(), True)
-        title = html.escape(self._headline())
-        return f"<div><p><b>{title}</b></p>{tables}{notes_as_html(self.notes)}</div>"
-
-    def _facts(self) -> list[tuple[str, ...]]:
-        facts, count = super()._facts(), len(self.pairs)
-        if count:
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = super()._facts()
+        if count := len(self.pairs):
             sources = len({pair.train for pair in self.pairs})
-            share = count / self.sample_sizes[0]
-            summary = (
-                f"{count:,} generated rows ({share:.1%}), near {sources:,} of train"
-            )
-            facts.append(("suspects", summary))
+            rows = f"{count:,} generated rows ({count / self.sample_sizes[0]:.1%})"
+            facts.append(("suspects", f"{rows}, near {sources:,} of train"))
         return facts
 
-    def _pair_table(self) -> list[tuple[str, ...]]:
+    def _table(self) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = [Pair._fields] if self.pairs else []
         for i, (generated, train, *values) in enumerate(self.pairs[:_PRINTED_PAIRS]):
             numbers = str(generated), str(train), *(f"{v:.2g}" for v in values)
             rows.append(numbers + (self._items[i] if self._items else ()))
         return rows
+
+    def _table_as_text(self) -> list[str]:
+        lines = []
+        for row in self._table():
+            lines += ["  " + "".join(f"{cell:>10}" for cell in row[:4])]
+            lines += [f"      {item}" for item in row[4:]]
+        return lines
 
 
 def copying_test(
@@ -376,15 +354,11 @@ def _warn_if_unconfirmed(
     )
 
 
-def _items(
-    datasets: list[Dataset], pairs: Sequence[Pair]
-) -> tuple[tuple[str, str], ...]:
+def _items(datasets: list[Dataset], pairs: Sequence[Pair]) -> list[tuple[str, str]]:
     def shorten(item: str) -> str:
         return printable(item if len(item) <= 80 else f"{item[:50]}…{item[-29:]}")
 
     generated, train = (data.items if pairs else None for data in datasets[:2])
     if not (generated and train):
-        return ()
-    return tuple(
-        (shorten(generated[p.generated]), shorten(train[p.train])) for p in pairs
-    )
+        return []
+    return [(shorten(generated[p.generated]), shorten(train[p.train])) for p in pairs]

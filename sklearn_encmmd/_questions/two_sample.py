@@ -161,35 +161,10 @@ def explain_difference(
     items : pair of sequences, default=None
         What the rows of stored embeddings are of: a text or an image's path for each row of
         `X`, and of `Y`. Findings then name and show those. The test does not see them.
-    groups : sequence of two array-likes or False, default=None
-        Ids for the rows of each sample, where rows depend on each other. False says that
-        they are independent, even if the data looks otherwise.
-    paired : bool, default=False
-        Row i of each sample belongs to the same subject.
-    block_size : int, default=None
-        For series: permute blocks of this many consecutive rows.
-    ignore : column label or list of them, default=None
-        Columns to leave out, such as ids; for an array, their places.
-    kinds : dict, default=None
-        Columns of a table to read as "category", "identifier", "number" or "text",
-        whatever their values suggest, as in ``{"zip": "category"}``.
-    tolerance : float, default=None
-        Reject only if more than this share of the rows changed, such as 0.05.
-    given : column label, list of them, or two array-likes, default=None
-        Compare only rows that are alike in these columns, so that a change in their mix does
-        not count. For other data than tables, pass the values for each sample.
-    n_permutations : int, default=None
-        If given, this replaces the test's own value, as do the parameters below.
-    alpha : float, default=None
-        The level at which to reject.
-    device : str or torch.device, default=None
-        Where to compute.
-    n_jobs : int, default=None
-        How many joblib workers to use.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the test, and any other part of an unfitted estimator that has no seed.
-    verbose : int, default=None
-        Show progress.
+    groups, paired, block_size, ignore, kinds, tolerance, given : optional
+        As for :func:`two_sample_test`. A `tolerance` changes the result, and not the findings.
+    n_permutations, alpha, device, n_jobs, random_state, verbose : optional
+        As for :func:`two_sample_test`.
 
     Returns
     -------

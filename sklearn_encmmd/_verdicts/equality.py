@@ -5,56 +5,62 @@ import math
 import numpy as np
 
 from .._engine import asymptotic
-from .._engine.comparison import Comparison, MemberResult
+from .._engine.comparison import Comparison
 from .._notes import note, recorded
 from .._run import diagnostics
 from .._run.overlap import row_ids
 from .._run.run import Run
 from .dependence import confirm_rejection
-from .result import MMDTestResult
+from .result import MMDTestResult, result_of
 
 
 def equality(run: Run, is_verdict: bool = True) -> MMDTestResult:
     """Test the null hypothesis that all samples share one distribution."""
     check_assumptions(run)
-    comparison, alpha = run.comparison, float(run.chain.test.alpha)
-    members: tuple[MemberResult, ...] = ()
-    if comparison.calibration == "asymptotic":
-        calibration, exhaustive = comparison.calibration, False
-        statistic, pvalue, threshold, null = _asymptotic(comparison, alpha)
+    alpha = float(run.chain.test.alpha)
+    if run.chain.test.calibration == "asymptotic":
+        result = _by_limit(run, alpha)
     else:
-        _require_power(comparison, alpha)
-        calibration = "binned" if comparison.binned else "permutation"
-        outcome, exhaustive = run.outcome, comparison.exhaustive
-        statistic, null = float(outcome.reported[0]), outcome.reported[1:].copy()
-        pvalue, members = outcome.draws.pvalue, outcome.members()
-        threshold = _in_reported_units(comparison, outcome.draws.threshold(alpha))
-    if calibration == "binned":
+        result = _by_permutation(run, alpha)
+    if result.reject and is_verdict:
+        confirm_rejection(run)
+    return result
+
+
+def _by_permutation(run: Run, alpha: float) -> MMDTestResult:
+    _require_power(comparison := run.comparison, alpha)
+    outcome = run.outcome
+    if comparison.binned:
         note(
             "binned",
             f"{comparison.permuted.n_units:,} random bins of rows were permuted, and not "
             "single rows. The p-value stays exact." + _left_over(comparison),
         )
-    if pvalue <= alpha:
-        _note_copies(run)
-    if pvalue <= alpha and is_verdict:
-        confirm_rejection(run)
-    return MMDTestResult(
-        statistic=statistic,
-        pvalue=pvalue,
-        reject=pvalue <= alpha,
-        threshold=threshold,
-        null_distribution=null,
-        alpha=alpha,
-        method=comparison.method,
-        sample_sizes=run.sizes,
-        calibration=calibration,
-        exhaustive=exhaustive,
-        refitted=run.refitted,
-        members=members,
-        shared_rows=run.overlap.n_shared if run.overlap else 0,
-        notes=tuple(recorded()),
+    _note_copies(run)
+    return result_of(
+        run,
+        float(outcome.reported[0]),
+        outcome.draws.pvalue,
+        _in_reported_units(comparison, outcome.draws.threshold(alpha)),
+        null_distribution=outcome.reported[1:].copy(),
+        calibration="binned" if comparison.binned else "permutation",
+        exhaustive=comparison.exhaustive,
+        members=outcome.members(),
     )
+
+
+def _by_limit(run: Run, alpha: float) -> MMDTestResult:
+    note(
+        "asymptotic",
+        "The p-value is approximate, as it comes from the limiting distribution.",
+    )
+    comparison, gain = run.comparison, run.comparison.gain
+    (statistic,) = comparison.plan.leaves()
+    squares, pvalue, threshold, null = asymptotic.calibrate(
+        statistic, run.pool, comparison.n_permutations, alpha
+    )
+    details = {"null_distribution": gain * null, "calibration": "asymptotic"}
+    return result_of(run, gain * squares, pvalue, gain * threshold, **details)
 
 
 def separation(run: Run) -> float:
@@ -90,44 +96,22 @@ def _left_over(comparison: Comparison) -> str:
     """Count the rows that fill no bin. Within strata, only rows that move can count."""
     if comparison.design.contexts is None:
         return ""
-    count = int(
-        sum(comparison.design.movable_rows() - comparison.permuted.movable_rows())
-    )
+    unmoved = comparison.design.movable_rows() - comparison.permuted.movable_rows()
+    count = int(unmoved.sum())
     return f" {count:,} rows filled no bin, and do not count." * bool(count)
 
 
 def _note_copies(run: Run) -> None:
     """Say so if repeated rows are what differs, as no single column would show that."""
-    outcome = run.outcome if run.chain.test._is_default else None
-    members = {member.name: member for member in outcome.members()} if outcome else {}
-    if (
-        "copies" not in members
-        or members["copies"].adjusted_pvalue > run.chain.test.alpha
-    ):
-        return
-    if (ids := row_ids(run.datasets)) is not None:
+    test = run.chain.test
+    clear = [m.name for m in run.outcome.members() if m.adjusted_pvalue <= test.alpha]
+    is_flagged = test._is_default and "copies" in clear
+    if is_flagged and (ids := row_ids(run.datasets)) is not None:
         parts = np.split(ids, run.everything.starts[1:-1])
         shares = [f"{1 - len(np.unique(part)) / len(part):.1%}" for part in parts]
         if len(set(shares)) > 1:
-            note(
-                "duplicates",
-                f"Rows that repeat an earlier one exactly: {' -> '.join(shares)}.",
-            )
-
-
-def _asymptotic(
-    comparison: Comparison, alpha: float
-) -> tuple[float, float, float, np.ndarray]:
-    note(
-        "asymptotic",
-        "The p-value is approximate, as it comes from the limiting distribution.",
-    )
-    (statistic,) = comparison.plan.leaves()
-    squares, pvalue, threshold, null = asymptotic.calibrate(
-        statistic, comparison.pool, comparison.n_permutations, alpha
-    )
-    gain = comparison.gain
-    return gain * squares, pvalue, gain * threshold, gain * null
+            change = " -> ".join(shares)
+            note("duplicates", f"Rows that repeat an earlier one exactly: {change}.")
 
 
 def _in_reported_units(comparison: Comparison, value: float) -> float:

@@ -3,21 +3,17 @@
 import html
 import math
 import textwrap
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .._engine.comparison import MemberResult
-from .._notes import Note, printable
+from .._notes import Note, printable, recorded
+from .._run.run import Run
 
 _MAX_NAMED_COLUMNS = 20
-_DOUBTS = {  # These notes change how a result should be read.
-    *("shared_rows", "no_counterpart", "duplicates", "separating", "spellings"),
-    *("numbers_as_text", "scale", "bandwidth", "collapsed"),
-    *("confounded", "labelled", "unconfirmed"),
-}
 _VERDICTS = {  # if the test does not reject, and if it does
     "equality": ("no difference found", "the samples differ"),
     "tolerance": (
@@ -132,86 +128,95 @@ class MMDTestResult:
         dict
             One entry for each attribute. An infinite threshold becomes None.
         """
-        return asdict(self) | {
-            "threshold": self.threshold if math.isfinite(self.threshold) else None,
-            "null_distribution": self.null_distribution.tolist(),
-            "sample_sizes": list(self.sample_sizes),
-            "members": [member._asdict() for member in self.members],
-            "notes": [n._asdict() | {"columns": list(n.columns)} for n in self.notes],
-        }
+        return as_plain(self)
 
     def __repr__(self) -> str:
         lines = [self._headline()]
         lines += [f"  {name:<12}{value}" for name, value in self._facts()]
-        if self.members:
-            table = self._member_table()
-            width = max(len(row[0]) for row in table)
-            lines += [f"  {a:<{width}}{b:>10}{c:>12}" for a, b, c in table]
-        return "\n".join(lines + notes_as_text(self.notes))
+        lines += self._table_as_text()
+        lines += ["Notes"] if self.notes else []
+        for sentence in map(note_as_sentence, self.notes):
+            lines += textwrap.wrap(
+                sentence, 88, initial_indent="  - ", subsequent_indent="    "
+            )
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        tables = [html_table(self._facts(), header=False)]
-        if self.members:
-            tables.append(html_table(self._member_table(), header=True))
-        title = html.escape(self._headline())
-        return f"<div><p><b>{title}</b></p>{''.join(tables)}{notes_as_html(self.notes)}</div>"
+        parts = [f"<p><b>{html.escape(self._headline())}</b></p>"]
+        parts.append(_html_table(self._facts(), header=False))
+        if table := self._table():
+            parts.append(_html_table(table, header=True))
+        if self.notes:
+            items = _tagged("li", map(note_as_sentence, self.notes))
+            parts.append(f"<p>Notes</p><ul>{items}</ul>")
+        return f"<div>{''.join(parts)}</div>"
 
     def _headline(self) -> str:
         return f"{self.method}: {self._verdict()} at alpha={self.alpha:g}"
 
     def _verdict(self) -> str:
-        margin = self.margin or 0.0
-        return _VERDICTS[self.hypothesis][self.reject].format(
-            margin=margin, percent=100 * margin
-        )
+        words, margin = _VERDICTS[self.hypothesis][self.reject], self.margin or 0.0
+        return words.format(margin=margin, percent=100 * margin)
 
-    def _doubts(self) -> list[Note]:
-        return [note for note in self.notes if note.code in _DOUBTS]
-
-    def _facts(self) -> list[tuple[str, ...]]:
+    def _facts(self) -> list[tuple[str, str]]:
         count = len(self.null_distribution)
         extent = f"all {count + 1} splits" if self.exhaustive else f"{count} draws"
-        facts: list[tuple[str, ...]] = [
+        facts = [
             ("p-value", f"{self.pvalue:.4g}"),
             ("statistic", f"{self.statistic:.4g} (threshold {self.threshold:.4g})"),
             ("rows", " + ".join(map(str, self.sample_sizes))),
             ("calibration", self.calibration + f", {extent}" * bool(count)),
         ]
-        return facts + self._overlap()
-
-    def _overlap(self) -> list[tuple[str, ...]]:
-        count = self.shared_rows
-        return [("shared", f"{count:,} rows are in both samples")] if count else []
+        if self.shared_rows:
+            facts.append(("shared", f"{self.shared_rows:,} rows are in both samples"))
+        return facts
 
     def _strongest_first(self) -> list[MemberResult]:
         return sorted(self.members, key=lambda m: (m.adjusted_pvalue, m.pvalue))
 
-    def _member_table(self) -> list[tuple[str, ...]]:
+    def _table(self) -> list[tuple[str, ...]]:
+        """Return a header and a row for each member, or nothing if there are none."""
         ranked = self._strongest_first()
         rows = [(m.name, f"{m.pvalue:.4g}", f"{m.adjusted_pvalue:.4g}") for m in ranked]
-        return [("member", "p-value", "adjusted"), *rows]
+        return [("member", "p-value", "adjusted"), *rows] if rows else []
+
+    def _table_as_text(self) -> list[str]:
+        table = self._table()
+        width = max((len(row[0]) for row in table), default=0)
+        return [f"  {a:<{width}}{b:>10}{c:>12}" for a, b, c in table]
 
 
-def html_table(rows: list[tuple[str, ...]], header: bool) -> str:
-    """Lay out rows of text, escaped, as an HTML table."""
-    lines = []
-    for index, row in enumerate(rows):
-        tag = "th" if header and index == 0 else "td"
-        cells = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-        lines.append(f"<tr>{cells}</tr>")
-    return f"<table>{''.join(lines)}</table>"
+def result_of(
+    run: Run, statistic: float, pvalue: float, threshold: float, **details: Any
+) -> MMDTestResult:
+    """Make a result. The `details` are its fields that the run cannot tell."""
+    alpha = float(run.chain.test.alpha)
+    return MMDTestResult(
+        statistic=statistic,
+        pvalue=pvalue,
+        reject=pvalue <= alpha,
+        threshold=threshold,
+        alpha=alpha,
+        method=type(run.chain.test).__name__,
+        sample_sizes=run.sizes,
+        refitted=run.refitted,
+        notes=tuple(recorded()),
+        shared_rows=run.overlap.n_shared if run.overlap else 0,
+        **{"null_distribution": np.empty(0), **details},
+    )
 
 
-def notes_as_text(notes: Sequence[Note]) -> list[str]:
-    """Lay out notes as a list, under a heading."""
-    indents = {"initial_indent": "  - ", "subsequent_indent": "    "}
-    items = [textwrap.fill(note_as_sentence(note), 88, **indents) for note in notes]  # type: ignore[arg-type]
-    return ["Notes", *items] if notes else []
-
-
-def notes_as_html(notes: Sequence[Note]) -> str:
-    items = "".join(f"<li>{html.escape(note_as_sentence(note))}</li>" for note in notes)
-    return f"<p>Notes</p><ul>{items}</ul>" if notes else ""
+def as_plain(value: object) -> Any:
+    """Turn a result, an explanation or a part of one into strict JSON types."""
+    if is_dataclass(value):
+        names = [f.name for f in fields(value) if not f.name.startswith("_")]
+        return {name: as_plain(getattr(value, name)) for name in names}
+    if isinstance(value, tuple):
+        parts, keys = list(map(as_plain, value)), getattr(value, "_fields", None)
+        return dict(zip(keys, parts, strict=True)) if keys else parts
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def note_as_sentence(note: Note) -> str:
@@ -219,3 +224,13 @@ def note_as_sentence(note: Note) -> str:
     if len(note.columns) > _MAX_NAMED_COLUMNS:
         names += f" and {len(note.columns) - _MAX_NAMED_COLUMNS:,} more"
     return printable(f"{names}: {note.message}" if names else note.message)
+
+
+def _html_table(rows: Sequence[Sequence[str]], header: bool) -> str:
+    tags = ["th" if header else "td"] + ["td"] * len(rows)
+    lines = "".join(f"<tr>{cells}</tr>" for cells in map(_tagged, tags, rows))
+    return f"<table>{lines}</table>"
+
+
+def _tagged(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)

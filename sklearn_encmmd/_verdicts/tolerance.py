@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._checks import check_between, is_real
-from .._notes import note, recorded
+from .._notes import note
 from .._run.run import Run
 from .dependence import confirm_rejection
 from .equality import check_assumptions, equality
 from .holdout import Holdout
-from .result import MMDTestResult
+from .result import MMDTestResult, result_of
 
 
 class ChangedShare(NamedTuple):
@@ -78,19 +78,5 @@ def beyond_tolerance(
         )
     if pvalue <= alpha:
         confirm_rejection(run)
-    return MMDTestResult(
-        statistic=share,
-        pvalue=pvalue,
-        reject=pvalue <= alpha,
-        threshold=threshold,
-        null_distribution=np.empty(0),
-        alpha=alpha,
-        method=type(run.chain.test).__name__,
-        sample_sizes=run.sizes,
-        calibration="binomial",
-        refitted=run.refitted,
-        notes=tuple(recorded()),
-        hypothesis="tolerance",
-        margin=float(tolerance),
-        shared_rows=run.overlap.n_shared if run.overlap else 0,
-    )
+    details = {"hypothesis": "tolerance", "margin": float(tolerance)}
+    return result_of(run, share, pvalue, threshold, calibration="binomial", **details)

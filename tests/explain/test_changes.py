@@ -9,7 +9,7 @@ from scipy import stats
 
 from sklearn_encmmd import ViewMMDTest, explain_difference
 from sklearn_encmmd._data.kinds import ColumnType
-from sklearn_encmmd._explain.measures import measure
+from sklearn_encmmd._explain.columns import measure
 from sklearn_encmmd._explain.table import Heading
 
 from ..oracles import assert_level, make, simulate
@@ -113,12 +113,12 @@ def test_measures_agree_with_scipy_and_pandas(digits, rng):
     psi = naive_psi(*(pd.cut(s, edges, labels=False).fillna(-1) for s in (x, y)))
     smd = (y.mean() - x.mean()) / np.sqrt((x.var() + y.var()) / 2)
     found = measure(Heading("a"), x.to_numpy(), y.to_numpy())
-    assert found[1:] == pytest.approx((psi, stats.ks_2samp(*known).statistic, smd))
+    assert found == pytest.approx((psi, stats.ks_2samp(*known).statistic, smd))
 
     x, y = x.round(), y.round()
     found = measure(Heading("a", ColumnType("category")), x.to_numpy(), y.to_numpy())
     assert found.psi == pytest.approx(naive_psi(x.fillna(99), y.fillna(99)), rel=2e-3)
-    assert np.isnan(found[2:]).all()
+    assert np.isnan(found[1:]).all()
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_measures_agree_with_scipy_and_pandas(digits, rng):
 )
 def test_measures_of_constant_columns(value, expected):
     found = measure(Heading("a"), np.full(9, 5.0), np.full(9, value, float))
-    assert found[2:] == pytest.approx(expected, nan_ok=True)
+    assert found[1:] == pytest.approx(expected, nan_ok=True)
     assert (found.psi > 10) == (value != 5)
 
 

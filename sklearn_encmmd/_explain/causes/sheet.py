@@ -10,7 +10,7 @@ from ..._engine.comparison import Comparison
 from ..._engine.pool import Chunk, Pool
 from ..._members.events import Conditions, Ordered, ordered_cells
 from ..._run.run import Run
-from ..table import Heading, headings_of
+from ..table import Heading, headings_of, places_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +33,9 @@ class Sheet:
     ) -> "Sheet":
         """Take the caller's rows, the run to describe, and the part of it that is scanned."""
         pool, design, rng = scanned.pool, comparison.permuted, whole.seed.rng("sheet")
-        order = pool.arrange(np.arange(len(pool)))[
-            design.unit_of_row.argsort(kind="stable")
-        ]
-        index = _places_in(whole, pool)[order]
+        by_unit = design.unit_of_row.argsort(kind="stable")
+        order = pool.arrange(np.arange(len(pool)))[by_unit]
+        index = places_in(whole, pool)[order]
         weights = np.divide(run.pool.sizes, pool.sizes)[whole.labels[index]]
         if run.tested is not None:
             others = np.flatnonzero(~run.tested)
@@ -111,10 +110,8 @@ class Sheet:
 
     def shares(self, flags: np.ndarray) -> tuple[float, float]:
         """Return the share of each sample's rows that is flagged."""
-        x, y = (
-            np.bincount(self.in_y[flags], self.weights[flags], 2) / self._sizes
-        ).tolist()
-        return x, y
+        x, y = np.bincount(self.in_y[flags], self.weights[flags], 2) / self._sizes
+        return float(x), float(y)
 
     def gap(self, flags: np.ndarray) -> float:
         x, y = self.shares(flags)
@@ -149,18 +146,3 @@ class Sheet:
         variance = squares / n - (total / n) ** 2
         gap = own - total * m / n
         return float(gap**2 / (balance * variance)) if variance > 1e-9 else 0.0
-
-
-def _places_in(whole: Pool, part: Pool) -> np.ndarray:
-    """Return the number that each row of a part has in the whole pool."""
-    found = []
-    for start, sample, kept in zip(
-        whole.starts, whole.samples, part.samples, strict=False
-    ):
-        if len(kept) == len(sample):
-            found.append(start + np.arange(len(sample)))
-        else:
-            every, some = (np.asarray(s.places_at(slice(None))) for s in (sample, kept))
-            order = every.argsort(kind="stable")
-            found.append(start + order[every.searchsorted(some, sorter=order)])
-    return np.concatenate(found)

@@ -10,7 +10,12 @@ from ..summaries import percent
 if TYPE_CHECKING:
     from ..explanation import Explanation
 
-# These notes are on our own method. Any other may change how the verdict is to be read.
+# These notes change how the verdict is to be read.
+_DOUBTS = {
+    *("shared_rows", "no_counterpart", "separating", "spellings", "numbers_as_text"),
+    *("scale", "bandwidth", "collapsed", "confounded", "labelled"),
+}
+# These are on our own method, and so come last.
 _METHOD = {
     *("numbers", "dates", "durations", "categories", "text", "missing", "images"),
     *("unique_values", "identifiers", "merged_levels", "precision", "resized"),
@@ -18,6 +23,7 @@ _METHOD = {
     *("binned", "landmarks", "components", "projected", "segments", "module_output"),
     *("counted", "item_key"),
 }
+_NO_CAUSE = "No single cause stands out. The best lead, which may be chance"
 # A summary may end with the event that its shares are of, after a semicolon outside quotes.
 _WITH_EVENT = re.compile(r"(.*); ([^']*(?:'[^']*'[^']*)*)")
 
@@ -28,23 +34,17 @@ class Outline:
     def __init__(self, found: "Explanation"):
         result, alpha = found.result, found.result.alpha
         self.unshared = [note for note in result.notes if note.code == "unshared"]
-        verdict = result._verdict()
-        self.verdict = (
-            f"In the shared columns: {verdict}"
-            if self.unshared
-            else verdict.capitalize()
-        )
+        self.verdict = result._verdict().capitalize()
+        if self.unshared:
+            self.verdict = f"In the shared columns: {result._verdict()}"
         share = found.changed_share
         self.share = share if share and share.lower else None
-        # Copied rows are a change like any other here, and no reason for doubt.
-        self.doubts = [note for note in result._doubts() if note.code != "duplicates"]
+        self.doubts = [note for note in result.notes if note.code in _DOUBTS]
 
         self.findings = [found._lead] if found._lead else list(found.findings)
         self.title = "What changed" if result.reject else "Smaller changes"
         if found._lead:
-            self.title = (
-                "No single cause stands out. The best lead, which may be chance"
-            )
+            self.title = _NO_CAUSE
         named = {name for finding in self.findings for name in finding.columns}
         # The dimensions of embeddings mean nothing to a reader, and so have no charts.
         columns = found.columns if found._histograms else ()

@@ -36,15 +36,14 @@ def as_fragment(found: "Explanation") -> str:
 
 
 def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> str:
-    charts = zip(found.columns, found._histograms, strict=False)
-    outline = Outline(found)
+    outline, charts = Outline(found), found._histograms
     page = _template().render(
         found=found,
         result=found.result,
         outline=outline,
         findings=zip(outline.findings, _charts(outline.findings), strict=True),
         names=names,
-        columns=[(c, h) for c, h in charts if c.adjusted_pvalue <= found.result.alpha],
+        columns=[(c, charts[c.name]) for c in outline.columns if c.name in charts],
         version=__version__,
         style=_source("page.css"),
         **parts,
@@ -55,15 +54,10 @@ def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> st
 
 def _charts(findings: list[Finding]) -> list[Histogram | Scatter | None]:
     """Give each finding its own chart, or else bars of its shares on a common scale."""
-    charts = [finding._chart for finding in findings]
-    drawn = {
-        place: bars({"such rows": (finding.share_x, finding.share_y)})
-        for place, finding in enumerate(findings)
-        if not finding._chart and not math.isnan(finding.share_y)
-    }
-    for place, chart in drawn.items():
-        charts[place] = chart._replace(full=max(each.full for each in drawn.values()))
-    return charts
+    bare = [f for f in findings if not f._chart and not math.isnan(f.share_y)]
+    full = max((max(f.share_x, f.share_y) or 1.0 for f in bare), default=1.0)
+    drawn = {f: bars({"such rows": (f.share_x, f.share_y)}) for f in bare}
+    return [drawn[f]._replace(full=full) if f in drawn else f._chart for f in findings]
 
 
 @cache
