@@ -132,7 +132,7 @@ def test_the_fixtures_hold_every_kind_of_record():
 
 
 def test_the_manual_describes_every_field():
-    manual = (stored.FIXTURES.parent.parent / "docs/saving.rst").read_text("utf-8")
+    manual = (stored.FIXTURES.parent.parent / "docs/format.rst").read_text("utf-8")
     words = {
         field[-1]
         for path in CURRENT.glob("*.npz")

@@ -1,6 +1,6 @@
 """Each public class, and the functions between it and its record.
 
-docs/saving.rst describes every record. The code behind them may be renamed or rearranged at
+docs/format.rst describes every record. The code behind them may be renamed or rearranged at
 will. To change a record itself, raise `VERSION` in files.py and write a migration.
 """
 
