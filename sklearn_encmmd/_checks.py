@@ -1,7 +1,7 @@
 """Checks of parameters, each with a message that names the parameter."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import TypeGuard
 
@@ -34,6 +34,14 @@ def check_between(name: str, value: object, low: float, high: float = math.inf) 
 def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def refuse_with_key(arguments: Mapping[str, object]) -> None:
+    for name in (name for name, value in arguments.items() if value is not None):
+        raise ValueError(
+            f"With key=, each row is compared with its match and nothing is tested, so {name} "
+            "has no meaning. Leave one of the two out."
+        )
 
 
 def check_bandwidth(value: object, rules: Collection[str]) -> None:

@@ -26,6 +26,8 @@ def without_rare_values(found: "Explanation") -> "Explanation":
     n, m = found._n_described
 
     def is_rare(part: Term | Segment | Finding) -> bool:
+        if isinstance(part, Finding) and part._is_keyed:
+            return max(len(part.rows_x), len(part.rows_y)) < FEWEST
         if isinstance(part, Finding) and len(part.rows_x) + len(part.rows_y) >= FEWEST:
             return False
         return part.share_x * n + part.share_y * m < FEWEST - 0.5
@@ -76,7 +78,8 @@ def _shared(finding: Finding, texts: Sequence[str]) -> Iterator[str]:
         words = r"\W+".join(map(re.escape, match[2].split()))
         holding = filter(re.compile(rf"\b{words}\b", re.IGNORECASE).search, texts)
         is_condition = finding.summary.endswith(" = ", 0, match.start())
-        if is_condition or len(list(islice(holding, FEWEST))) == FEWEST:
+        is_shared = is_condition or finding._is_keyed
+        if is_shared or len(list(islice(holding, FEWEST))) == FEWEST:
             yield match[0]
 
 

@@ -20,13 +20,14 @@ _SIDE = 160  # of a thumbnail, at the most
 
 
 class Examples(NamedTuple):
-    """Rows of one sample. Each of the last three fields is empty, or has one for each row."""
+    """Rows of one sample. Items, pictures and cells are empty, or one for each row."""
 
     side: int  # 0 for X and 1 for Y
     rows: list[int]
     items: Sequence[str] = ()  # texts, or the paths of the pictures
     pictures: Sequence[np.ndarray] = ()
     cells: Sequence[dict[str, str]] = ()
+    n_keys: int = 0  # how many of the first cells are the row's key
 
 
 def take_examples(

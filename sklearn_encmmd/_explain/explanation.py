@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,15 @@ _NOTHING = partial(np.empty, 0)
 _OF_ROWS = "witness", "typical_of", "embedding"
 
 
+class RowCounts(NamedTuple):
+    """What became of the rows of two tables that were matched by a key."""
+
+    added: int
+    removed: int
+    changed: int
+    unchanged: int
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
     """Where, and by how much, two samples differ.
@@ -54,6 +63,11 @@ class Explanation:
         into the other: its ``estimate``, and a ``lower`` bound at the confidence
         ``1 - alpha``. Only change that can be learned from the rows is counted, so both
         understate a faint one. None for dependent or very few rows, or with `given`.
+    row_counts : named tuple or None
+        With a `key`, how many rows were ``added``, ``removed``, ``changed`` and left
+        ``unchanged``. Nothing is then estimated: every p-value is 0 or 1, `changed_share` is
+        the first three's share of all four, and a column's ``size`` is the share of the
+        matched rows in which it changed. There is no witness, nor anything made of it.
     columns : tuple of named tuples
         For a table, each column's ``name``, ``kind``, ``adjusted_pvalue``, ``size`` and
         ``summary``, the clearest change first. The chance that any unchanged column has a
@@ -128,6 +142,7 @@ class Explanation:
     items_x: tuple[str, ...] | None = None
     items_y: tuple[str, ...] | None = None
     changed_share: ChangedShare | None = None
+    row_counts: RowCounts | None = None
     _rows: ScoredRows = field(default_factory=ScoredRows)
     _histograms: Mapping[str, Histogram] = field(default_factory=dict)
     _measures: Mapping[str, Measures] = field(default_factory=dict)
@@ -190,6 +205,7 @@ class Explanation:
             One entry for each attribute. Infinite values become None.
         """
         names = [f"{part}_{side}" for part in _OF_ROWS for side in "xy"]
+        names = [] if self.row_counts else names
         return as_plain(self) | {name: getattr(self, name).tolist() for name in names}
 
     def to_frame(self) -> "pd.DataFrame":
@@ -203,7 +219,7 @@ class Explanation:
             level or each tenth of X; no bin counts as less than 0.01% of the rows. ``ks`` is
             the Kolmogorov-Smirnov distance, and ``smd`` is Y's mean less X's over the root
             of their mean variance. Those two skip missing cells, are NaN for levels, and
-            for text are of its length.
+            for text are of its length. With a `key`, all three are left out.
 
         Examples
         --------
@@ -219,7 +235,8 @@ class Explanation:
                 "to_frame has a row for each column of a table, and these rows were compared "
                 "as wholes, as texts, images and embeddings are. Read .findings instead."
             )
-        rows = [c._asdict() | self._measures[c.name]._asdict() for c in self.columns]
+        measures = {name: each._asdict() for name, each in self._measures.items()}
+        rows = [c._asdict() | measures.get(c.name, {}) for c in self.columns]
         return import_extra("pandas", "plot").DataFrame(rows)
 
     def to_html(

@@ -32,3 +32,4 @@ class Finding:
     rows_y: np.ndarray = field(repr=False)
     _chart: Histogram | Scatter | None = field(default=None, repr=False)
     _examples: Examples | None = field(default=None, repr=False)
+    _is_keyed: bool = field(default=False, repr=False)  # It holds in each of its rows.

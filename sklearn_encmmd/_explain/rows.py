@@ -22,6 +22,10 @@ from .._run.chain import Chain
 from .._run.run import Run
 from .._torch_modes import copy_to_cpu, full_precision
 
+_NO_WITNESS = (
+    "A comparison by key has no witness. Its findings list the rows that differ."
+)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -88,12 +92,14 @@ class ScoredRows:
     samples: list[np.ndarray | Dataset] = field(default_factory=list)
 
     def of_new(self, rows: object) -> np.ndarray:
-        assert self.score is not None
+        if self.score is None:
+            raise ValueError(_NO_WITNESS)
         return self.score(rows)
 
     def __getitem__(self, side: int) -> np.ndarray:
+        if self.score is None:
+            raise ValueError(_NO_WITNESS)
         if isinstance(rows := self.samples[side], Dataset):
-            assert self.score is not None
             tags = np.broadcast_to(np.int8(0), len(rows))
             parts = rows.fold(partial(_of_batch, self.score), operator.add, tags)
             rows = self.samples[side] = np.concatenate(parts)

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from .._checks import refuse_with_key
 from .._data.reading import Ignored, Kinds, read_samples
 from .._encoders.representations import shuffled
 from .._engine.dependence import Groups
@@ -14,6 +15,7 @@ from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
 from .._explain.items import Items
+from .._explain.keyed.explain import explain_by_key
 from .._run.given import Given
 from .._run.runner import answer
 from .._seeds import RandomStateLike, make_seed
@@ -130,6 +132,7 @@ def explain_difference(
     Y: ArrayLike,
     estimator: BaseEstimator | None = None,
     *,
+    key: Ignored = None,
     items: Items = None,
     groups: Groups | None = None,
     paired: bool = False,
@@ -158,6 +161,11 @@ def explain_difference(
     estimator : test, Pipeline, search or None, default=None
         As for :func:`two_sample_test`. Where half of the rows go to tuning, the witness
         is still given for all rows.
+    key : column label or list of them, default=None
+        For two versions of one table, the columns that identify a row. Rows are then matched,
+        and those that were added, removed or changed are counted exactly, in ``row_counts``.
+        Any such row is a difference or, with a `tolerance`, more than that share of the keys.
+        Nothing is tested, so only `ignore`, `kinds` and `tolerance` apply.
     items : pair of sequences, default=None
         What the rows of stored embeddings are of: a text or an image's path for each row of
         `X`, and of `Y`. Findings then name and show those. The test does not see them.
@@ -181,6 +189,15 @@ def explain_difference(
     (True, 3)
     """
     check_tolerance(tolerance)
+    if key is not None:
+        design = {"groups": groups, "paired": paired or None, "block_size": block_size}
+        test = {
+            "estimator": estimator,
+            "n_permutations": n_permutations,
+            "alpha": alpha,
+        }
+        refuse_with_key(design | test | {"given": given, "items": items})
+        return explain_by_key([X, Y], key, ignore, kinds, tolerance)
     return answer(
         partial(explain, tolerance=tolerance, items=items),
         [X, Y],

@@ -58,8 +58,8 @@ class MMDTestResult:
         The name of the test's class.
     sample_sizes : tuple of int
         The rows tested in each sample.
-    calibration : {"permutation", "binned", "asymptotic", "binomial"}
-        How the null distribution was made.
+    calibration : {"permutation", "binned", "asymptotic", "binomial", "exact"}
+        How the null distribution was made. A comparison by `key` is "exact", and has none.
     exhaustive : bool
         Whether every possible split was evaluated, so that the p-value has no Monte
         Carlo error.

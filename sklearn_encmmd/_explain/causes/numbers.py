@@ -74,7 +74,7 @@ def _has_zero(heading: Heading) -> bool:
 
 def _exactly(left: Remainder, column: int, x: np.ndarray, fit: Fit) -> Cause:
     cells = left.sheet.cells[column]
-    what = _words(left.sheet.headings[column], fit, about="")
+    what = fit_words(left.sheet.headings[column], fit, about="")
     flags = ~np.isin(cells, x) & ~np.isnan(cells)
     return Cause(fit.kind, (column,), what, "new values", flags)
 
@@ -104,7 +104,7 @@ def _moved(
         flags, clarity = sign * cells > sign * clue.value, sign * cells
         if fit and kind != "cut off" and fit.share == 1:
             clue = Clue("location")
-    what = _words(heading, fit, "about ") if fit else _tendency(heading, x, y)
+    what = fit_words(heading, fit, "about ") if fit else _tendency(heading, x, y)
     return Cause(
         kind,
         (column,),
@@ -152,7 +152,7 @@ def _widest_gap(heading: Heading, x: np.ndarray, y: np.ndarray) -> Clue:
     return Clue("above" if is_above else "below", cuts[np.argmax(is_wide)])
 
 
-def _words(heading: Heading, fit: Fit, about: str) -> str:
+def fit_words(heading: Heading, fit: Fit, about: str) -> str:
     size = abs(fit.amount)
     if fit.kind == "cut off":
         return "cut off"
@@ -163,7 +163,7 @@ def _words(heading: Heading, fit: Fit, about: str) -> str:
         return f"shifted {way} by {about}{heading.span(size)}"
     if fit.share < 1:
         share = f"{100 * fit.share:.2g}%" if fit.share < 0.99 else "all"
-        return f"{_words(heading, fit._replace(share=1), '')} in about {share} of its cells"
+        return f"{fit_words(heading, fit._replace(share=1), '')} in about {share} of its cells"
     if fit.amount == -1:
         return "negated"
     if size < 0.2:

@@ -38,7 +38,12 @@ class Outline:
         if self.unshared:
             self.verdict = f"In the shared columns: {result._verdict()}"
         share = found.changed_share
-        self.share = share if share and share.lower else None
+        self.share = share if share and share.lower and not found.row_counts else None
+        self.counts = ""
+        if share and found.row_counts:
+            counts = (f"{n:,} {name}" for name, n in found.row_counts._asdict().items())
+            differ = f" So {percent(share.lower)} differ." if share.lower else ""
+            self.counts = f"Rows: {', '.join(counts)}.{differ}"
         self.doubts = [note for note in result.notes if note.code in _DOUBTS]
 
         self.findings = [found._lead] if found._lead else list(found.findings)
@@ -63,6 +68,9 @@ class Outline:
 def in_two_lines(finding: Finding) -> tuple[str, str]:
     """Return what happened, and the shares and p-value as far as the finding has them."""
     title, measures = finding.summary, []
+    if finding._is_keyed:
+        title, _, count = title.rpartition(": ")
+        return short(title or count, 400), count if title else ""
     if not math.isnan(finding.share_y):
         shares = f"{percent(finding.share_x)} -> {percent(finding.share_y)}"
         title = title.removesuffix(f": {shares}")

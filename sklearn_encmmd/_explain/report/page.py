@@ -54,7 +54,9 @@ def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> st
 
 def _charts(findings: list[Finding]) -> list[Histogram | Scatter | None]:
     """Give each finding its own chart, or else bars of its shares on a common scale."""
-    bare = [f for f in findings if not f._chart and not math.isnan(f.share_y)]
+    bare = [
+        f for f in findings if not (f._chart or f._is_keyed or math.isnan(f.share_y))
+    ]
     full = max((max(f.share_x, f.share_y) or 1.0 for f in bare), default=1.0)
     drawn = {f: bars({"such rows": (f.share_x, f.share_y)}) for f in bare}
     return [drawn[f]._replace(full=full) if f in drawn else f._chart for f in findings]

@@ -26,7 +26,8 @@ def as_text(
     lines = [f"{names[0]} ({n:,} rows) -> {names[1]} ({m:,} rows)"]
     lines += _notes("The columns differ", outline.unshared)
     test = f"p = {result.pvalue:.3g}, alpha = {result.alpha:g}"
-    lines += ["", f"{outline.verdict} ({test})."]
+    lines += ["", outline.verdict + (f" ({test})." if not outline.counts else ".")]
+    lines += _wrapped(outline.counts, "")
     if share := outline.share:
         estimate, lower = percent(share.estimate), percent(share.lower)
         lines.append(f"About {estimate} of the rows changed, and at least {lower}.")
@@ -61,7 +62,8 @@ def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
         return [f"such as {item}" for item in quoted]
     if not shown.cells:
         return [f"such as rows {', '.join(map(str, shown.rows))} of {name}"]
-    cells = list(shown.cells[0].items())[: min(_CELLS, len(finding.columns) or _CELLS)]
+    count = shown.n_keys + min(_CELLS, len(finding.columns) or _CELLS)
+    cells = list(shown.cells[0].items())[:count]
     pairs = (
         f"{Heading(short(label, 30)).title}={short(cell, 60) or '(missing)'}"
         for label, cell in cells
