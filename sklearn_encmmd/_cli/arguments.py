@@ -26,6 +26,8 @@ The exit status is 0 if no difference is found, 1 if one is, and 2 on an error."
     add = test.add_argument
     given = "compare only rows that are alike in it; repeatable"
     add("--given", action="append", default=[], metavar="COLUMN", help=given)
+    key = "match rows by it, and count those added, removed and changed; repeatable"
+    add("--key", action="append", default=[], metavar="COLUMN", help=key)
     tolerance = "report a difference only if more than this share of the rows changed"
     add("--tolerance", type=_share, metavar="SHARE", help=tolerance)
     encoder = "for images or text, a model's folder or its name on the Hugging Face hub"

@@ -12,6 +12,7 @@ from .._estimators.aggregated import AggregatedMMDTest
 from .._explain.discreet import without_rare_values
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
+from .._explain.keyed.explain import explain_by_key
 from .._explain.report.text import as_text
 from .._notes import Note
 from .._run.runner import answer
@@ -56,6 +57,10 @@ def _names(sources: list[Source]) -> tuple[str, str]:
 
 
 def _explain(samples: Samples, args: Namespace) -> Explanation:
+    if samples.key:
+        return explain_by_key(
+            samples.datasets, samples.key, samples.ignore, samples.kinds, args.tolerance
+        )
     test = AggregatedMMDTest(encoder=args.encoder and PretrainedEncoder(args.encoder))
     # Torch uses every core already, so more jobs pay only where counting takes the time.
     is_long = sum(map(len, samples.datasets)) > _LONG

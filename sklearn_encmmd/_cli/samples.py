@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._checks import refuse_with_key
 from .._data.datasets import Dataset, by_column
 from .._data.images import Pictures
 from .._data.reading import Kinds, read, with_kinds
@@ -24,6 +25,7 @@ class Samples(NamedTuple):
     given: Sequence[Hashable] = ()
     kinds: Kinds = None
     groups: list[np.ndarray] | None = None
+    key: Sequence[Hashable] = ()
 
 
 def sources_of(args: Namespace, **paths: Path) -> list[Source]:
@@ -43,6 +45,14 @@ def sources_of(args: Namespace, **paths: Path) -> list[Source]:
 
 
 def read_sides(sources: list[Source], args: Namespace) -> Samples:
+    if args.key:
+        alpha = None if args.alpha == 0.05 else args.alpha
+        test = {
+            "--alpha": alpha,
+            "--encoder": args.encoder,
+            "--given": args.given or None,
+        }
+        refuse_with_key(test | {"--groups or --independent": args.groups})
     for source in sources:
         check_source(source)
     contents = [read_source(source) for source in sources]
@@ -55,10 +65,11 @@ def read_sides(sources: list[Source], args: Namespace) -> Samples:
         return _of_tables(tables, args)
     asked = [*args.ignore, *args.given]
     by_number = not asked or (old == "an array" and all(map(str.isdecimal, asked)))
-    if args.kind or args.groups or not by_number:
+    if args.kind or args.groups or args.key or not by_number:
         raise ValueError(
-            f"{sources[0]} is {old}, which has no named columns for --ignore, --given, --kind "
-            "or --groups. The first two take an array's columns by their numbers, from 0."
+            f"{sources[0]} is {old}, which has no named columns for --ignore, --given, --key, "
+            "--kind or --groups. The first two take an array's columns by their numbers, "
+            "from 0."
         )
     datasets = list(map(_as_dataset, contents, sources))
     return Samples(datasets, list(map(int, args.ignore)), list(map(int, args.given)))
@@ -82,9 +93,13 @@ def _of_tables(tables: list[Parts], args: Namespace) -> Samples:
     grouping = find_columns([args.groups] if args.groups else [], "--groups", old + new)
     ignored = find_columns(args.ignore, "--ignore", old + new) + grouping
     names = shared_columns(old, new, ignored)
+    ignored = [name for name in dict.fromkeys(ignored) if name in names]
+    if key := find_columns(args.key, "--key", old + new):
+        return Samples(
+            [t.streamed(names) for t in tables], ignored, kinds=kinds, key=key
+        )
     datasets = [_with_rows(table.streamed(names), table.source) for table in tables]
     groups = _group_ids(datasets, names, grouping[0]) if grouping else None
-    ignored = [name for name in dict.fromkeys(ignored) if name in names]
     return Samples(datasets, ignored, given, kinds, groups)
 
 

@@ -17,7 +17,7 @@ def as_json(found: Explanation, differs: bool) -> dict[str, object]:
         "shared_rows",
         "notes",
     )
-    parts = "changed_share", "columns", "segments", "terms"
+    parts = "changed_share", "row_counts", "columns", "segments", "terms"
     return {
         "differs": differs,
         **{name: result[name] for name in kept},

@@ -7,6 +7,7 @@ _FLAGS = {
     "If they are visits of the same subjects, pass paired=True as well.": "",
     "ignore or given": "--ignore or --given",
     "ignore=": "--ignore",
+    "key=": "--key",
     "kinds=": "--kind",
     "kinds says": "--kind says",
     "given needs independent rows, so it cannot be combined with groups, paired or "
