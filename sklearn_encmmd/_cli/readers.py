@@ -60,6 +60,12 @@ def _read_folder(source: Source) -> Contents:
     files = visible_files(source.path)
     if any(path.suffix.lower() in image_suffixes() for path in files):
         return source.path
+    parts = table_files(source, files)
+    return Parts.of(source, (_read_part(part, source.path) for part in parts))
+
+
+def table_files(source: Source, files: list[Path]) -> list[Source]:
+    """Choose the tables among a folder's files."""
     files = [path for path in files if not _is_left_over(path, source.path)]
     found = [replace(source, path=path) for path in files]
     parts = [part for part in found if part.suffix in _TABLES]
@@ -73,7 +79,7 @@ def _read_folder(source: Source) -> Contents:
             f"{len(others):,} file(s) of {source.side} are not tables and were left out, such "
             f"as {others[:3]}.",
         )
-    return Parts.of(source, (_read_part(part, source.path) for part in parts))
+    return parts
 
 
 def _is_left_over(path: Path, folder: Path) -> bool:

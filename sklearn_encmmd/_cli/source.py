@@ -59,7 +59,7 @@ class Source:
         try:
             yield
         except UnicodeError as error:
-            old, new = ("cp1252", "utf-8")[:: 1 if self.side == "OLD" else -1]
+            old, new = ("cp1252", "utf-8")[:: -1 if self.side == "NEW" else 1]
             raise ValueError(
                 f"{self} is not in the encoding {self.encoding or 'utf-8'}. Spreadsheets often "
                 f"save in cp1252 or utf-16: pass --encoding cp1252 if both files are so, or "

@@ -46,7 +46,7 @@ def find_clock(tables: Sequence[Table]) -> dict[int, Role]:
             clocks.append(times)
         elif _mostly([_ids_continue(*pair, place) for pair in pairwise(tables)]):
             roles[place] = "id"
-    if not clocks and _is_clock(times := list(map(_assembled, tables))):
+    if not clocks and _is_clock(times := list(map(assembled_dates, tables))):
         clocks.append(times)
     for times in clocks:
         is_sound = ~np.isnan(np.concatenate(times)) & ~np.concatenate(_are_far(times))
@@ -132,7 +132,7 @@ def _times(table: Table, place: int) -> np.ndarray:
     return values if kind == "date" else np.full(len(values), np.nan)
 
 
-def _assembled(table: Table) -> np.ndarray:
+def assembled_dates(table: Table) -> np.ndarray:
     """Make dates of a year, a month and a day. Only their names can show which is which."""
     pieces = [np.full(len(table.cells), default) for default in (2000.0, 1.0, 1.0)]
     for place, label in enumerate(table.labels):

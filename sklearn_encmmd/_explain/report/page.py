@@ -37,7 +37,7 @@ def as_fragment(found: "Explanation") -> str:
 
 def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> str:
     outline, charts = Outline(found), found._histograms
-    page = _template().render(
+    page = template("page.html").render(
         found=found,
         result=found.result,
         outline=outline,
@@ -45,7 +45,6 @@ def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> st
         names=names,
         columns=[(c, charts[c.name]) for c in outline.columns if c.name in charts],
         version=__version__,
-        style=_source("page.css"),
         **parts,
     )
     # A file name that is not UTF-8 holds surrogates, which could not be written.
@@ -63,7 +62,7 @@ def _charts(findings: list[Finding]) -> list[Histogram | Scatter | None]:
 
 
 @cache
-def _template() -> "Template":
+def template(name: str) -> "Template":
     jinja = import_extra("jinja2", "report")
     environment = jinja.Environment(
         autoescape=True,
@@ -80,7 +79,7 @@ def _template() -> "Template":
         "in_two_lines": in_two_lines,
         "basename": lambda path: PurePath(path).name,
     }
-    return environment.from_string(_source("page.html"))
+    return environment.from_string(_source(name), {"style": _source("page.css")})
 
 
 def _source(name: str) -> str:

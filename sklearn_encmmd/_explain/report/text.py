@@ -24,33 +24,33 @@ def as_text(
     """Only `verbose` text has the notes on the method."""
     result, outline, (n, m) = found.result, Outline(found), found._n_rows
     lines = [f"{names[0]} ({n:,} rows) -> {names[1]} ({m:,} rows)"]
-    lines += _notes("The columns differ", outline.unshared)
+    lines += note_section("The columns differ", outline.unshared)
     test = f"p = {result.pvalue:.3g}, alpha = {result.alpha:g}"
     lines += ["", outline.verdict + (f" ({test})." if not outline.counts else ".")]
-    lines += _wrapped(outline.counts, "")
+    lines += wrapped(outline.counts, "")
     if share := outline.share:
         estimate, lower = percent(share.estimate), percent(share.lower)
         lines.append(f"About {estimate} of the rows changed, and at least {lower}.")
-    lines += _notes("Take care", outline.doubts)
+    lines += note_section("Take care", outline.doubts)
 
     entries = [
         _entry(finding, "  " if found._lead else f"{place:>3}. ", names)
         for place, finding in enumerate(outline.findings, 1)
     ]
-    lines += _section(outline.title, entries, _FINDINGS)
+    lines += section(outline.title, entries, _FINDINGS)
     others = (f"{Heading(c.name).title}: {c.summary}" for c in outline.other_columns)
-    columns = [_wrapped(short(line, 300), "  - ") for line in others]
-    lines += _section("Other columns that differ", columns, _OTHERS)
+    columns = [wrapped(short(line, 300), "  - ") for line in others]
+    lines += section("Other columns that differ", columns, _OTHERS)
 
-    lines += _notes("Notes", outline.notes)
-    lines += _notes("Method", outline.method if verbose else [])
+    lines += note_section("Notes", outline.notes)
+    lines += note_section("Method", outline.method if verbose else [])
     return "\n".join(map(printable, lines))
 
 
 def _entry(finding: Finding, bullet: str, names: tuple[str, str]) -> list[str]:
     (title, measures), indent = in_two_lines(finding), " " * len(bullet)
     examples = [indent + line for line in _examples(finding, names)]
-    return [*_wrapped(title, bullet), *_wrapped(measures, indent), *examples]
+    return [*wrapped(title, bullet), *wrapped(measures, indent), *examples]
 
 
 def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
@@ -71,19 +71,19 @@ def _examples(finding: Finding, names: tuple[str, str]) -> list[str]:
     return [f"such as row {shown.rows[0]} of {name}: {', '.join(pairs)}"]
 
 
-def _notes(title: str, notes: Sequence[Note]) -> list[str]:
-    entries = [_wrapped(note_as_sentence(note), "  - ") for note in notes]
-    return _section(title, entries, len(entries))
+def note_section(title: str, notes: Sequence[Note]) -> list[str]:
+    entries = [wrapped(note_as_sentence(note), "  - ") for note in notes]
+    return section(title, entries, len(entries))
 
 
-def _section(title: str, entries: Sequence[list[str]], most: int) -> list[str]:
+def section(title: str, entries: Sequence[list[str]], most: int) -> list[str]:
     lines = [line for entry in entries[:most] for line in entry]
     if len(entries) > most:
         lines.append(f"  and {len(entries) - most:,} more")
     return ["", title, *lines] if lines else []
 
 
-def _wrapped(text: str, bullet: str) -> list[str]:
+def wrapped(text: str, bullet: str) -> list[str]:
     return textwrap.wrap(
         printable(text),
         _WIDTH,
