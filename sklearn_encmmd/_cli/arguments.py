@@ -30,6 +30,9 @@ The exit status is 0 if no difference is found, 1 if one is, and 2 on an error."
     add("--key", action="append", default=[], metavar="COLUMN", help=key)
     tolerance = "report a difference only if more than this share of the rows changed"
     add("--tolerance", type=_share, metavar="SHARE", help=tolerance)
+    own = "judge a column by itself, and let this share of it change; repeatable"
+    repeat = partial(add, action="append", default=[], metavar="COLUMN=SHARE")
+    repeat("--column-tolerance", type=_column_share, help=own)
     encoder = "for images or text, a model's folder or its name on the Hugging Face hub"
     add("--encoder", metavar="NAME", help=encoder)
     add = partial(test.add_mutually_exclusive_group().add_argument, dest="groups")
@@ -110,6 +113,13 @@ def _share(text: str) -> float:
         if 0 <= (share := float(text)) < 1:
             return share
     raise argparse.ArgumentTypeError(f"{text!r} is not a share below 1, such as 0.05")
+
+
+def _column_share(text: str) -> tuple[str, float]:
+    column, _, share = text.rpartition("=")
+    if not column:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a column, '=' and a share")
+    return column, _share(share)
 
 
 def _alpha(text: str) -> float:

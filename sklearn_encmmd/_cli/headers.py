@@ -2,11 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from .._data.reading import numbered
 from .._notes import note
-from .source import Source
+
+if TYPE_CHECKING:  # It needs the command's extras, which `assert_no_drift` does not.
+    from .source import Source
+
+Label = TypeVar("Label", bound=Hashable)
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
@@ -17,7 +22,7 @@ def match_key(name: str) -> str:
     return " ".join(words.split()).casefold()
 
 
-def distinct_names(headers: Iterable[str], source: Source) -> dict[int, str]:
+def distinct_names(headers: Iterable[str], source: "Source") -> dict[int, str]:
     """Name the columns by their places, numbering repeats and leaving out the unnamed."""
     names = [" ".join(header.split()) for header in headers]
     kept = [place for place, name in enumerate(names) if not _UNNAMED.fullmatch(name)]
@@ -46,17 +51,17 @@ def find_columns(asked: Iterable[str], flag: str, known: Iterable[str]) -> list[
 
 
 def shared_columns(
-    old: Sequence[str], new: Sequence[str], ignored: Collection[str]
-) -> list[str]:
+    old: Sequence[Label], new: Sequence[Label], ignored: Collection[Hashable]
+) -> list[Label]:
     """Return the shared columns, in an order that does not depend on either file's."""
     if not (shared := set(old) & set(new)):
         raise ValueError(
-            f"The files share no column: OLD has {old[:5]}, and NEW has {new[:5]}. Pass "
-            "--header 0 for a file with no header, or --delimiter if it was split wrongly."
+            f"The tables share no column: OLD has {old[:5]}, and NEW has {new[:5]}. For a "
+            "file, pass --header 0 if it has no header, or --delimiter if it was split wrongly."
         )
     for side, names in ("OLD", old), ("NEW", new):
         if alone := [
             name for name in names if name not in shared and name not in ignored
         ]:
             note("unshared", f"Only in {side}, and so not compared.", alone)
-    return sorted(shared, key=match_key)
+    return sorted(shared, key=lambda name: (match_key(str(name)), repr(name)))

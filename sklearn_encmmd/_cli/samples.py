@@ -1,9 +1,9 @@
 """From the two sides and the flags that name columns to the arguments of a test."""
 
 from argparse import Namespace
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,14 +18,18 @@ from .parts import Parts
 from .readers import Contents, check_source, read_source
 from .source import FLAGS, Source
 
+T = TypeVar("T")
+
 
 class Samples(NamedTuple):
     datasets: list[Dataset]
     ignore: Sequence[Hashable] = ()
     given: Sequence[Hashable] = ()
     kinds: Kinds = None
-    groups: list[np.ndarray] | None = None
+    groups: list[np.ndarray] | Literal[False] | None = None
     key: Sequence[Hashable] = ()
+    keep: Sequence[Hashable] = ()
+    column_tolerance: Mapping[Hashable, float] = {}
 
 
 def sources_of(args: Namespace, **paths: Path) -> list[Source]:
@@ -45,14 +49,7 @@ def sources_of(args: Namespace, **paths: Path) -> list[Source]:
 
 
 def read_sides(sources: list[Source], args: Namespace) -> Samples:
-    if args.key:
-        alpha = None if args.alpha == 0.05 else args.alpha
-        test = {
-            "--alpha": alpha,
-            "--encoder": args.encoder,
-            "--given": args.given or None,
-        }
-        refuse_with_key(test | {"--groups or --independent": args.groups})
+    _check_together(args)
     for source in sources:
         check_source(source)
     contents = [read_source(source) for source in sources]
@@ -63,16 +60,41 @@ def read_sides(sources: list[Source], args: Namespace) -> Samples:
         )
     if tables := [table for table in contents if isinstance(table, Parts)]:
         return _of_tables(tables, args)
-    asked = [*args.ignore, *args.given]
-    by_number = not asked or (old == "an array" and all(map(str.isdecimal, asked)))
-    if args.kind or args.groups or args.key or not by_number:
+    by_name = {"--kind": args.kind, "--groups": args.groups, "--key": args.key}
+    by_name |= {"--keep": args.keep, "--column-tolerance": args.column_tolerance}
+    for flag, asked in ("--ignore", args.ignore), ("--given", args.given):
+        by_name[flag] = asked and not (old == "an array" and "".join(asked).isdecimal())
+    for flag in filter(by_name.get, by_name):
         raise ValueError(
-            f"{sources[0]} is {old}, which has no named columns for --ignore, --given, --key, "
-            "--kind or --groups. The first two take an array's columns by their numbers, "
-            "from 0."
+            f"{sources[0]} is {old}, which has no named columns for {flag}. Only --ignore "
+            "and --given take an array's columns, by their numbers from 0."
         )
     datasets = list(map(_as_dataset, contents, sources))
-    return Samples(datasets, list(map(int, args.ignore)), list(map(int, args.given)))
+    ignore, given = (list(map(int, asked)) for asked in (args.ignore, args.given))
+    return Samples(datasets, ignore, given, groups=args.groups)
+
+
+def _check_together(args: Namespace) -> None:
+    """Refuse flags that do not go together, before any file is read."""
+    if args.key:
+        test = {"--alpha": args.alpha != 0.05, "--encoder": args.encoder}
+        test |= {"--given": args.given, "--column-tolerance": args.column_tolerance}
+        test["--groups or --independent"] = args.groups is not None
+        refuse_with_key({flag: value or None for flag, value in test.items()})
+    if args.given and args.groups:
+        raise ValueError("--given cannot be combined with --groups. Leave one out.")
+    tolerance = "--tolerance" if args.tolerance else "--column-tolerance"
+    if (args.tolerance or args.column_tolerance) and args.given:
+        raise ValueError(
+            f"{tolerance} cannot be combined with --given. To allow any change in the mix of "
+            f"{args.given[0]!r}, use --given alone. To allow a little, use --tolerance alone, "
+            "which counts that change too."
+        )
+    if (args.tolerance or args.column_tolerance) and args.groups:
+        raise ValueError(
+            f"{tolerance} counts independent rows, so it cannot be combined with --groups. Use "
+            f"--groups alone, or {tolerance} on files with one row for each {args.groups!r}."
+        )
 
 
 def _describe(contents: Contents) -> str:
@@ -87,20 +109,27 @@ def _of_tables(tables: list[Parts], args: Namespace) -> Samples:
         )
     tables = [table.named_like(tables[0].names) for table in tables]
     old, new = (table.names for table in tables)
-    given = find_columns(args.given, "--given", old + new)
-    named = find_columns([name for name, _ in args.kind], "--kind", old + new)
-    kinds: Kinds = dict(zip(named, (kind for _, kind in args.kind), strict=True))
-    grouping = find_columns([args.groups] if args.groups else [], "--groups", old + new)
-    ignored = find_columns(args.ignore, "--ignore", old + new) + grouping
+
+    def find(flag: str, asked: list[str]) -> list[str]:
+        return find_columns(asked, flag, old + new)
+
+    def by_name(flag: str, pairs: list[tuple[str, T]]) -> dict[Hashable, T]:
+        return {find(flag, [name])[0]: value for name, value in pairs}
+
+    given, keep = find("--given", args.given), find("--keep", args.keep)
+    kinds: Kinds = by_name("--kind", args.kind)
+    shares: dict[Hashable, float] = by_name("--column-tolerance", args.column_tolerance)
+    grouping = find("--groups", [args.groups] if args.groups else [])
+    ignored = find("--ignore", args.ignore) + grouping
     names = shared_columns(old, new, ignored)
     ignored = [name for name in dict.fromkeys(ignored) if name in names]
-    if key := find_columns(args.key, "--key", old + new):
+    if key := find("--key", args.key):
         return Samples(
             [t.streamed(names) for t in tables], ignored, kinds=kinds, key=key
         )
     datasets = [_with_rows(table.streamed(names), table.source) for table in tables]
-    groups = _group_ids(datasets, names, grouping[0]) if grouping else None
-    return Samples(datasets, ignored, given, kinds, groups)
+    groups = _group_ids(datasets, names, grouping[0]) if grouping else args.groups
+    return Samples(datasets, ignored, given, kinds, groups, (), keep, shares)
 
 
 def _as_dataset(contents: Contents, source: Source) -> Dataset:

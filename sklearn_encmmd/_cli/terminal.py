@@ -7,12 +7,10 @@ _FLAGS = {
     "If they are visits of the same subjects, pass paired=True as well.": "",
     "ignore or given": "--ignore or --given",
     "ignore=": "--ignore",
+    "keep=": "--keep",
     "key=": "--key",
     "kinds=": "--kind",
     "kinds says": "--kind says",
-    "given needs independent rows, so it cannot be combined with groups, paired or "
-    "block_size": "--given cannot be combined with --groups",
-    "groups, paired, block_size or given": "--groups or --given",
     "groups=": "--groups",
     "Convert it to numbers first": f"Pass --decimal point or --decimal comma, {_EACH}",
     "Convert it to dates first": f"Pass --dates day-first or --dates month-first, {_EACH}",
