@@ -51,12 +51,13 @@ def find_clock(tables: Sequence[Table]) -> dict[int, Role]:
     for times in clocks:
         is_sound = ~np.isnan(np.concatenate(times)) & ~np.concatenate(_are_far(times))
         calendar = _Calendar(np.concatenate(times)[is_sound])
+        # With no column of dates, there is none whose conditions would show damage.
+        is_watched = is_sound.all() or "clock" in roles.values()
         for place, label in enumerate(tables[0].labels):
-            values = np.concatenate([_numbered(table, place) for table in tables])
-            # With no column of dates, there is none whose conditions would show damage.
-            is_watched = is_sound.all() or "clock" in roles.values()
-            if is_watched and calendar.has_part(values[is_sound], str(label)):
-                roles.setdefault(place, "calendar")
+            if is_watched and place not in roles:
+                values = np.concatenate([_numbered(table, place) for table in tables])
+                if calendar.has_part(values[is_sound], str(label)):
+                    roles[place] = "calendar"
     return roles
 
 
@@ -175,6 +176,7 @@ class _Calendar:
     def __init__(self, times: np.ndarray):
         days, self.rows = np.unique(times // _DAY, return_inverse=True)
         self.hours = (times % _DAY // _HOUR).astype(int)
+        self.years = 1970 + days / 365.2425
         days = days.astype(int) + np.array([[-1], [0], [1]])
         months = days.astype("M8[D]").astype("M8[M]").astype(int)
         year, month = 1970 + months // 12, months % 12 + 1
@@ -191,7 +193,9 @@ class _Calendar:
 
     def has_part(self, values: np.ndarray, name: str) -> bool:
         """Tell whether the values are one of the parts, in some time zone."""
-        if (values % 1 != 0).any() or not values.any():
+        if (values % 1 != 0).any():  # R keeps dates as years with fractions.
+            return bool((abs(values - self.years[self.rows]) < 0.01).all())
+        if not values.any():
             return False
         # A version that goes from 1 to 2 as January ends is the month only by chance.
         if len(np.unique(values)) < 3 and not _CALENDAR_WORD.search(name):
@@ -203,12 +207,12 @@ class _Calendar:
         )
 
     def _in_one_zone(self, matches: np.ndarray) -> bool:
-        def at(zone: int) -> np.ndarray:
-            return np.choose((self.hours + zone) // 24 + 1, matches)
-
+        # Each case is an hour, with a bit for each of the three days that a row matches.
+        bits = np.packbits(matches, axis=0, bitorder="little")[0]
+        hours, bits = np.divmod(np.flatnonzero(np.bincount(8 * self.hours + bits)), 8)
+        holds = bits >> ((hours + np.arange(-12, 15)[:, None]) // 24 + 1) & 1
         # An hour's play allows for summer time, and for zones between the whole hours.
-        zones = range(-12, 14) if matches.any(0).all() else ()
-        return any((at(zone) | at(zone + 1)).all() for zone in zones)
+        return bool((holds[:-1] | holds[1:]).all(1).any())
 
 
 def _ids_continue(old: Table, new: Table, place: int) -> bool:

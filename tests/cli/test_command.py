@@ -186,10 +186,10 @@ def test_folders_of_images(digits, tmp_path):
 def test_ctrl_c_and_our_own_faults_are_not_taken_for_a_difference(save, monkeypatch):
     for error, status in (KeyboardInterrupt, 130), (KeyError, 2):
 
-        def fail(*_, error=error):
+        def fail(error=error, **_):
             raise error
 
-        monkeypatch.setattr(module, "_explain", fail)
+        monkeypatch.setattr(module, "judge", fail)
         found = compare(*save(orders(0), orders(1)))
         assert (found.status, found.err.count("\n")) == (status, 1)
 
@@ -258,7 +258,7 @@ def test_no_examples_shows_no_value_that_few_rows_share(save, tmp_path):
     new.loc[0, "price"] = "ann@example.com"
     new.loc[:59, "town"] = [f"Ward {'ABCDEFGHIJ'[i % 10]} of Leeds" for i in range(60)]
     new.loc[60:99, "town"] = "Newtown"
-    paths, page = save(old, new), tmp_path / "page.html"
+    paths, page = (*save(old, new), "--keep", "phone"), tmp_path / "page.html"
 
     def shown(*flags):
         text = compare(*paths, "--html", page, *flags).out + page.read_text("utf-8")

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import uuid
-from argparse import Namespace
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -20,6 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sklearn_encmmd._cli import delimited, readers, source
+from sklearn_encmmd._cli.arguments import parse
 from sklearn_encmmd._cli.samples import read_sides
 from sklearn_encmmd._data import batches
 from sklearn_encmmd._data.datasets import typed
@@ -119,7 +119,7 @@ def write(path, contents):
 
 
 def datasets(*sources):
-    flags = Namespace(encoder=None, groups=None, ignore=[], given=[], kind=[])
+    flags = parse(["compare", "OLD", "NEW"])
     return read_sides(list(sources), flags).datasets
 
 

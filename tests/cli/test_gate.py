@@ -72,12 +72,12 @@ def test_another_separating_column_hides_nothing(run):
 @pytest.mark.parametrize(
     ("column", "value", "rows"),
     [
-        ("at", None, FIFTH),
+        pytest.param("at", None, FIFTH, marks=pytest.mark.slow),
         ("at", "1970-01-01", FIFTH),
-        ("at", "yesterday", FIFTH),
-        ("at", "1970-01-01", np.ones(N, bool)),
+        pytest.param("at", "yesterday", FIFTH, marks=pytest.mark.slow),
+        pytest.param("at", "1970-01-01", np.ones(N, bool), marks=pytest.mark.slow),
         ("id", "600", FIFTH),
-        ("month", "13", FIFTH),
+        pytest.param("month", "13", FIFTH, marks=pytest.mark.slow),
     ],
 )
 def test_damage_to_those_columns_is_the_first_finding(column, value, rows, run):
@@ -130,8 +130,9 @@ def test_the_assertion_takes_arrays_and_any_labels(rng):
     X, Y = rng.normal(size=(2, 60, 2))
     assert_no_drift(X, Y + [0, 3], ignore=1)
     new = NEW.assign(at=NEW["at"].mask(FIFTH))
+    frames = (frame.rename(columns={"id": 0, "at": 1}) for frame in (OLD, new))
     with pytest.raises(AssertionError, match=r"1\. column 1 missing"):
-        assert_no_drift(*(frame.set_axis(range(5), axis=1) for frame in (OLD, new)))
+        assert_no_drift(*frames)
     with pytest.raises(ValueError, match="No column is named 'prize'"):
         assert_no_drift(OLD, NEW, column_tolerance={"prize": 0.1})
 

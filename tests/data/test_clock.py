@@ -43,11 +43,12 @@ def test_parts_are_known_by_their_values_in_any_zone(zone):
         parts = [local.day, local.day_of_year, local.day_of_week, local.day_name()]
         parts += [local.isocalendar().week.astype(int), local.strftime("%w")]
         named = {"month": local.month_name(), "quarter": local.quarter}
-        unnamed = dict(zip("abcdef", parts, strict=True))
+        parts += [local.year + (local.day_of_year - 1) / 366]
+        unnamed = dict(zip("abcdefg", parts, strict=True))
         return frame.assign(**unnamed, **named, hour=local.hour, due_day=local.day + 3)
 
     old, new = period("2024-03-02"), period("2024-04-02", first_id=N)
-    parts = dict.fromkeys([*"abcdef", "month", "quarter"], "calendar")
+    parts = dict.fromkeys([*"abcdefg", "month", "quarter"], "calendar")
     assert roles(with_parts(old), with_parts(new)) == USUAL | parts
 
 
