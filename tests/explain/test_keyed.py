@@ -24,7 +24,7 @@ VALUES = {
     "day": [None, *pd.to_datetime([0, 1, 86400 * 10**6], unit="us")],
 }
 TYPES = {"count": "Int64", "price": float, "word": "string", "day": "datetime64[us]"}
-KEYS = st.tuples(st.sampled_from(["x", "X", "NA"]), st.integers(2**60, 2**60 + 4))
+KEYS = st.tuples(st.sampled_from(["x", "X", None]), st.integers(2**60, 2**60 + 4))
 ROWS = st.tuples(*map(st.sampled_from, VALUES.values()))
 LIBRARIES = st.sampled_from([pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
 
@@ -82,7 +82,7 @@ def test_counts_and_rows_are_those_of_a_merge(before, edits, library_x, library_
     assert found.changed_share.lower == sum(counts[:3]) / len(merged)
     assert found.result.reject == bool(found.findings) == any(counts[:3])
     for column in found.columns:
-        assert column.size == differ[column.name].mean()
+        assert column.size == differ[column.name].sum() / max(1, len(both))
     unchanged = both[~differ.any(axis=1)]
     for side, table in ("x", x), ("y", y):
         listed = {i for f in found.findings for i in getattr(f, f"rows_{side}")}
@@ -120,6 +120,7 @@ def test_storage_is_no_change(old, store):
         (str(uuid.UUID(int=2**127)), str(uuid.UUID(int=2**127 + 1))),
         ("Sent to Zoë", "Sent to Zoë "),
         ("02134", "2134"),
+        (1700000000.001, 1700000000.002),
         (pd.Timestamp("2024-01-01"), pd.Timestamp("2024-01-01 00:00:00.000001")),
     ],
 )
@@ -167,12 +168,57 @@ def test_several_causes_are_told_apart(old):
     new.loc[old.region == "north", "price"] *= 10
     new = pd.concat([new[old.region != "west"], old[:20].assign(id=range(N, N + 20))])
     assert sorted(titles(explain_difference(old, new, key="id"))) == [
-        "price multiplied by 10 where region = 'north' (and region changed with it)",
-        "region has 'N' in place of 'north' (and price changed with it)",
+        "price multiplied by 10 where region = 'north'",
+        "region has 'N' in place of 'north'",
         "rows added where id >= 600",
         "rows removed where region = 'west'",
         "weight and time became missing together where id <= 49",
     ]
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda c: c.fillna(0), "has 0 in place of (missing)"),
+        (lambda c: c.fillna(c.index.to_series() / 7), "no longer missing"),
+        (lambda c: c.clip(upper=99), "set to 99 where price >= 100"),
+        (lambda c: c.mask(c == 7), "became missing where price = 7"),
+        (lambda c: c.astype("f4") * 1.1, "multiplied by 1.1"),
+    ],
+)
+def test_an_edit_may_depend_on_the_old_value(old, edit, words):
+    old["price"] = (
+        (old.id % 120 + 0.0)
+        .mask(old.id % 11 == 0)
+        .sample(frac=1, random_state=0)
+        .values
+    )
+    found = explain_difference(old, old.assign(price=edit(old.price)), key="id")
+    assert titles(found) == [f"price {words}"]
+
+
+def test_a_float32_may_lose_digits_but_not_cents():
+    x = pd.DataFrame(
+        {"id": range(5), "sum": [0.1, np.pi, 50000.01, 1234567.89, 2**24 + 1]}
+    )
+    (finding,) = explain_difference(x, x.astype({"sum": "f4"}), key="id").findings
+    assert finding.rows_x.tolist() == [3, 4]
+    assert finding.summary.startswith("sum rounded to float32")
+
+
+def test_nanoseconds_count_only_where_both_tables_hold_them(old, rng):
+    old["time"] = pd.to_datetime(rng.integers(1.6e18, 1.7e18, N), unit="ns")
+    for new in as_text(old), old.astype({"time": "M8[us]"}):
+        assert explain_difference(old, new, key="id").row_counts == (0, 0, 0, N)
+    x, y = map(pl.from_pandas, (old, old.assign(time=old.time + pd.Timedelta(1))))
+    assert explain_difference(x, y, key="id").row_counts == (0, 0, N, 0)
+    assert explain_difference(x, y, key="time").row_counts == (N, N, 0, 0)
+
+
+def test_keys_that_are_matched_by_value_hide_no_edit():
+    x = pd.DataFrame({"sum": [1234567.11, 2.5], "shop": [None, "a"]})
+    y = pd.DataFrame({"sum": ["1234567.12", "2.50"], "shop": ["NULL", "a"]})
+    assert explain_difference(x, y, key=["sum", "shop"]).row_counts == (0, 0, 1, 1)
 
 
 def test_random_rows_are_given_no_segment_or_edit(old, rng):
@@ -191,6 +237,14 @@ def test_spellings_can_be_compared_as_written():
     assert [note.code for note in found.result.notes] == ["reading", "spellings"]
     kinds = {"id": "text", "country": "text"}
     assert explain_difference(x, y, key="id", kinds=kinds).row_counts == (1, 1, 1, 1)
+
+
+def test_cells_that_are_written_alike_need_no_reading():
+    x = pd.DataFrame({"id": [1, 2], "day": "01/02/2024", "sum": "1,234"})
+    for y in x, x.astype({"day": "category"}), pl.from_pandas(x):
+        assert explain_difference(x, y, key="id").row_counts == (0, 0, 0, 2)
+    with pytest.raises(ValueError, match="with the day or with the month"):
+        explain_difference(x, x.assign(day="02/01/2024"), key="id")
 
 
 def test_tolerance_is_the_share_of_the_keys_that_may_differ(old):
@@ -213,10 +267,15 @@ def test_tolerance_is_the_share_of_the_keys_that_may_differ(old):
             {},
             "of Y share .* rows 1 and 3 both have id='5'",
         ),
-        (lambda t: t.assign(id=t.id.mask(t.id == 4)), {}, "'id' is missing .* row 4"),
-        (lambda t: t.drop(columns="id"), {}, "columns of Y are"),
-        (lambda t: t.to_numpy()[:, :1].astype(int), {}, "named columns"),
-        (pd.DataFrame, {"ignore": "id"}, "compared columns"),
+        (
+            lambda t: t.assign(id=t.id.mask(t.id > 3)),
+            {},
+            "4 and 5 both have id missing",
+        ),
+        (lambda t: t.set_index("id"), {}, "nor an index. Those of Y are"),
+        (lambda t: t.drop(columns="price"), {}, r"lacks \['price'\]"),
+        (lambda t: t.to_numpy()[:, :1].astype(int), {}, "must name columns"),
+        (pd.DataFrame, {"ignore": "id"}, "neither ignored"),
         (pd.DataFrame, {"given": "region"}, "given has no meaning"),
         (pd.DataFrame, {"alpha": 0.01}, "alpha has no meaning"),
     ],

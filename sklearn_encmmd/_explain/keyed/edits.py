@@ -13,9 +13,9 @@ from ..causes.fits import Fit
 from ..causes.numbers import fit_words
 from ..summaries import Clue, event_words
 from .cells import Cells
+from .segments import some_of
 
-_TRIED = 256  # cells, on which an edit is chosen
-_MAX_EDITS = 6
+_MAX_EDITS = 4  # in one column, besides cells that were emptied or filled
 _FEWEST = 3  # Fewer cells would agree on some factor or value by chance.
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]+")
 
@@ -39,30 +39,30 @@ def find_edits(
     old: Cells, new: Cells, rows: np.ndarray
 ) -> Iterator[tuple[Edit, np.ndarray]]:
     """Share out the changed `rows` among edits, each of which fits all that it is given."""
-    blank = Cells(old.heading, np.array([np.nan]), np.array([""], object))
-    certain = [
-        Edit("missing", "became missing", lambda _, b: b.missing),
-        Edit("filled", "no longer missing", lambda a, _: a.missing, blank),
-    ]
-    for _ in range(_MAX_EDITS):
-        if not len(rows):
-            return
-        tried = rows[:: len(rows) // _TRIED + 1]
-        edit = certain.pop(0) if certain else _best(old[tried], new[tried], old)
-        if edit is None:
-            break
+
+    def edits() -> Iterator[Edit]:
+        yield Edit("missing", "became missing", lambda _, b: b.missing)
+        for _ in range(_MAX_EDITS):
+            if not (edit := _best(old[some_of(rows)], new[some_of(rows)], old)):
+                break
+            yield edit
+        blank = Cells(old.heading, np.array([np.nan]), np.array([""], object))
+        yield Edit("filled", "no longer missing", lambda a, _: a.missing, blank)
+
+    # Each edit is chosen on the rows that the earlier ones have left.
+    for edit in edits():
         if (fits := edit.fits(old[rows], new[rows])).any():
             yield edit, rows[fits]
-            rows = rows[~fits]
-    if len(rows):
-        yield Edit("changed", "changed", lambda a, b: ~a.equal(b)), rows
+        if not len(rows := rows[~fits]):
+            return
+    yield Edit("changed", "changed", lambda a, b: ~a.equal(b)), rows
 
 
 def _best(old: Cells, new: Cells, column: Cells) -> Edit | None:
     """Choose the first of the edits that fit most cells, and more than chance would."""
     unrelated, best, most = column[np.arange(len(old.words))[::-1]], None, 0.1
     for edit in _candidates(old, new):
-        share = edit.fits(old, new).mean()
+        share = (edit.fits(old, new) & edit.applies(old)).mean()
         if share > most and share > min(0.9, 3 * edit.fits(old, unrelated).mean()):
             best, most = edit, share
     return best
@@ -73,13 +73,13 @@ def _candidates(old: Cells, new: Cells) -> Iterator[Edit]:
     before, after = ([c.show(i) for i in range(len(old.words))] for c in (old, new))
     yield from _of_words(new.words) if any(old.words) else ()
     if pair := _commonest(pairs := list(zip(before, after, strict=True))):
-        source, target = (cells[np.array([pairs.index(pair)])] for cells in (old, new))
+        source, target = old[[pairs.index(pair)]], new[[pairs.index(pair)]]
         what = f"has {pair[1]} in place of {pair[0]}"
         yield Edit(
             "renamed", what, lambda a, b: a.equal(source) & b.equal(target), source
         )
     if shown := _commonest(after):
-        value = new[np.array([after.index(shown)])]
+        value = new[[after.index(shown)]]
         yield Edit("stuck", f"set to {shown}", lambda _, b: b.equal(value))
     if len(rows := np.flatnonzero(np.isfinite(old.numbers - new.numbers))):
         yield from _of_numbers(old[rows], new[rows])
@@ -121,6 +121,11 @@ def _of_numbers(old: Cells, new: Cells) -> Iterator[Edit]:
         to = event_words(heading, Clue("rounding", step))
         yield Edit("rounded", f"rounded to {to}", partial(_is_rounded, 1, step))
         yield Edit("truncated", f"truncated to {to}", partial(_is_truncated, step))
+    yield Edit(
+        "rounded",
+        "rounded to float32",
+        lambda a, b: a.numbers.astype("f4") == b.numbers,
+    )
     if is_number and (ratio := np.median(new.numbers / old.numbers)) > 0:
         # Prices that were converted are usually rounded again, which blurs the factor.
         step = next((s for s in steps if _is_rounded(1, s, new, new).all()), 0)

@@ -1,10 +1,9 @@
 """Count the rows that were added, removed and changed, and write them as findings."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import compress, takewhile
 from typing import NamedTuple
 
-import narwhals as nw
 import numpy as np
 
 from ..._data.datasets import RawTable
@@ -27,13 +26,12 @@ from ..finding import Finding
 from ..report.outline import short
 from ..summaries import listed, percent
 from ..table import Heading
-from .cells import Cells, as_written, may_differ, read_cells
+from .cells import as_written, compare_as_stored, read_cells
 from .edits import find_edits
 from .keys import match_rows
-from .segments import locate, typed_rows
+from .segments import locate, some_of, typed_rows
 
 _PILOT = 2048  # rows, which stand for those that have not changed
-_SOME = 256  # of a finding's rows
 _LOCATED = 10  # findings
 _EXAMPLES = 4
 _TOGETHER = 0.7  # the share of their rows that two changes of one cause have in common
@@ -47,8 +45,6 @@ class Change(NamedTuple):
     places: list[int]  # of the columns
     rows: list[np.ndarray]  # in each table
     others: np.ndarray  # some rows that it might have been about, and is not
-    examples: list[dict[str, str]]  # of the first rows
-    followers: Sequence[int] = ()
 
     @property
     def size(self) -> int:
@@ -64,41 +60,48 @@ def explain_by_key(
     tolerance: float | None = None,
 ) -> Explanation:
     with recording() as notes:
-        (x, y), keys = _read(samples, key, ignore, kinds)
-        pairs, rng = match_rows(x, y, keys), np.random.default_rng(0)
-        pilot = rng.choice(len(pairs[0]), min(len(pairs[0]), _PILOT), replace=False)
-        changes, n_cells = [], {}
-        is_changed = np.zeros(len(x), bool)
-        for place in range(x.width) if len(pilot) else ():
-            # A key that is text in both may have been matched despite another spelling.
-            if place not in keys or all(
-                d.frame[:, place].dtype == nw.String for d in (x, y)
-            ):
-                edits = list(_edits([x, y], place, pairs, pilot))
-                n_cells[place] = sum(change.size for change in edits)
-                changes += edits
+        tables, keys = _read(samples, key, ignore, kinds)
+        pairs, (x, y) = match_rows(tables[0], tables[1], keys), tables
+        n_pairs = len(pairs[0])
+        pilot = np.random.default_rng(0).permutation(n_pairs)[:_PILOT]
+        # Keys that are not integers may have been matched despite an edit, such as lost zeros.
+        exact = [
+            i for i in keys if any(d.frame[:, i].dtype.is_integer() for d in tables)
+        ]
+        places = [place for place in range(x.width) if place not in exact]
+        changes = [c for place in places for c in _edits(tables, place, pairs, pilot)]
+    is_changed, n_cells = np.zeros(len(x), bool), np.zeros(x.width, int)
     for change in changes:
         is_changed[change.rows[0]] = True
-    changes = _gathered(changes, is_changed)
-    lone = [
-        np.delete(np.arange(len(d)), rows)
-        for d, rows in zip((x, y), pairs, strict=True)
-    ]
+        n_cells[change.places] += change.size
+    changes = _gathered(changes, len(x))
     for side, kind in enumerate(["removed", "added"]):
-        if len(lone[side]):
-            rows = [part if i == side else part[:0] for i, part in enumerate(lone)]
-            changes.append(
-                Change(kind, f"rows {kind}", [], rows, pairs[side][pilot], [])
-            )
-    changes.sort(key=lambda change: -change.size)
+        rows = [np.empty(0, int), np.empty(0, int)]
+        rows[side] = np.delete(np.arange(len(tables[side])), pairs[side])
+        changes.append(Change(kind, f"rows {kind}", [], rows, pairs[side][pilot]))
+    changes = sorted((c for c in changes if c.size), key=lambda change: -change.size)
 
-    n_changed, n_pairs = int(is_changed.sum()), len(pairs[0])
-    counts = RowCounts(len(lone[1]), len(lone[0]), n_changed, n_pairs - n_changed)
+    n_changed = int(is_changed.sum())
+    counts = RowCounts(
+        len(y) - n_pairs, len(x) - n_pairs, n_changed, n_pairs - n_changed
+    )
     share = (sum(counts) - counts.unchanged) / max(1, sum(counts))
     reject = share > (tolerance or 0)
     with recording():  # Its notes would be of a part of the rows.
-        findings = tuple(_findings([x, y], keys, changes, sum(counts)))
-        types = typed_rows(x, pairs[0][pilot]).types if n_cells else ()
+        findings = tuple(
+            _finding(tables, keys, change, sum(counts), is_located=rank < _LOCATED)
+            for rank, change in enumerate(changes)
+        )
+        types = typed_rows(x, some_of(np.arange(len(x)))).types
+    columns = [
+        ColumnChange(
+            str(label), type_.kind, float(not n), n / max(1, n_pairs), f"{n:,} changed"
+        )
+        for i, (label, type_, n) in enumerate(
+            zip(x.labels, types, n_cells.tolist(), strict=True)
+        )
+        if n or i not in keys
+    ]
     return Explanation(
         MMDTestResult(
             statistic=share,
@@ -116,17 +119,7 @@ def explain_by_key(
             shared_rows=counts.unchanged,
         ),
         findings=findings,
-        columns=tuple(
-            ColumnChange(
-                str(x.labels[i]),
-                types[i].kind,
-                float(not n),
-                n / n_pairs,
-                f"{n:,} changed",
-            )
-            for i, n in sorted(n_cells.items(), key=lambda item: -item[1])
-            if n or i not in keys
-        ),
+        columns=tuple(sorted(columns, key=lambda column: -column.size)),
         changed_share=ChangedShare(share, share),
         row_counts=counts,
         _n_rows=(len(x), len(y)),
@@ -142,14 +135,11 @@ def _read(
     check_ignored(whole, ignored, None)
     labels = list(dict.fromkeys(as_labels(key)))
     for data in whole:
-        if not data.labels:
-            raise ValueError(
-                f"key= needs tables with named columns; {data.name} has none."
-            )
-        choices = [label for label in data.labels if label not in ignored]
+        choices = [label for label in data.labels or () if label not in ignored]
         if not labels or any(label not in choices for label in labels):
             raise ValueError(
-                f"key= has {labels}, but the compared columns of {data.name} are {choices}."
+                f"key= has {labels}, but must name columns that both tables have, and that are "
+                f"neither ignored nor an index. Those of {data.name} are {choices[:50]}."
             )
     datasets = with_kinds(
         read_samples(whole, ignore=ignored, min_rows=0), kinds, ignored
@@ -165,111 +155,100 @@ def _edits(
     sides = [
         d.select([place]).take(rows) for d, rows in zip(tables, pairs, strict=True)
     ]
-    if not (is_read := may_differ(*sides)).any():
+    differs, is_sure = compare_as_stored(*sides)
+    if not differs.any():
         return
-    is_read[pilot] = False
-    read = np.r_[pilot, np.flatnonzero(is_read)]
+    # The pilot is read too, as the cells that differ may not show what the column holds.
+    read = np.r_[
+        pilot, np.setdiff1d(np.flatnonzero(differs), pilot, assume_unique=True)
+    ]
     old, new = read_cells([data.take(read) for data in sides])
-    is_equal, first = old.equal(new), slice(len(pilot))
-    changed = np.flatnonzero(~is_equal)
+    differs = differs[read] & (is_sure | ~old.equal(new))
+    changed, same = np.flatnonzero(differs), np.flatnonzero(~differs[: len(pilot)])
     for edit, rows in find_edits(old, new, changed[read[changed].argsort()]):
-        others = pairs[0][pilot[is_equal[first] & edit.applies(old[first])]]
-        examples = [{old.heading.name: _show(old, new, i)} for i in rows[:_EXAMPLES]]
-        positions = [part[read[rows]] for part in pairs]
-        yield Change(edit.kind, edit.what, [place], positions, others, examples)
+        others = pairs[0][pilot[same[edit.applies(old[same])]]]
+        yield Change(
+            edit.kind, edit.what, [place], [p[read[rows]] for p in pairs], others
+        )
 
 
-def _show(old: Cells, new: Cells, i: int) -> str:
-    """Write a cell before and after, and of a long one the part where the two diverge."""
-    words = old.show(i), new.show(i)
-    same = takewhile(bool, map(str.__eq__, *words))
-    start = sum(same) - 10 if max(map(len, words)) > 28 else 0
-    parts = (word if start < 4 else f"...{word[start:]}" for word in words)
-    return " -> ".join(short(part, 28) for part in parts)
-
-
-def _gathered(changes: list[Change], is_changed: np.ndarray) -> list[Change]:
-    """Merge the columns that were edited alike in the same rows, and name the others."""
-    changes = sorted(changes, key=lambda change: -change.size)
-    flags = np.zeros((len(changes), len(is_changed)), bool)
-    for row, change in zip(flags, changes, strict=True):
-        row[change.rows[0]] = True
-    sizes, is_free, gathered = flags.sum(1), np.ones(len(changes), bool), []
-    for i, change in enumerate(changes):
-        if not is_free[i]:
-            continue
-        common = flags[:, _some(change.rows[0])].mean(1) * change.size
-        near = np.flatnonzero(common >= _TOGETHER * np.maximum(sizes, change.size))
-        alike = [j for j in near if is_free[j] and changes[j].what == change.what]
-        is_free[alike] = False
-        group = [changes[j] for j in alike]
-        both = np.concatenate([each.rows for each in group], axis=1)
-        rows = both[:, np.sort(np.unique(both[0], return_index=True)[1])]
-        others = change.others[~np.isin(change.others, rows[0])]
-        places = sorted(each.places[0] for each in group)
-        # Changes to most of the rows have those in common whatever their causes.
-        is_telling = 2 * change.size <= len(is_changed)
-        followers = [
-            changes[j].places[0] for j in near if j not in alike and is_telling
+def _gathered(changes: list[Change], n_rows: int) -> list[Change]:
+    """Merge the columns that were edited alike in much the same rows."""
+    left, gathered = sorted(changes, key=lambda change: -change.size), []
+    while left:
+        first, is_first = left[0], np.zeros(n_rows, bool)
+        is_first[first.rows[0]] = True
+        are_alike = [
+            c.what == first.what
+            and is_first[some_of(c.rows[0])].mean() * c.size >= _TOGETHER * first.size
+            for c in left
         ]
+        group = list(compress(left, are_alike))
+        left = [c for c, is_alike in zip(left, are_alike, strict=True) if not is_alike]
+        rows = list(first.rows)
+        for change in group[1:]:
+            extra = ~is_first[change.rows[0]]
+            is_first[change.rows[0]] = True
+            rows = [np.r_[a, b[extra]] for a, b in zip(rows, change.rows, strict=True)]
+        places, others = sorted(c.places[0] for c in group), first.others
         gathered.append(
-            change._replace(
-                places=places, rows=list(rows), others=others, followers=followers
-            )
+            Change(first.kind, first.what, places, rows, others[~is_first[others]])
         )
     return gathered
 
 
-def _findings(
-    tables: list[RawTable], keys: list[int], changes: list[Change], n_rows: int
-) -> Iterator[Finding]:
+def _finding(
+    tables: list[RawTable],
+    keys: list[int],
+    change: Change,
+    n_rows: int,
+    is_located: bool,
+) -> Finding:
     headings = [Heading(str(label)) for label in tables[0].labels]
-    wheres: dict[int, dict[int, str]] = {}
-    for side, data in enumerate(tables):
-        # Rows are described as they were, unless they were added.
-        own = {
-            i: c
-            for i, c in enumerate(changes[:_LOCATED])
-            if (c.kind == "added") == side
-        }
-        if own:
-            parts = [np.r_[_some(c.rows[side]), c.others] for c in own.values()]
-            table = typed_rows(data, known := np.unique(np.concatenate(parts)))
-        for i, c in own.items():
-            wheres[i] = locate(data, c.rows[side], c.others, c.places, known, table)
-    for i, change in enumerate(changes):
-        where, side = wheres.get(i, {}), int(change.kind != "removed")
-        words = f"{listed([headings[j].title for j in change.places], 5)} {change.what}"
-        words += " together" * (len(change.places) > 1)
-        words += f" where {' and '.join(where.values())}" * bool(where)
-        if followers := [headings[j].title for j in change.followers]:
-            words += f" (and {listed(followers, 3)} changed with it)"
-        count = f"{change.size:,} row{'s' * (change.size > 1)}"
-        places = dict.fromkeys([*change.places, *where, *change.followers])
-        rows = change.rows[side][:_EXAMPLES]
-        shown = list(dict.fromkeys([*keys, *places, *range(len(headings))]))[:10]
-        columns = {
-            headings[j].name: as_written(tables[side].frame[rows, j]) for j in shown
-        }
-        cells = [
-            {name: c[row] for name, c in columns.items()} for row in range(len(rows))
+    # Rows are described as they were, unless they were added. A key says least about why.
+    side, order = (
+        int(change.kind == "added"),
+        sorted(range(len(headings)), key=keys.__contains__),
+    )
+    where = (
+        locate(tables[side], change.rows[side], change.others, order)
+        if is_located
+        else {}
+    )
+    words = f"{listed([headings[j].title for j in change.places], 5)} {change.what}"
+    words += " together" * (len(change.places) > 1)
+    words += f" where {' and '.join(where.values())}" * bool(where)
+    count = f"{change.size:,} row{'s' * (change.size > 1)}"
+
+    side, first = (
+        int(change.kind != "removed"),
+        [rows[:_EXAMPLES] for rows in change.rows],
+    )
+    places = dict.fromkeys([*change.places, *where])
+    cells: list[dict[str, str]] = [{} for _ in first[side]]
+    for j in list(dict.fromkeys([*keys, *places, *order]))[:10]:
+        written = [
+            as_written(d.frame[rows, j]) for d, rows in zip(tables, first, strict=True)
         ]
-        for row, edited in zip(cells, change.examples, strict=False):
-            row.update(edited)
-        yield Finding(
-            f"{words.strip()}: {count} ({percent(change.size / n_rows)})",
-            change.kind,
-            tuple(headings[j].name for j in places),
-            *(
-                len(r) / max(1, len(d))
-                for r, d in zip(change.rows, tables, strict=True)
-            ),
-            0.0,
-            *change.rows,
-            _examples=Examples(side, rows.tolist(), cells=cells, n_keys=len(keys)),
-            _is_keyed=True,
-        )
+        shown = map(_as_edit, *written) if j in change.places else written[side]
+        for row, cell in zip(cells, shown, strict=True):
+            row[headings[j].name] = cell
+    return Finding(
+        f"{words.strip()}: {count} ({percent(change.size / n_rows)})",
+        change.kind,
+        tuple(headings[j].name for j in places),
+        len(change.rows[0]) / max(1, len(tables[0])),
+        len(change.rows[1]) / max(1, len(tables[1])),
+        0.0,
+        *change.rows,
+        _examples=Examples(side, first[side].tolist(), cells=cells, n_keys=len(keys)),
+        _is_keyed=True,
+    )
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
-    return rows[:: len(rows) // _SOME + 1]
+def _as_edit(old: str, new: str) -> str:
+    """Write a cell before and after, and of a long one the part where the two diverge."""
+    words = [repr(w) if w != w.strip() else w or "(missing)" for w in (old, new)]
+    n_same = sum(takewhile(bool, map(str.__eq__, *words)))
+    start = n_same - 10 if max(map(len, words)) > 28 else 0
+    return " -> ".join(short(w if start < 4 else f"...{w[start:]}", 28) for w in words)

@@ -15,32 +15,31 @@ _MAX_LEVELS = 3
 _UNLIKELY = 1e-4  # over all the columns
 
 
+def some_of(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // 256 + 1]
+
+
 def typed_rows(data: RawTable, rows: np.ndarray) -> Table:
     return read_tables(by_column([data.take(rows)]))[0]
 
 
 def locate(
-    data: RawTable,
-    rows: np.ndarray,
-    others: np.ndarray,
-    skipped: Sequence[int],
-    known: np.ndarray,
-    table: Table,
+    data: RawTable, rows: np.ndarray, others: np.ndarray, places: Sequence[int]
 ) -> dict[int, str]:
     """Find up to two conditions, by column, that all the `rows` meet and few `others` do.
 
-    A column is chosen from the `table` of the sorted `known` rows, and then read in them all.
+    A column is chosen on some of the rows, the earliest of `places` among equals, and is then
+    read in them all.
     """
     found: dict[int, str] = {}
-    some = table.take(np.flatnonzero(np.isin(known, rows)))
+    some = some_of(rows)
     while len(found) < 2 and len(others):
-        sample = some.followed_by([table.take(known.searchsorted(others))])
-        places = [i for i in range(data.width) if i not in (*skipped, *found)]
-        leaks = {i: _best(sample, i, len(some.cells), data.width) for i in places}
-        leaks = {i: best[1].sum() for i, best in leaks.items() if best}
-        if not leaks:
+        sample = typed_rows(data, np.r_[some, others])
+        tried = {i: _best(sample, i, len(some), data.width) for i in places}
+        n_like = {i: best[1].sum() for i, best in tried.items() if best}
+        if not n_like:
             break
-        place = min(leaks, key=leaks.__getitem__)
+        place = min(n_like, key=n_like.__getitem__)
         whole = typed_rows(data.select([place]), np.r_[rows, others])
         if not (best := _best(whole, 0, len(rows), data.width)):
             break
