@@ -49,7 +49,8 @@ class Heading:
             return f"{gap:.8g}"
         units = {86400: "days", 3600: "hours", 60: "minutes", 0: "seconds"}
         length = next(length for length in units if gap >= length)
-        return f"{gap / (length or 1):.3g} {units[length]}"
+        count = f"{gap / (length or 1):.3g}"
+        return f"{count} {units[length][:-1] if count == '1' else units[length]}"
 
     def show(self, cell: float, digits: int = 4) -> str:
         cell = float(cell)
