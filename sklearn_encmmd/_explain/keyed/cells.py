@@ -53,6 +53,10 @@ class Cells:
         return self.heading.show(self.numbers[i], 7 if self.is_float32 else 13)
 
 
+def column_of(data: RawTable, place: int, rows: np.ndarray) -> RawTable:
+    return replace(data, frame=data.frame[:, [place]][rows], table=None)
+
+
 def as_written(series: nw.Series) -> list[str]:
     """Write each cell with all its digits. A missing one is empty."""
     words = list(map(str if series.dtype.is_integer() else as_word, series.to_list()))
@@ -81,10 +85,13 @@ def compare_as_stored(x: RawTable, y: RawTable) -> tuple[np.ndarray, bool]:
 
 def read_cells(tables: Sequence[RawTable]) -> list[Cells]:
     """Read two tables of one column, which start with a random part of their rows."""
-    columns = []
-    for data in tables:
-        filled_first = data.frame[:, 0].is_null().to_numpy().argsort(kind="stable")
-        columns += data.take(filled_first[:_TYPING_ROWS]).columns
+    filled_first = (
+        d.frame[:, 0].is_null().to_numpy().argsort(kind="stable") for d in tables
+    )
+    pairs = zip(tables, filled_first, strict=True)
+    columns = [
+        column_of(data, 0, rows[:_TYPING_ROWS]).columns[0] for data, rows in pairs
+    ]
     is_nested = any(column.kind is None for column in columns)
     type_ = ColumnType("text") if is_nested else ColumnType.of(columns)
     heading = Heading(str(columns[0].label), type_)

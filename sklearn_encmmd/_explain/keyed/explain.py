@@ -26,7 +26,7 @@ from ..finding import Finding
 from ..report.outline import short
 from ..summaries import listed, percent
 from ..table import Heading
-from .cells import as_written, compare_as_stored, read_cells
+from .cells import as_written, column_of, compare_as_stored, read_cells
 from .edits import find_edits
 from .keys import match_rows
 from .segments import locate, some_of, typed_rows
@@ -152,9 +152,7 @@ def _edits(
     tables: list[RawTable], place: int, pairs: list[np.ndarray], pilot: np.ndarray
 ) -> Iterator[Change]:
     """Yield the changes in one column."""
-    sides = [
-        d.select([place]).take(rows) for d, rows in zip(tables, pairs, strict=True)
-    ]
+    sides = [column_of(d, place, rows) for d, rows in zip(tables, pairs, strict=True)]
     differs, is_sure = compare_as_stored(*sides)
     if not differs.any():
         return
@@ -162,7 +160,7 @@ def _edits(
     read = np.r_[
         pilot, np.setdiff1d(np.flatnonzero(differs), pilot, assume_unique=True)
     ]
-    old, new = read_cells([data.take(read) for data in sides])
+    old, new = read_cells([column_of(data, 0, read) for data in sides])
     differs = differs[read] & (is_sure | ~old.equal(new))
     changed, same = np.flatnonzero(differs), np.flatnonzero(~differs[: len(pilot)])
     for edit, rows in find_edits(old, new, changed[read[changed].argsort()]):
@@ -240,7 +238,8 @@ def _finding(
         len(change.rows[0]) / max(1, len(tables[0])),
         len(change.rows[1]) / max(1, len(tables[1])),
         0.0,
-        *change.rows,
+        change.rows[0],
+        change.rows[1],
         _examples=Examples(side, first[side].tolist(), cells=cells, n_keys=len(keys)),
         _is_keyed=True,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import stats
 
-from ..._data.datasets import RawTable, by_column
+from ..._data.datasets import Dataset, by_column
 from ..._data.table import Table, read_tables
 from ..histograms import FEWEST
 from ..summaries import listed
@@ -19,12 +19,12 @@ def some_of(rows: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // 256 + 1]
 
 
-def typed_rows(data: RawTable, rows: np.ndarray) -> Table:
+def typed_rows(data: Dataset, rows: np.ndarray) -> Table:
     return read_tables(by_column([data.take(rows)]))[0]
 
 
 def locate(
-    data: RawTable, rows: np.ndarray, others: np.ndarray, places: Sequence[int]
+    data: Dataset, rows: np.ndarray, others: np.ndarray, places: Sequence[int]
 ) -> dict[int, str]:
     """Find up to two conditions, by column, that all the `rows` meet and few `others` do.
 
