@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -131,24 +131,11 @@ class AggregatedMMDTest(BaseMMDTest):
         self.verbose = verbose
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
-        """Get the parameters, with each member's under its name.
-
-        Parameters
-        ----------
-        deep : bool, default=True
-            Include the members and their parameters.
-
-        Returns
-        -------
-        dict
-            Values by name.
-        """
+        """Get the parameters, with each member's under its name."""
         params = super().get_params(deep)
         for name, test in self._named_tests().items() if deep else ():
             params[name] = test
-            params |= {
-                f"{name}__{key}": value for key, value in test.get_params().items()
-            }
+            params |= {f"{name}__{k}": v for k, v in test.get_params().items()}
         return params
 
     def _assign(self, params: dict[str, Any]) -> None:
@@ -156,33 +143,23 @@ class AggregatedMMDTest(BaseMMDTest):
         self.tests = params.pop("tests", self.tests)
         named = self._named_tests()
         if named.keys() & params.keys():
-            self.tests = [
-                (name, params.pop(name, test)) for name, test in named.items()
-            ]
+            self.tests = [(name, params.pop(name, old)) for name, old in named.items()]
         super()._assign(params)
 
     def _named_tests(self) -> dict[str, BaseMMDTest]:
         """Return the members; none if `tests` is malformed, which only `fit` reports."""
-        try:
-            named = dict(self.tests or ())
-        except (TypeError, ValueError):
+        if not _are_named_tests(self.tests):
             return {}
-        valid = all(isinstance(test, BaseMMDTest) for test in named.values())
         # A member that shares a parameter's name stays out, as it would hide it.
         parameters = super().get_params(deep=False)
-        return (
-            {n: test for n, test in named.items() if n not in parameters}
-            if valid
-            else {}
-        )
+        return {name: test for name, test in self.tests if name not in parameters}
 
     def _fit(self, reference: Reference) -> None:
         if self.tests is None:
             shared = fit_view_encoder(self.encoder, reference, bool(reference.layout))
             offered = shared and shared.public
-            self.weights_ = self._weigh(
-                _default_weights(replace(reference, shared=shared))
-            )
+            usual = _default_weights(replace(reference, shared=shared))
+            self.weights_ = self._weigh(usual)
             tests = {n: _default_member(n, reference, shared) for n in self.weights_}
         else:
             offered = reference.shared.public if reference.shared else self.encoder
@@ -192,12 +169,8 @@ class AggregatedMMDTest(BaseMMDTest):
         self.tests_ = [(name, tests[name]) for name in self.weights_]
         self.encoder_ = shared and shared.public
         for name, test in self.tests_:
-            encoder = test.encoder
-            if (
-                not reference.is_raw
-                and is_transformer(encoder)
-                and takes_tables(encoder)
-            ):
+            wants_table = is_transformer(test.encoder) and takes_tables(test.encoder)
+            if wants_table and not reference.is_raw:
                 raise ValueError(
                     f"The encoder of the member {name!r} needs the raw rows, but members "
                     "get them as numbers. Make it the encoder of AggregatedMMDTest, or a "
@@ -210,7 +183,7 @@ class AggregatedMMDTest(BaseMMDTest):
         self, reference: Reference, offered: EncoderLike
     ) -> FittedEncoder | None:
         """Fit the encoder that the user's own members share, if any of them takes it."""
-        if any(test._takes_encoder(offered, reference) for _, test in self.tests or ()):
+        if self._is_wanted(offered, reference):
             return fit_encoder(self.encoder, reference)
         makes_rows = reference.shared is not None and reference.chunk.codes is None
         if self.encoder is not None and not makes_rows:
@@ -231,9 +204,7 @@ class AggregatedMMDTest(BaseMMDTest):
             raise ValueError(
                 f"weights has {sorted(unknown)}, but the members are {list(usual)}."
             )
-        weights = {
-            name: float(given.get(name, weight)) for name, weight in usual.items()
-        }
+        weights = {name: float(given.get(name, usual[name])) for name in usual}
         if not any(weights.values()):
             raise ValueError(
                 f"weights must leave at least one of {list(usual)} above 0."
@@ -251,10 +222,8 @@ class AggregatedMMDTest(BaseMMDTest):
         plans = {name: test._plan(pool) for name, test in self.tests_}
         if any(plan.leaves() for plan in plans.values()):
             for name, test in self.tests_:
-                if (
-                    isinstance(test, ViewMMDTest)
-                    and len(pool) < MEMBERS[test.view].min_rows
-                ):
+                is_view = isinstance(test, ViewMMDTest)
+                if is_view and len(pool) < MEMBERS[test.view].min_rows:
                     del plans[name]
         return Plan(members=plans, weights=[self.weights_[name] for name in plans])
 
@@ -274,10 +243,11 @@ class AggregatedMMDTest(BaseMMDTest):
         return self.tests is None
 
     def _takes_encoder(self, offered: EncoderLike, reference: Reference) -> bool:
-        wanted = any(
-            test._takes_encoder(offered, reference) for _, test in self.tests or ()
-        )
-        return self.encoder is None and (wanted or offered is not None)
+        is_useful = offered is not None or self._is_wanted(offered, reference)
+        return self.encoder is None and is_useful
+
+    def _is_wanted(self, offered: EncoderLike, reference: Reference) -> bool:
+        return any(t._takes_encoder(offered, reference) for _, t in self.tests or ())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -324,14 +294,16 @@ def _default_member(
     return _THESIS[name](**settings(reference, shared))
 
 
-def _check_tests(tests: object) -> None:
+def _are_named_tests(tests: object) -> TypeGuard[Sequence[tuple[str, BaseMMDTest]]]:
     def is_named_test(entry: Any) -> bool:
         pair = isinstance(entry, tuple | list) and len(entry) == 2
         return pair and isinstance(entry[0], str) and isinstance(entry[1], BaseMMDTest)
 
-    if not (
-        isinstance(tests, list | tuple) and tests and all(map(is_named_test, tests))
-    ):
+    return isinstance(tests, list | tuple) and all(map(is_named_test, tests))
+
+
+def _check_tests(tests: object) -> None:
+    if not (_are_named_tests(tests) and tests):
         raise ValueError(
             "tests must be None or a list of (name, test) pairs, such as "
             f"[('wide', GaussianMMDTest())]; got {tests!r}. To preprocess for one "

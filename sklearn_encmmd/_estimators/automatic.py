@@ -87,10 +87,8 @@ def _window(inputs: Distances, scale: float, pilot: Chunk) -> FeatureStatistic:
     sigma = scale * median_bandwidth(squares[:512])
     affinity = Affinity.at(sigma, typical_square(squares))
     readout = nystroem(affinity(mmd.squared_distances(points, points)))
-    features = Affinities(inputs, affinity)
-    return FeatureStatistic.learn(
-        "", features, pilot, lambda _: readout, affinity.scale
-    )
+    phi = Affinities(inputs, affinity)
+    return FeatureStatistic.learn("", phi, pilot, lambda _: readout, affinity.scale)
 
 
 def _off_tangents(distances: Mollified) -> list[Squares]:
@@ -101,9 +99,8 @@ def _off_tangents(distances: Mollified) -> list[Squares]:
     _, n_latent, width = kernel.jacobians.shape
     if n_latent >= width or n_latent > _MAX_TANGENTS:
         return []
-    along = Distances(
-        distances.encoder, kernel.orthonormal(), distances.inputs.resolution
-    )
+    resolution = distances.inputs.resolution
+    along = Distances(distances.encoder, kernel.orthonormal(), resolution)
     return [partial(_difference, distances.inputs, along)]
 
 

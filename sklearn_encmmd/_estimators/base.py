@@ -216,17 +216,7 @@ class BaseMMDTest(Test):
         return answer(separation, samples, self, groups=parts, min_rows=1, verify=False)
 
     def set_params(self, **params: object) -> Self:
-        """Set parameters, as for any scikit-learn estimator.
-
-        Parameters
-        ----------
-        **params : dict
-            Values by name.
-
-        Returns
-        -------
-        self
-        """
+        """Set parameters, as for any scikit-learn estimator."""
         # A search sets what it has tuned in this way. If the best estimator then tests
         # the rows that it was tuned on, the runner puts the earlier values back.
         before = self.get_params()

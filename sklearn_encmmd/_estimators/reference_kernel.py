@@ -94,9 +94,7 @@ class ReferenceKernelTest(
         check_is_fitted(self)
         single_kernel(self, "as_loss")
         if isinstance(self._memory.representation, TableEncoding | ByTransformer):
-            reason = (
-                "this test first turns categories, gaps, text or files into numbers"
-            )
+            reason = "this test turns categories, gaps, text or files into numbers"
             raise ValueError(NO_GRADIENTS.format(reason))
         with torch.inference_mode(False):
             return MMDLoss(self._kernel)
@@ -128,9 +126,8 @@ class ReferenceKernelTest(
         if isinstance(strength, str):
             strength = _MOLLIFIER * (self._rule == "local")
         if strength:
-            exact = Mollified.of(
-                exact, points, reference.head(BANDWIDTH_ROWS), strength
-            )
+            rows = reference.head(BANDWIDTH_ROWS)
+            exact = Mollified.of(exact, points, rows, strength)
         super()._keep_kernel(exact, points, reference)
 
     @property

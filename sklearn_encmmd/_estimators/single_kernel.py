@@ -111,7 +111,6 @@ def _choose_bandwidths(
             f"about {unit:.3g} apart. Use bandwidth='median', or a number of that order."
         )
     if isinstance(bandwidth, str) and bandwidth == "auto":
-        return sigmas, float(
-            LocalScales.learn(distances, rows, scale).scales.min().sqrt()
-        )
+        local = LocalScales.learn(distances, rows, scale)
+        return sigmas, float(local.scales.min().sqrt())
     return sigmas, float(sigmas.min()) / unit

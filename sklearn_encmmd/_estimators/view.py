@@ -96,9 +96,8 @@ class ViewMMDTest(BaseMMDTest):
                 f"have shape {reference.row_shape}. Reshape flat images, or choose "
                 "another view."
             )
-        fitted = fit_view_encoder(
-            self.encoder, reference, member.needs_encoder(reference)
-        )
+        needed = member.needs_encoder(reference)
+        fitted = fit_view_encoder(self.encoder, reference, needed)
         self.encoder_: EncoderLike = fitted and fitted.public
         engine = fitted.engine if fitted else None
         error = None

@@ -101,7 +101,10 @@ def _finding(
     gate: float,
 ) -> Finding:
     x, y = peeling.sides.shares(cause.rows)
-    kind = ("gone", "shrunk", "grown", "new")[(x < _NEW * y) + (x < y) + (_NEW * x < y)]
+    if x < y:
+        kind = "new" if _NEW * x < y else "grown"
+    else:
+        kind = "shrunk" if x < _NEW * y else "gone"
     typicality = peeling.directions @ peeling.centre(cause)
     if tails and (tail := peeling.tails.get(cause.first)):
         kind, typicality = tail.kind(), tails.depths(tail)

@@ -98,11 +98,8 @@ class Peeling:
         is_part &= self._overall * self._overall[subset] > 0
         parts = np.flatnonzero(is_part)
         # A small image looks blurred once it is stretched, but a blurred one is not small.
-        exact = [
-            i
-            for i in parts.tolist()
-            if i in self.tails and self.tails[i].measure.is_exact
-        ]
+        tails = [i for i in parts.tolist() if i in self.tails]
+        exact = [i for i in tails if self.tails[i].measure.is_exact]
         if exact:
             return subset if subset in exact else max(exact, key=lambda i: scores[i])
         groups, others = parts[parts < self.n_groups], parts[parts >= self.n_groups]
@@ -159,9 +156,8 @@ class Peeling:
         for cause in sorted(causes, key=self._mildness, reverse=True):
             if opposed := [other.rows for other in causes if other.sign != cause.sign]:
                 score = cause.sign * self.sides.score(cause.rows, ~np.any(opposed, 0))
-                if not self._is_significant(
-                    score - self.subsets.penalties[cause.first]
-                ):
+                penalty = self.subsets.penalties[cause.first]
+                if not self._is_significant(score - penalty):
                     causes = [other for other in causes if other is not cause]
         return causes
 

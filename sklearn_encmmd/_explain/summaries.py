@@ -84,12 +84,9 @@ def _event(heading: Heading, x: np.ndarray, y: np.ndarray, clue: Clue) -> Change
 def event_words(heading: Heading, clue: Clue) -> str:
     kind = heading.type.kind
     if clue.aspect == "rounding":
-        is_time = kind in ("date", "duration")
-        return (
-            f"whole {TIME_STEPS[int(clue.value)]}"
-            if is_time
-            else f"multiples of {clue.value:g}"
-        )
+        if kind in ("date", "duration"):
+            return f"whole {TIME_STEPS[int(clue.value)]}"
+        return f"multiples of {clue.value:g}"
     words = {"value": "equal to"}
     if kind == "date":
         words |= {"above": "after", "below": "before"}

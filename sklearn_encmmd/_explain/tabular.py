@@ -68,7 +68,7 @@ def explain_table(
         families.append(copies(sheet, comparison))
     scan = Scanned.of(comparison, families, result.alpha, result.pvalue)
 
-    start = Remainder(rules, scan.threshold, sheet.is_scanned)
+    start = Remainder(rules, scan.threshold, sheet.is_scanned, {})
     signals = [s for f in families for s in scan.best(f, result.alpha, _MAX_SIGNALS)]
     signals.sort(key=lambda signal: -signal.score)
     causes = list(find_causes(start, signals, regressions)) if with_causes else []

@@ -42,10 +42,8 @@ class Words:
         if not (names := terms.names):
             return None
         if len(terms.vocabularies) > 1:
-            headings, places = headings_of(run), terms.columns.tolist()
-            names = [
-                f"{headings[i].name}: {n}" for i, n in zip(places, names, strict=True)
-            ]
+            owners = np.array([h.name for h in headings_of(run)], object)[terms.columns]
+            names = list(map("{}: {}".format, owners, names))
         parts = pool.fold(
             lambda chunk, _: [terms.flags(chunk)], operator.add, pool.labels, "Counting"
         )

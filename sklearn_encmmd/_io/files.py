@@ -17,10 +17,19 @@ from sklearn.utils.validation import check_is_fitted
 from .._writing import replacing
 from . import to_format_3, to_format_4
 from .graph import Node, Reader, Writer, digest
-from .networks import ArchitectureError
+from .networks import RefusalError
 
 FORMAT = "sklearn_encmmd"
 VERSION = 4
+
+_FOREIGN = (
+    "{} is empty, or was not written by sklearn_encmmd.save. If it is a pickle that you "
+    "trust, open it with joblib.load."
+)
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError),
+    *(AssertionError, AttributeError, RuntimeError, TypeError, ValueError),
+)
 
 
 def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
@@ -133,7 +142,7 @@ def load(
                 manifest = _manifest(arrays, path)
                 reader = Reader(manifest["instances"], arrays, architectures)
                 return reader.read(manifest["root"])
-        except (ArchitectureError, _UnreadableError) as error:
+        except RefusalError as error:
             raise ValueError(str(error)) from None
         except _DAMAGE as error:
             raise ValueError(
@@ -142,31 +151,13 @@ def load(
             ) from error
 
 
-_FOREIGN = (
-    "{} is empty, or was not written by sklearn_encmmd.save. If it is a pickle that you "
-    "trust, open it with joblib.load."
-)
-
-
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError),
-    *(AssertionError, AttributeError, RuntimeError, TypeError, ValueError),
-)
-
-
-class _UnreadableError(ValueError):
-    """The file is whole, but not one that this release reads."""
-
-
 def _manifest(arrays: Mapping[str, np.ndarray], path: str | os.PathLike[str]) -> Node:
     """Return the manifest of a sound file, in the current format."""
-    manifest = (
-        json.loads(arrays["manifest"].tobytes()) if "manifest" in arrays else None
-    )
+    manifest = json.loads(arrays["manifest"].tobytes()) if arrays else None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise _UnreadableError(_FOREIGN.format(path))
+        raise RefusalError(_FOREIGN.format(path))
     if manifest["version"] > VERSION:
-        raise _UnreadableError(
+        raise RefusalError(
             f"{path} has format version {manifest['version']}, which is newer than this "
             f"release reads ({VERSION}). Upgrade sklearn_encmmd."
         )
@@ -180,8 +171,6 @@ def _manifest(arrays: Mapping[str, np.ndarray], path: str | os.PathLike[str]) ->
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
-    lines = [
-        f"{name} {digest(arrays[name])}\n"
-        for name in sorted(arrays.keys() - {"checksum"})
-    ]
+    names = sorted(arrays.keys() - {"checksum"})
+    lines = [f"{name} {digest(arrays[name])}\n" for name in names]
     return hashlib.sha256("".join(lines).encode()).hexdigest()

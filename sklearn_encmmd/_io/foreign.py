@@ -1,4 +1,4 @@
-"""The classes of other libraries that a file may name."""
+"""The transformers of scikit-learn that a file may name."""
 
 from sklearn import (
     compose,
@@ -11,7 +11,6 @@ from sklearn import (
     random_projection,
 )
 from sklearn.feature_extraction import text
-from torch import nn
 
 # We cannot say what their state is, so all their attributes are stored.
 TRANSFORMERS: dict[str, type] = {
@@ -30,17 +29,4 @@ TRANSFORMERS: dict[str, type] = {
         text: "CountVectorizer HashingVectorizer TfidfTransformer TfidfVectorizer",
     }.items()
     for name in names.split()
-}
-
-_CONVOLUTION = ("in_channels", "out_channels", "kernel_size", "stride", "padding")
-
-# The layers of our own networks, with the arguments that rebuild each.
-LAYERS: dict[str, tuple[type[nn.Module], tuple[str, ...]]] = {
-    "Conv2d": (nn.Conv2d, _CONVOLUTION),
-    "ConvTranspose2d": (nn.ConvTranspose2d, (*_CONVOLUTION, "output_padding")),
-    "Linear": (nn.Linear, ("in_features", "out_features")),
-    "Unflatten": (nn.Unflatten, ("dim", "unflattened_size")),
-    "Flatten": (nn.Flatten, ()),
-    "ELU": (nn.ELU, ()),
-    "Sigmoid": (nn.Sigmoid, ()),
 }

@@ -9,9 +9,21 @@ from torch import Tensor, nn
 
 from .._encoders.modules import ModuleEncoder, copy_module
 from .._encoders.networks import Decoder, ScaledEncoder
-from .foreign import LAYERS
 from .records.data import describe_image, restore_image
 from .records.record import Record
+
+_CONVOLUTION = ("in_channels", "out_channels", "kernel_size", "stride", "padding")
+
+# The layers of our own networks, with the arguments that rebuild each.
+_LAYERS: dict[str, tuple[type[nn.Module], tuple[str, ...]]] = {
+    "Conv2d": (nn.Conv2d, _CONVOLUTION),
+    "ConvTranspose2d": (nn.ConvTranspose2d, (*_CONVOLUTION, "output_padding")),
+    "Linear": (nn.Linear, ("in_features", "out_features")),
+    "Unflatten": (nn.Unflatten, ("dim", "unflattened_size")),
+    "Flatten": (nn.Flatten, ()),
+    "ELU": (nn.ELU, ()),
+    "Sigmoid": (nn.Sigmoid, ()),
+}
 
 
 def describe(module: nn.Module) -> Record:
@@ -21,11 +33,8 @@ def describe(module: nn.Module) -> Record:
         raise TypeError(f"{name}, a module with state other than tensors")
     record = {"tensors": _tensors(module), "training": module.training}
     if type(module) is ScaledEncoder:
-        scaling = {
-            "image": describe_image(module.layout),
-            "downscale": module.downscale,
-        }
-        return record | {"layers": _layers(module.layers), **scaling}
+        record |= {"layers": _layers(module.layers), "downscale": module.downscale}
+        return record | {"image": describe_image(module.layout)}
     if type(module) is Decoder:
         return record | {"layers": _layers(module)}
     return record | {"classes": _classes(module)}
@@ -36,18 +45,12 @@ def rebuild(record: Record, architectures: Sequence[nn.Module]) -> nn.Module:
     tensors = record["tensors"]
     if "layers" in record:
         with torch.device("meta"):
-            layers = [
-                LAYERS[name][0](*arguments) for name, arguments in record["layers"]
-            ]
+            layers = [_LAYERS[name][0](*values) for name, values in record["layers"]]
             module: nn.Module = Decoder(*layers)
             if "image" in record:
-                size = len(tensors["shift"])
-                module = ScaledEncoder(
-                    nn.Sequential(*layers),
-                    restore_image(record["image"]),
-                    size,
-                    record["downscale"],
-                )
+                network, size = nn.Sequential(*layers), len(tensors["shift"])
+                layout = restore_image(record["image"])
+                module = ScaledEncoder(network, layout, size, record["downscale"])
         module.load_state_dict(tensors, assign=True)
     else:
         module = copy_module(_match(record, architectures)).cpu()
@@ -68,15 +71,15 @@ def check_probe(encoder: ModuleEncoder, saved: Tensor) -> None:
     if codes.shape != saved.shape or not torch.allclose(
         codes, saved, 0, 1e-3 * size, equal_nan=True
     ):
-        raise ArchitectureError(
+        raise RefusalError(
             f"The weights fit the {type(encoder.module).__name__} given as encoder, but it "
             "does not give the codes that the saved module gave. Pass the same "
             "architecture, with the same activations and options."
         )
 
 
-class ArchitectureError(ValueError):
-    """The caller's module is missing or wrong; the file itself is sound."""
+class RefusalError(ValueError):
+    """The file is not damaged, but it is foreign or newer, or the caller's module is wrong."""
 
 
 def _tensors(module: nn.Module, detach: bool = True) -> dict[str, Tensor]:
@@ -91,41 +94,41 @@ def _tensors(module: nn.Module, detach: bool = True) -> dict[str, Tensor]:
     return {name: tensor.detach() if detach else tensor for name, tensor in named}
 
 
+def _shapes(tensors: dict[str, Tensor]) -> set[tuple[str, tuple[int, ...]]]:
+    return {(name, tuple(tensor.shape)) for name, tensor in tensors.items()}
+
+
 def _classes(module: nn.Module) -> list[str]:
     return [type(layer).__name__ for layer in module.modules()]
 
 
 def _layers(network: nn.Module) -> list[tuple[str, list[Any]]]:
     names = [type(layer).__name__ for layer in network.children()]
-    if unknown := set(names) - LAYERS.keys():
+    if unknown := set(names) - _LAYERS.keys():
         raise TypeError(f"an Autoencoder network with added layers {sorted(unknown)}")
     return [
-        (name, [getattr(layer, argument) for argument in LAYERS[name][1]])
+        (name, [getattr(layer, argument) for argument in _LAYERS[name][1]])
         for name, layer in zip(names, network.children(), strict=True)
     ]
 
 
 def _match(record: Record, architectures: Sequence[nn.Module]) -> nn.Module:
     if not architectures:
-        raise ArchitectureError(
+        raise RefusalError(
             f"The file holds the weights of your own module, a {record['classes'][0]}, "
             "but not its code. Pass an instance of it: load(path, encoder=module)."
         )
-    wanted = {name: tuple(tensor.shape) for name, tensor in record["tensors"].items()}
-    mismatches = []
+    wanted, mismatches = _shapes(record["tensors"]), []
     for module in sorted(architectures, key=lambda m: _classes(m) != record["classes"]):
         if any(nn.parameter.is_lazy(p) or p.is_meta for p in module.parameters()):
-            raise ArchitectureError(
+            raise RefusalError(
                 "The module given as encoder has lazy or meta weights. Build it on the "
                 "CPU, and run it once if it has lazy layers."
             )
-        shapes = {
-            name: tuple(tensor.shape) for name, tensor in _tensors(module).items()
-        }
-        if shapes == wanted:
+        if (shapes := _shapes(_tensors(module))) == wanted:
             return module
-        mismatches += sorted(set(shapes.items()) ^ set(wanted.items()))
-    raise ArchitectureError(
+        mismatches += sorted(shapes ^ wanted)
+    raise RefusalError(
         f"The saved weights of a {record['classes'][0]} do not fit the module given "
         f"as encoder: they differ in {mismatches[:4]}."
     )

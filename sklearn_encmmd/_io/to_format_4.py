@@ -17,27 +17,9 @@ _TESTS = {
 }
 _ESTIMATORS = {*_TESTS, "Autoencoder", "DriftMonitor", "PretrainedEncoder"}
 _PRIVATE_FIELDS = {
-    *(
-        "memory",
-        "replaced",
-        "distances",
-        "linearised",
-        "sources",
-        "schema",
-        "fingerprints",
-    ),
-    *(
-        "views",
-        "names",
-        "cells",
-        "start",
-        "ties",
-        "mode",
-        "stream",
-        "gain",
-        "calibration",
-    ),
-    *("checksums", "periods", "kept"),
+    *("memory", "replaced", "distances", "linearised", "sources", "schema"),
+    *("fingerprints", "views", "names", "cells", "start", "ties", "mode", "stream"),
+    *("gain", "calibration", "checksums", "periods", "kept"),
 }
 _ENCODINGS = {
     "Encoder": ("passthrough",),
@@ -98,9 +80,8 @@ class _Format3:
         private = _PRIVATE_FIELDS - ({"calibration"} if kind in _TESTS else set())
         record = {n: v for n, v in fields.items() if n.endswith("_") or n == "replaced"}
         parameters = {n: v for n, v in fields.items() if n not in {*record, *private}}
-        if (
-            kind == "AggregatedMMDTest"
-        ):  # It had no budget, and is to give the same answers.
+        if kind == "AggregatedMMDTest":
+            # It had no budget, and is to give the same answers.
             parameters["max_rows"] = None
         if "memory" in fields:
             record |= self.test(fields)
@@ -224,10 +205,8 @@ class _Format3:
 
     def monitor(self, fields: Fields) -> Fields:
         stream = self.fields(fields["stream"])
-        martingale, history = (
-            self.fields(stream["martingale"]),
-            self.fields(stream["history"]),
-        )
+        martingale = self.fields(stream["martingale"])
+        history = self.fields(stream["history"])
         views: list[Node] = []
         for view in fields["views"]:
             views += (

@@ -38,10 +38,8 @@ class Checksums:
 
     def find(self, keys: list[int]) -> tuple[np.ndarray, float]:
         """Flag the rows that the baseline holds, and give the chance of so many in new rows."""
-        wanted = np.array(keys, np.uint32)
-        found = self.values.searchsorted(wanted, "right") > self.values.searchsorted(
-            wanted
-        )
+        wanted, known = np.array(keys, np.uint32), self.values
+        found = known.searchsorted(wanted, "right") > known.searchsorted(wanted)
         # A stream that is stuck on one old row has changed, so each row counts only once.
         count = len(set(wanted[found].tolist()))
         return found, float(special.bdtrc(count - 1, len(keys), self.chance))

@@ -120,11 +120,8 @@ def count_below(cells: np.ndarray) -> np.ndarray:
         return _IS_BELOW.take(cells[0], axis=0)
     shape = (cells.shape[1], _CELLS + 1)
     places = cells + 1 + shape[1] * np.arange(shape[0])
-    return (
-        np.bincount(places.ravel(), minlength=shape[0] * shape[1])
-        .reshape(shape)
-        .cumsum(1)
-    )
+    counts = np.bincount(places.ravel(), minlength=shape[0] * shape[1])
+    return counts.reshape(shape).cumsum(1)
 
 
 def _ranks(below: np.ndarray, cells: np.ndarray, ties: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from .._engine.codes import Encoder
 from .._engine.devices import CPU
 from .._engine.pool import Chunk
 from .._torch_modes import full_precision
-from .rowwise.row import Row, RowFunction
+from .rowwise import Row, RowFunction
 from .rowwise.views import prepare
 
 # Beyond either of these, a batch in torch is quicker than its rows in NumPy.

@@ -40,9 +40,8 @@ def watched_views(chain: Chain, chunk: Chunk, labels: Labels | None) -> Views:
         kernels["edges"] = to_landmarks(edges, chunk, _EDGE_LANDMARKS)
     elif sources and not kernels:
         encoder = sources.encoder or Standardised.learn(chunk)
-        kernels[""] = FittedKernel.stand_in(
-            encoder, chunk, chunk.rows.shape[1:]
-        ).distances
+        stand_in = FittedKernel.stand_in(encoder, chunk, chunk.rows.shape[1:])
+        kernels[""] = stand_in.distances
     for name, distances in kernels.items():
         scores = KernelScores.learn(distances, chunk)
         yield scores, scores.names(name)

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Self
 
+from .._extras import import_extra
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -29,12 +31,7 @@ class Display(ABC):
             With the axes in ``ax_`` and the figure in ``figure_``.
         """
         if ax is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError as error:
-                raise ImportError(
-                    f"{type(self).__name__} needs matplotlib: pip install matplotlib."
-                ) from error
+            pyplot = import_extra("matplotlib.pyplot", "plot")
             _, ax = pyplot.subplots(layout="constrained")
         self._draw(ax)
         self.ax_, self.figure_ = ax, ax.figure

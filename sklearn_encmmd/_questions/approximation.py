@@ -73,9 +73,8 @@ class ApproximationGaps:
 
     def __repr__(self) -> str:
         line = "{:>9}{:>20}{:>20}{:>20}{:>10}".format
-        lines = [
-            line("bandwidth", "affinity gap", "MMD² gap", "eigenvalue gap", "MMD²")
-        ]
+        titles = "bandwidth", "affinity gap", "MMD² gap", "eigenvalue gap", "MMD²"
+        lines = [line(*titles)]
         gaps = np.c_[self.affinity_gap, self.mmd2_gap, self.eigenvalue_gap]
         bounds = np.c_[self.affinity_bound, self.mmd2_bound, self.eigenvalue_bound]
         for i, sigma in enumerate(self.bandwidths):

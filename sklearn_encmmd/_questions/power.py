@@ -278,9 +278,7 @@ def _check_sample_sizes(
         sizes = sorted({min(most, max(5, fewest // 2**k)) for k in range(2, 6)})
     largest = check_sizes(sizes).max()
     if largest > most:
-        reason = ""
-        if most < fewest:
-            reason = ", as the level is measured on two draws from X"
+        reason = ", as the level is measured on two draws from X" * (most < fewest)
         raise ValueError(
             f"sample_sizes asks for {largest} rows a side, but there are only {most}"
             f"{reason}. Ask for fewer, or use predict_power to extrapolate."

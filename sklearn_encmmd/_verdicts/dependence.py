@@ -77,10 +77,8 @@ def _cautious_readings(run: Run) -> Iterator[tuple[Run, str]]:
         yield from _as_entities(run)
         return
     if parts_are_clusters(pool, dependence.groups):
-        yield (
-            _grouped(run, dependence.groups * len(pool.sizes) + pool.labels),
-            _CLUSTERS,
-        )
+        parts = dependence.groups * len(pool.sizes) + pool.labels
+        yield _grouped(run, parts), _CLUSTERS
     if means := unlike_sizes(run.design):
         yield _one_of_each(run, dependence.groups), _SIZES.format(means)
 

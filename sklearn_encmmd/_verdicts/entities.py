@@ -108,10 +108,8 @@ def look_alike(tables: list[Table], place: int) -> bool:
         names = {key(level): level for level in type_.levels}
         words = ["".join(names[cell] for cell in cells.tolist()) for cells in values]
         scripts = {frozenset(map(unicodedata.category, set(word))) for word in words}
-        lengths = [
-            len(word) / len(cells) for word, cells in zip(words, values, strict=True)
-        ]
-        return len(scripts) == 1 and max(lengths) < 1.5 * min(lengths)
+        lengths = np.divide(list(map(len, words)), list(map(len, values)))
+        return len(scripts) == 1 and bool(lengths.max() < 1.5 * lengths.min())
     # A new unit changes the gaps between values, and a shift keeps their pattern.
     gaps = [stats.gmean(np.diff(cells)) for cells in values]
     is_whole = all((cells == cells.round()).all() for cells in values)

@@ -71,9 +71,7 @@ class Holdout:
             places = np.unique(keys, axis=0, return_inverse=True)[1]
             ranks[folds == fold] = (stats.rankdata(places) - 0.5) / len(keys)
         regions = unseen > 0, by_all > 0
-        gap = max(
-            float(region[in_y].mean() - region[~in_y].mean()) for region in regions
-        )
+        gap = float(max(flags[in_y].mean() - flags[~in_y].mean() for flags in regions))
         x, y = regions[0][rows.pairs]
         discordance = Discordance.of(x, y, folds[rows.pairs[0]])
         weight = run.overlap.weight if run.overlap else 1.0

@@ -21,12 +21,8 @@ class Matches(NamedTuple):
     generated: np.ndarray  # numbers of the pool's rows
     real: np.ndarray
     distance: np.ndarray  # relative to the next nearest real rows
-    rarity: (
-        np.ndarray
-    )  # the share of the probes that are as close to a different real row
-    candidates: (
-        np.ndarray
-    )  # the real rows, with one at random from each set of equal ones
+    rarity: np.ndarray  # the share of the probes that are as close to another real row
+    candidates: np.ndarray  # the real rows, with a random one of any that are equal
     repeated: float  # the share of the real rows that equal another
 
     @classmethod
@@ -43,10 +39,8 @@ class Matches(NamedTuple):
                 f"train and held_out have only {len(firsts)} distinct row(s), so a copy cannot "
                 "be told from a fresh row. Compare more of their columns."
             )
-        real, generated = (
-            np.flatnonzero(is_real)[np.sort(firsts)],
-            np.flatnonzero(~is_real),
-        )
+        real = np.flatnonzero(is_real)[np.sort(firsts)]
+        generated = np.flatnonzero(~is_real)
         found = [_nearest(points, generated, real) for points in spaces]
         nearest, distances, scores = map(np.array, zip(*found, strict=True))
 
@@ -125,7 +119,5 @@ def _nearest(
 def _share_as_low(scores: np.ndarray, n_generated: int) -> np.ndarray:
     """Return, for each score, the share of the other probes' scores that are as low."""
     probes = np.sort(scores[n_generated:])
-    counts = probes.searchsorted(scores, "right") - (
-        np.arange(len(scores)) >= n_generated
-    )
-    return counts / len(probes)
+    is_probe = np.arange(len(scores)) >= n_generated
+    return (probes.searchsorted(scores, "right") - is_probe) / len(probes)

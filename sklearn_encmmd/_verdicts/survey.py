@@ -86,9 +86,8 @@ class Survey:
     def read(self, pool: Pool, directions: Sequence[Direction]) -> Readings:
         """Read a pool in its `order`, and score its rows along some directions."""
         read, tags = partial(self._read, directions), pool.arrange(pool.labels)
-        events, *arrays = zip(
-            *pool.fold(read, operator.add, tags, "Scoring"), strict=True
-        )
+        parts = pool.fold(read, operator.add, tags, "Scoring")
+        events, *arrays = zip(*parts, strict=True)
         stacked = [sparse.vstack(each, "csr") for each in zip(*events, strict=True)]
         return Readings(stacked, *map(np.concatenate, arrays))
 
@@ -133,9 +132,8 @@ def _edges(intervals: Sequence[Conditions]) -> dict[Encoder, dict[int, np.ndarra
             ends = np.array([each.low, np.nextafter(each.high, np.inf)])
         for column in np.unique(each.columns).tolist():
             known = found[each.source].get(column, np.empty(0))
-            found[each.source][column] = np.append(
-                known, ends[:, each.columns == column]
-            )
+            own = ends[:, each.columns == column]
+            found[each.source][column] = np.append(known, own)
     return found
 
 

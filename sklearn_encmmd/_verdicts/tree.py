@@ -10,9 +10,7 @@ from scipy import sparse, special
 
 _MAX_QUANTILES = 128
 _WIDTHS = 1, 2, 4, 8, 16, 32  # of inner intervals, in bins
-_DISTINCT_TAILS = (
-    24  # Tails overlap so much that they count as no more tests than this.
-)
+_DISTINCT_TAILS = 24  # Tails overlap so much that they count as this many tests.
 _FEW_ROWS = 12  # Fewer could not make a split significant.
 _SIGNIFICANT = 3.5  # the log-likelihood that a split must gain, beyond its cost
 _MAX_SPLITS = 24

@@ -18,9 +18,7 @@ N_PARTS = 8
 FOLDS = np.arange(N_PARTS) % 2
 TEACHERS = np.array([FOLDS == 1, FOLDS == 0, FOLDS >= 0])  # (times, parts)
 _OTHERS = TEACHERS[:, None, :] & ~np.eye(N_PARTS, dtype=bool)
-_MIXES = _OTHERS / _OTHERS.sum(
-    2, keepdims=True
-)  # (times, taught parts, teaching parts)
+_MIXES = _OTHERS / _OTHERS.sum(2, keepdims=True)  # (times, taught parts, teachers)
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,8 @@ def learn_directions(
         gaps = mixes @ readout.rotate(by_part @ features)
         filters = readout.filters / readout.filters.amax(0).clamp_min(1e-300)
         choices = [gaps * each.float() for each in filters.T]
-        if (
-            readout.largest
-        ):  # The features may differ all together, or only a few of them.
+        if readout.largest:
+            # The features may differ all together, or only a few of them.
             terms = choices[0] * gaps
             choices[1:] = [choices[0] * (terms >= terms.amax(2, keepdim=True) / 2)]
         axes = torch.stack(choices, 1)  # (times, choices, parts, features)

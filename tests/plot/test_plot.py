@@ -93,8 +93,8 @@ def test_curves(data, rng, ax):
 
 
 def test_missing_matplotlib_names_the_fix(found, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match="pip install matplotlib"):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"needs matplotlib.*pip install.*\[plot\]"):
         mmd.WitnessDisplay(found).plot()
 
 

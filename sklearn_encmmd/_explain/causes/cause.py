@@ -1,7 +1,7 @@
 """A named change, and the rows and cells that no named change accounts for yet."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,9 +31,7 @@ class Cause:
     clarity: np.ndarray | None = None  # is largest in the best examples
     clue: Clue | None = None  # for the summary of its first column
     chart: Histogram | Scatter | None = None  # None is that of its first column
-    strata: np.ndarray | None = (
-        None  # rows that differ in number, if not just the flagged
-    )
+    strata: np.ndarray | None = None  # that differ in size, if not just the flagged
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +41,7 @@ class Remainder:
     rules: Rules
     threshold: float
     kept: np.ndarray  # flags rows
-    explained: Mapping[int, np.ndarray] = field(
-        default_factory=dict
-    )  # cells, by column
+    explained: Mapping[int, np.ndarray]  # flags cells, by column
 
     @property
     def sheet(self) -> Sheet:
@@ -69,11 +65,8 @@ class Remainder:
         return rows
 
     def without(self, columns: Iterable[int], cells: np.ndarray | None) -> "Remainder":
-        cells = (
-            np.ones_like(self.kept)
-            if cells is None
-            else cells | cells[self.sheet.twins]
-        )
+        cells = np.ones_like(self.kept) if cells is None else cells
+        cells = cells | cells[self.sheet.twins]
         more = {column: cells | self.explained.get(column, False) for column in columns}
         return replace(self, explained={**self.explained, **more})
 
@@ -81,9 +74,8 @@ class Remainder:
         """Drop random rows, until both samples have the same mix of some strata."""
         sheet = self.sheet
         places = 2 * strata.astype(int) + sheet.in_y
-        counts = np.bincount(places, self.kept, 2 * int(strata.max()) + 2).reshape(
-            -1, 2
-        )
+        n_strata = int(strata.max()) + 1
+        counts = np.bincount(places, self.kept, 2 * n_strata).reshape(-1, 2)
         shares = counts / np.maximum(counts.sum(0), 1)
         chances = shares.min(1, keepdims=True) / np.maximum(shares, 1e-12)
         is_kept = sheet.luck * chances.max(0)[places % 2] < chances.ravel()[places]
@@ -91,7 +83,7 @@ class Remainder:
 
     def imbalance(self) -> float:
         """Return the squared distance between the samples' mean scores, less chance's part."""
-        parts = self.kept & np.array([~self.sheet.in_y, self.sheet.in_y])
+        parts = self.kept & self.sheet.sides
         sizes = np.maximum(parts.sum(1), 1)
         gaps = self.sheet.scores @ ([-1, 1] / sizes @ parts).astype(np.float32)
         gaps = np.delete(gaps, list(self.explained))

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-_SHARES = special.expit(
-    np.r_[np.linspace(-4, 4, 33), -9, -8, -7, -6, -5, 5, 6, 7, 8, 9]
-)
+_SHARES = special.expit(np.r_[np.linspace(-4, 4, 33), -9:-4, 5:10])
 _PLACES = np.linspace(0.05, 0.95, 19)
 # Changes of unit that are large enough to be told from a longer tail when few rows have them.
 _UNITS = np.array([10, 60, 100, 1000, 3600, 1e4, 1e6, 1e9])
@@ -49,9 +47,8 @@ class Curves:
         """Return the distribution function of factor * x + addend, for each pair of them."""
         factor, addend = np.reshape(factor, (-1, 1)), np.reshape(addend, (-1, 1))
         with np.errstate(all="ignore"):
-            below = self.x.searchsorted((self.cuts - addend) / factor, "right") / len(
-                self.x
-            )
+            before = (self.cuts - addend) / factor
+        below = self.x.searchsorted(before, "right") / len(self.x)
         return np.where(factor > 0, below, 1 - below)
 
     def weights(self, curves: np.ndarray) -> np.ndarray:
@@ -114,11 +111,8 @@ def _candidates(
         # A few rows in another unit must stand apart from the others to be told from a tail.
         low, high = _at(x, np.array([0.01, 0.99]))
         changed = _UNITS[:, None] * old[old != 0]
-        is_apart = (
-            ((changed < low) | (changed > high))
-            & (y[0] <= changed)
-            & (changed <= y[-1])
-        )
+        is_in_y = (y[0] <= changed) & (changed <= y[-1])
+        is_apart = is_in_y & ((changed < low) | (changed > high))
         units = _UNITS[is_apart.sum(1) > changed.shape[1] / 5]
         steps, weights = curves.moved(units) - same, curves.weights(same)
         shares = (steps * weights) @ (curves.target - same[0])
@@ -144,14 +138,9 @@ def exact_fit(x: np.ndarray, y: np.ndarray, has_zero: bool) -> Fit | None:
     fits = [(Fit("shifted", d), old + d) for d in np.unique(b - a)]
     factors = np.unique(b / a) if has_zero else ()
     fits += [(Fit("scaled", k), old * k) for k in factors if 0 < k < np.inf]
-    fit, moved = max(
-        fits, key=lambda each: matched(each[1]) - _digits(each[0].amount) / 1e3
-    )
-    return (
-        fit
-        if matched(moved) > 0.8 and misfit(np.repeat(moved, n_old), y, 1) < 20
-        else None
-    )
+    fit, moved = max(fits, key=lambda f: matched(f[1]) - _digits(f[0].amount) / 1e3)
+    is_exact = matched(moved) > 0.8 and misfit(np.repeat(moved, n_old), y, 1) < 20
+    return fit if is_exact else None
 
 
 def _at(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -164,10 +153,8 @@ def _around(estimates: np.ndarray) -> np.ndarray:
     if not len(estimates):
         return estimates
     low, high = np.quantile(estimates, [0.1, 0.9])
-    spanned = np.r_[np.linspace(low, high, 15), estimates]
-    return np.unique(
-        [float(f"{v:.{d}g}") for v in spanned.tolist() for d in (1, 2, 3, 4)]
-    )
+    spanned = np.r_[np.linspace(low, high, 15), estimates].tolist()
+    return np.unique([float(f"{v:.{d}g}") for v in spanned for d in (1, 2, 3, 4)])
 
 
 def _digits(amount: float) -> int:

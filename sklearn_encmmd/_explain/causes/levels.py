@@ -19,13 +19,11 @@ def of_levels(left: Remainder, column: int, form: Signal | None = None) -> Cause
     sheet = left.sheet
     rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
     places = sheet.distinct[column][1]
-    counts = np.array(
-        [np.bincount(places, rows & own) for own in (~sheet.in_y, sheet.in_y)]
-    )
+    counts = np.array([np.bincount(places, rows & own) for own in sheet.sides])
     levels = _Levels(left, column, counts)
     scores, shares, in_y = levels.scores, levels.shares, counts[1] > 0
     # Rows that the test left out may hold a level that the others lack.
-    held = [np.bincount(places, own) > 0 for own in (~sheet.in_y, sheet.in_y)]
+    held = [np.bincount(places, own) > 0 for own in sheet.sides]
     new, lost = (_only_in(i, counts, left.noise) & ~held[1 - i] for i in (1, 0))
 
     if in_y.sum() == 1 and shares[0, in_y] < 0.7:
@@ -88,10 +86,8 @@ class _Levels:
         return np.arange(len(new)) == source if is_clear and new.sum() == 1 else None
 
     def names(self, flags: np.ndarray) -> str:
-        sheet, order = (
-            self.left.sheet,
-            np.argsort(-self.counts.sum(0)[flags], kind="stable"),
-        )
+        sheet = self.left.sheet
+        order = np.argsort(-self.counts.sum(0)[flags], kind="stable")
         values = sheet.distinct[self.column][0][flags][order].tolist()
         return listed(list(map(sheet.headings[self.column].quote, values)), 3)
 

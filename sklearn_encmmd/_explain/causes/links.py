@@ -36,22 +36,16 @@ def of_segment(left: Remainder, signal: Signal) -> Cause | None:
     rule = rules.narrowed(rule, rows, left.noise)
     flags, what = rules.flags(rule), f"rows where {rules.words(rule)}"
     chart = bars({"such rows": left.sheet.shares(flags)})
-    strata = 2 * flags + first + 4 * second
-    return Cause(
-        "mix", rules.columns(rule), "", what, flags, chart=chart, strata=strata
-    )
+    columns, strata = rules.columns(rule), 2 * flags + first + 4 * second
+    return Cause("mix", columns, "", what, flags, chart=chart, strata=strata)
 
 
 def of_link(
     left: Remainder, signal: Signal, column: int, relations: list[Relations]
 ) -> Cause:
     """Describe how a column, which by itself is as it was, now goes with the others."""
-    sheet, rules = left.sheet, left.rules
-    flags, rule, rows = (
-        signal.read(left.spoiled),
-        signal.clue.rule,
-        left.rows(signal.columns),
-    )
+    sheet, rules, rule = left.sheet, left.rules, signal.clue.rule
+    flags, rows = signal.read(left.spoiled), left.rows(signal.columns)
     errors = [each.errors(column, left.spoiled) for each in relations[:1]]
     # A change that is faint in the column itself may still have a simple description.
     is_numeric = sheet.headings[column].type.kind in ("number", "duration", "date")
@@ -69,10 +63,8 @@ def of_link(
     else:
         partners = (i for i in relations[0].partners(column) if i not in left.spoiled)
         other, side = next(partners, column), int(signal.clue.value)
-        event, clarity = (
-            f"{SIDES[side]} the other columns predict",
-            on_side(errors[0], side),
-        )
+        event = f"{SIDES[side]} the other columns predict"
+        clarity = on_side(errors[0], side)
         cause = Cause("link", (column, other), "", event, flags, clarity=clarity)
     return _drawn(left, cause, rule)
 
@@ -83,17 +75,13 @@ def _drawn(left: Remainder, cause: Cause, rule: Rule) -> Cause:
     pair, partner = sheet.cells[[other, column]], sheet.headings[other].title
     cause = replace(cause, what=f"goes differently with {partner}")
     rows = left.rows(cause.columns) & ~np.isnan(pair).any(0)
-    parts = [np.flatnonzero(rows & own) for own in (~sheet.in_y, sheet.in_y)]
+    parts = [np.flatnonzero(rows & own) for own in sheet.sides]
     if {column, other} & sheet.ordered.keys.keys() or min(map(len, parts)) < 3:
-        return replace(
-            cause,
-            chart=_within_level(left, rule)
-            or bars({"such rows": sheet.shares(cause.flags)}),
-        )
+        plain = bars({"such rows": sheet.shares(cause.flags)})
+        return replace(cause, chart=_within_level(left, rule) or plain)
     x, y = (pair[:, part[sheet.luck[part].argsort()[:_RANKED_ROWS]]] for part in parts)
-    cause = replace(
-        cause, chart=_scatter(sheet.headings[other], sheet.headings[column], x, y)
-    )
+    chart = _scatter(sheet.headings[other], sheet.headings[column], x, y)
+    cause = replace(cause, chart=chart)
     before, after = _correlation(x), _correlation(y)
     error = (1 - before**2) * np.sqrt(2 / min(x.shape[1], y.shape[1]))
     if abs(before - after) < 4 * error + 0.02:

@@ -1,24 +1,24 @@
 """Name what happened to a column of numbers, dates or durations."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from ..._members.repeats import TIME_STEPS
-from ..summaries import (
-    Clue,
-    count_each,
-    distinct_values,
-    event_words,
-    told_apart,
-)
+from ..._members.repeats import TIME_STEPS, is_multiple
+from ..histograms import bars
+from ..summaries import Clue, count_each, distinct_values, event_words, told_apart
 from ..table import Heading
 from .cause import Cause, Remainder
 from .fits import CHANCE, Fit, best_fit, exact_fit, misfit
 from .levels import of_levels
 from .rules import Rule
 from .signals import Signal
-from .values import FEW, of_one_value, of_rounding
+
+_FEW = 8  # So few values are levels.
+_SENTINEL = "sentinel", "is the outlying value"
+_STUCK = "stuck", "stuck at"
+_CLEAR = 9.0  # the χ² of an event that has changed
 
 
 def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> Cause:
@@ -32,14 +32,14 @@ def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> C
         return _moved(left, column, rows, None)
     if fit := exact_fit(x, y, _has_zero(heading)):
         return _exactly(left, column, x, fit)
-    one, rounded = of_one_value(left, column, rows), None
+    one, rounded = _of_one_value(left, column, rows), None
     rounding, clearest = aspects.get("rounding"), next(iter(aspects.values()))
     if rounding and rounding.score > clearest.score / 3:
-        rounded = of_rounding(left, column, rows, rounding.clue.value)
+        rounded = _of_rounding(left, column, rows, rounding.clue.value)
     # Rounding makes some values common, and most changes make round values rare.
     if rounded and sheet.gap(rounded.flags) > 0:
         return one if one and one.kind != "stuck" else rounded
-    if one or len(distinct_values([x, y])) <= FEW:
+    if one or len(distinct_values([x, y])) <= _FEW:
         return one or of_levels(left, column)
     fitted = refitted(left, column, sheet.scores[column])
     return fitted or rounded or _moved(left, column, rows, None)
@@ -90,10 +90,8 @@ def _moved(
     if fit and kind == "spread":
         narrow = x if fit.amount > 1 else y
         low, high = narrow[[len(narrow) // 10, -1 - len(narrow) // 10]]
-        clue, event = (
-            Clue("spread"),
-            "outside {} to {}".format(*told_apart(heading, low, high)),
-        )
+        clue = Clue("spread")
+        event = "outside {} to {}".format(*told_apart(heading, low, high))
         flags, clarity = (cells < low) | (cells > high), np.abs(sheet.scores[column])
     else:
         clue = _widest_gap(heading, x, y)
@@ -170,3 +168,91 @@ def fit_words(heading: Heading, fit: Fit, about: str) -> str:
         divisor = float(f"{1 / size:.{3 if about else 6}g}")
         return f"divided by {about}{divisor:.10g}"
     return f"multiplied by {about}{size:.8g}"
+
+
+def _of_one_value(left: Remainder, column: int, rows: np.ndarray) -> Cause | None:
+    """Recognise a value that stands in for others: a sentinel, a cap, or one that is stuck."""
+    sheet, cells = left.sheet, left.sheet.cells[column]
+    x, y = sheet.samples(column, rows)
+    values = distinct_values([x, y])
+    counts = count_each(values, [x, y])
+    gaps = counts[1] / len(y) - counts[0] / len(x)
+    scores = gaps * np.abs(gaps) / counts.sum(0)
+    is_far = _are_far(values, counts)
+    # A value that has become rarer is a cause only if it is a sentinel.
+    scores = np.where(is_far, np.abs(scores), scores)
+    best = int(np.argmax(scores))
+    value, flags = values[best], cells == values[best]
+    if sheet.chi_square(flags, rows) < _CLEAR * left.noise:
+        return None
+
+    # A value that stands alone is no part of a wider change, which would raise others too.
+    is_alone = scores[best] > 2.5 * np.delete(scores, best).max()
+    is_unheard_of = best in (0, len(values) - 1) and not counts[0, best]
+    sign = 1 if value == y[-1] else -1 if value == y[0] else 0
+    beyond = sign * x > sign * value
+    explained: np.ndarray | None = flags
+    if y[0] == y[-1]:
+        kind, what = _SENTINEL if is_unheard_of and len(values) > _FEW else _STUCK
+        explained = None
+    elif is_far[best]:
+        kind, what = _SENTINEL
+    elif not _is_explained(left, x, y, x[~beyond & (x != value)], y[y != value]):
+        return None
+    elif is_alone and is_unheard_of:
+        kind, what = _SENTINEL
+    elif beyond.mean() > gaps[best] / 3 and len(values) > _FEW:
+        kind, what = "capped", "capped at" if sign > 0 else "floored at"
+        explained = sign * cells >= sign * value
+    elif is_alone and len(values) > _FEW:
+        kind, what = _STUCK
+    else:
+        return None
+    what, clue = f"{what} {sheet.headings[column].show(value, 6)}", Clue("value", value)
+    cause = Cause(kind, (column,), what, "", flags, explained, clue=clue)
+    return cause if kind == "capped" else left.located(cause, rows)
+
+
+def _are_far(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Flag the first and last value, if a wide gap parts them from the others."""
+    flags = np.zeros(len(values), bool)
+    if len(values) > _FEW:
+        inner = counts.sum(0)[1:-1].cumsum()
+        low, high = values[1:][inner.searchsorted(np.array([0.05, 0.95]) * inner[-1])]
+        is_wide = np.diff(values)[[0, -1]] > (high - low) / 2
+        flags[[0, -1]] = is_wide & (counts.sum(0)[[0, -1]] < inner[-1])
+    return flags
+
+
+def _of_rounding(
+    left: Remainder, column: int, rows: np.ndarray, step: float
+) -> Cause | None:
+    """Recognise that the samples are alike once both are rounded, to the nearest or down."""
+    sheet, cells = left.sheet, left.sheet.cells[column]
+    x, y = sheet.samples(column, rows)
+    flags = is_multiple(cells, step)
+    # One round value that has become common is not rounding.
+    values, counts = np.unique(y[is_multiple(y, step)], return_counts=True)
+    others = rows & ~np.isin(cells, values[np.argsort(-counts)[:1]])
+    least = min(_CLEAR * left.noise, sheet.chi_square(flags, rows) / 3)
+    if sheet.chi_square(flags, others) < least:
+        return None
+    ways = np.rint, lambda v: np.floor(v + 0.5), lambda v: np.floor(v + 1e-6)
+    if not any(_is_explained(left, x, y, way(x / step), way(y / step)) for way in ways):
+        return None
+    clue, (before, after) = Clue("rounding", step), sheet.shares(flags)
+    if abs(after - before) < min(0.02, before, 1 - before):
+        return None
+    event = event_words(sheet.headings[column], clue)
+    what = f"{'rounded' if after > before else 'less often rounded'} to {event}"
+    cause = Cause("rounded", (column,), what, "", flags, clue=clue)
+    cause = left.located(cause, rows)
+    return replace(cause, chart=bars({event: sheet.shares(cause.flags)}))
+
+
+def _is_explained(
+    left: Remainder, x: np.ndarray, y: np.ndarray, new_x: np.ndarray, new_y: np.ndarray
+) -> bool:
+    """Tell whether two samples have become alike, or at least far more so."""
+    before, after = misfit(x, y, left.noise), misfit(new_x, new_y, left.noise)
+    return after <= max(2 * CHANCE, before / 4)

@@ -54,10 +54,11 @@ class Rules:
         def clue(i: int) -> Clue:
             return Clue("rule", rule=tuple(dict.fromkeys(pairs[i].tolist())))
 
+        def read(i: int, _: frozenset[int]) -> np.ndarray:
+            return self.flags(clue(i).rule)
+
         score = of_counts(comparison, counts, penalties)
-        return Family(
-            score, columns[pairs], clue, lambda i, _: self.flags(clue(i).rule)
-        )
+        return Family(score, columns[pairs], clue, read)
 
     def flags(self, rule: Rule) -> np.ndarray:
         return np.all(self.holds[list(rule)] > 0, axis=0)
@@ -72,7 +73,7 @@ class Rules:
 
         Only the flagged rows and the `allowed` conditions count.
         """
-        in_x, in_y = rows & ~self.sheet.in_y, rows & self.sheet.in_y
+        in_x, in_y = rows & self.sheet.sides
         if not (in_x.any() and in_y.any() and allowed.any()):
             return ()
         centred = values - values[rows].mean()
@@ -95,8 +96,7 @@ class Rules:
         """Add a condition to a rule, if all of its difference is in the rows that meet it."""
         inside, chi_square = self.flags(rule), self.sheet.chi_square
         # These are the counts of each sample's rows that meet each condition too.
-        in_y = self.sheet.in_y
-        parts = np.array([rows & ~in_y, rows & in_y])
+        parts = rows & self.sheet.sides
         counts, sizes = (parts & inside).astype(np.float32) @ self.holds.T, parts.sum(1)
         rates = counts.sum(0) / max(1, sizes.sum())
         gaps = np.diff(counts / np.maximum(sizes, 1)[:, None], axis=0)[0]
@@ -139,9 +139,7 @@ def _conditions(pool: Pool, sheet: Sheet) -> Conditions:
         has_gaps = 0 < len(known) < len(values)
         found = [(MISSING, MISSING), (LOWEST, np.inf)] if has_gaps else []
         if column in keys:
-            found += [
-                (rank, rank) for rank in range(min(len(keys[column]), MAX_CONDITIONS))
-            ]
+            found += [(i, i) for i in range(min(len(keys[column]), MAX_CONDITIONS))]
         elif len(known):
             found += _cuts(known, sheet.headings[column])
         return [(low, high) for low, high in found if is_useful(values, low, high)]

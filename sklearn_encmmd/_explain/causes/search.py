@@ -6,7 +6,7 @@ to merge them, so it cannot raise the chance of a false alarm.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +14,16 @@ import numpy as np
 from ..._members.events import MISSING
 from ..histograms import bars
 from .cause import Cause, Remainder
-from .cells import is_single, of_column, of_missing
+from .levels import of_levels
 from .links import of_link, of_segment
+from .numbers import of_numbers
 from .signals import Signal
 from .whole_rows import Relations
 
 _MAX_CAUSES = 10
 _MAX_RELATIONS = 8
-_OF_CELLS = (
-    "link",
-    "renamed",
-)  # Like a change within a segment, these add or lose no rows.
+# Like a change within a segment, these add or lose no rows.
+_OF_CELLS = "link", "renamed"
 _OF_WHOLE_ROWS = "relation", "copies"
 # These signals are often the symptoms of another, which should be explained first.
 _DISCOUNTS = {"relation": 0.01, "copies": 0.5, "missing": 0.85}
@@ -58,9 +57,8 @@ def find_causes(
         if len(rest) == len(signals):
             rest.remove(lead)
         # A cause that was described roughly leaves traces, which are no news.
-        is_faint = (
-            left.sheet.chi_square(cause.flags, gauge.start.kept) < left.threshold / 2
-        )
+        clarity = left.sheet.chi_square(cause.flags, gauge.start.kept)
+        is_faint = clarity < left.threshold / 2
         is_trace = cause.kind == "distribution" and cause.columns[0] in named
         if not (n_found and (is_faint or is_trace)):
             yield Explained(cause, [s for s in signals if s not in rest], followers)
@@ -79,30 +77,21 @@ def _rebalance(
     balanced = left.balanced(cause.flags if cause.strata is None else cause.strata)
     if cause.kind == "duplicated":
         # Copies make every count less certain than the scan took it to be.
-        return (
-            balanced,
-            [s for s in signals if gauge.score(s, balanced) > left.threshold],
-            [],
-        )
+        rest = [s for s in signals if gauge.score(s, balanced) > left.threshold]
+        return balanced, rest, []
     gone = {signal for signal in signals if gauge.has_gone(signal, left, balanced)}
     surplus: dict[int, float] = defaultdict(float)
-    for signal in filter(is_single, signals):
+    for signal in filter(_is_single, signals):
         effect = gauge.effect(signal, left, balanced)
         surplus[signal.columns[0]] += gauge.score(signal, left) * (effect - 0.5)
     # A column follows if one of its signals has gone, and most of their sum.
-    moved = {s.columns[0] for s in gone if is_single(s)} - set(cause.columns)
+    moved = {s.columns[0] for s in gone if _is_single(s)} - set(cause.columns)
     followers = [i for i, value in surplus.items() if value < 0 and i in moved]
     if not followers:
         return left, [s for s in signals if s not in gone], []
-    rest = [
-        signal
-        for signal in signals
-        if signal not in gone
-        and (
-            gauge.effect(signal, left, balanced) > 0.7
-            or not set(signal.columns) & set(followers)
-        )
-    ]
+    following = {s for s in signals if set(s.columns) & set(followers)}
+    gone |= {s for s in following if gauge.effect(s, left, balanced) <= 0.7}
+    rest = [s for s in signals if s not in gone]
     # Where cells were damaged rather than rows lost, balancing would distort other columns.
     if balanced.imbalance() <= left.imbalance():
         return balanced, [s for s in rest if gauge.remains(s, balanced)], followers
@@ -120,9 +109,9 @@ def _diagnose(
         flags, event = lead.read(frozenset()), "rows that have an exact copy"
         chart = bars({"copied": left.sheet.shares(flags)})
         return Cause("duplicated", (), "", event, flags, chart=chart)
-    if is_single(lead):
-        return of_column(left, lead.columns[0], signals)
-    changed = {signal.columns[0] for signal in signals if is_single(signal)}
+    if _is_single(lead):
+        return _of_column(left, lead.columns[0], signals)
+    changed = {signal.columns[0] for signal in signals if _is_single(signal)}
 
     def blame(column: int) -> tuple[float, bool]:
         scores = (gauge.score(s, left) for s in signals if column in s.columns)
@@ -130,28 +119,76 @@ def _diagnose(
 
     column = max(lead.columns, key=blame)
     if any(s.clue.aspect == "missing" and s.columns == (column,) for s in signals):
-        return of_column(left, column, signals)
+        return _of_column(left, column, signals)
     for condition in lead.clue.rule:
         if left.rules.conditions.high[condition] == MISSING:
-            return of_missing(left, left.rules.columns((condition,))[0], signals)
+            return _of_missing(left, left.rules.columns((condition,))[0], signals)
     if lead.clue.rule and (cause := of_segment(left, lead)):
         return cause
     if column in changed:
-        return of_column(left, column, signals)
+        return _of_column(left, column, signals)
     return of_link(left, lead, column, relations)
 
 
-@dataclass(frozen=True)
+def _of_column(left: Remainder, column: int, signals: Sequence[Signal]) -> Cause:
+    """Take the signals that remain, the clearest first. Some are of this column alone."""
+    type_, aspects = left.sheet.headings[column].type, dict[str, Signal]()
+    for signal in filter(_is_single, signals):
+        if signal.columns == (column,):
+            aspects.setdefault(signal.clue.aspect, signal)
+    # A word among numbers leaves its cell without a number, but the word is what to report.
+    if "term" in aspects and (type_.kind != "text" or "missing" not in aspects):
+        return _words(left, column, aspects["term"])
+    if "missing" in aspects:
+        return _of_missing(left, column, signals)
+    if type_.has_levels:
+        return of_levels(left, column, aspects.get("form"))
+    return of_numbers(left, column, aspects)
+
+
+def _is_single(signal: Signal) -> bool:
+    return len(signal.columns) == 1 and signal.clue.aspect != "relation"
+
+
+def _words(left: Remainder, column: int, signal: Signal) -> Cause:
+    sheet, flags = left.sheet, signal.read(frozenset())
+    assert signal.clue.term
+    what = f"contains {signal.clue.term[0]!r}"
+    chart = bars({"with the term": sheet.shares(flags)})
+    cause = Cause("words", (column,), what, "", flags, clue=signal.clue, chart=chart)
+    if sheet.headings[column].type.kind == "text":
+        return cause
+    strays = np.isnan(sheet.cells[column]) | (sheet.chunk.texts[column] != "")
+    return replace(cause, cells=strays)
+
+
+def _of_missing(left: Remainder, column: int, signals: Sequence[Signal]) -> Cause:
+    """Gather the columns that have gained or lost their missing cells in the same rows."""
+    sheet, rows = left.sheet, left.rows([column])
+    flags = cells = np.isnan(sheet.cells[column])
+    columns, gap = [column], sheet.gap(flags)
+    for signal in signals:
+        if signal.clue.aspect == "missing" and (other := signal.columns[0]) != column:
+            own = np.isnan(sheet.cells[other])
+            alone, both = sheet.gap(own), sheet.gap(own & flags)
+            if both * gap > 0.7 * gap**2 and abs(both) > 0.7 * abs(alone):
+                columns, flags, cells = [*columns, other], flags & own, cells | own
+    cause = Cause("missing", tuple(sorted(columns)), "missing", "", flags, cells)
+    if len(columns) > 1:
+        names = [sheet.headings[i].name for i in cause.columns]
+        shares = map(sheet.shares, np.isnan(sheet.cells[list(cause.columns)]))
+        chart = bars(dict(zip(names, shares, strict=True)))
+        cause = replace(cause, what="missing together", chart=chart)
+    return left.located(cause, rows)
+
+
 class _Gauge:
     """Measures how much of a signal is left."""
 
-    start: Remainder
-    _values: dict[tuple[Signal, frozenset[int]], np.ndarray] = field(
-        default_factory=dict
-    )
-    _measured: dict[tuple[Signal, Remainder], tuple[float, float]] = field(
-        default_factory=dict
-    )
+    def __init__(self, start: Remainder):
+        self.start = start
+        self._values: dict[tuple[Signal, frozenset[int]], np.ndarray] = {}
+        self._measured: dict[tuple[Signal, Remainder], tuple[float, float]] = {}
 
     def _measure(self, signal: Signal, left: Remainder) -> tuple[float, float]:
         """Return the χ² in what is left, and the size of the samples that it is from."""
@@ -193,12 +230,8 @@ class _Gauge:
         if signal.score * square > left.threshold:
             return square > size / 10
         # A signal that read the cells of another cause may have owed its significance to them.
-        read = (
-            left.explained.keys()
-            if signal.clue.aspect == "relation"
-            else signal.columns
-        )
-        if not left.explained.keys().isdisjoint(read):
+        reads_all = signal.clue.aspect == "relation"
+        if any(reads_all or column in signal.columns for column in left.explained):
             return False
         is_strong = size > 0.3 and square > size / 3
         return is_strong and self._fall(signal, self.start, left) < 2.5

@@ -62,6 +62,11 @@ class Sheet:
         )
 
     @cached_property
+    def sides(self) -> np.ndarray:
+        """Flags (2, rows) on the rows of X, and on those of Y."""
+        return np.array([~self.in_y, self.in_y])
+
+    @cached_property
     def is_scanned(self) -> np.ndarray:
         return np.arange(len(self.in_y)) < self.bounds[-1]
 

@@ -18,12 +18,7 @@ from ..summaries import Clue
 _BINS = 128
 _LOWEST_TIER = 8.0  # the χ² above which events are stepped down
 
-Score = Callable[
-    [Tensor], Tensor
-]  # from the weights of splits to each event's χ² on them
-Reader = Callable[
-    [frozenset[int]], np.ndarray
-]  # from the columns that it must not read
+Score = Callable[[Tensor], Tensor]  # from the weights of splits to each event's χ²
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +39,7 @@ class Signal:
     clue: Clue
     score: float
     pvalue: float
-    read: Reader
+    read: Callable[[frozenset[int]], np.ndarray]  # without looking at these columns
 
 
 def binned(run: Run) -> Comparison:
@@ -107,9 +102,7 @@ class Scanned:
         """
         families = [family for family in families if len(family.columns)]
         scores = [f.score(comparison.observed)[0].cpu().numpy() for f in families]
-        tiers = [
-            np.log2(np.maximum(2 * s / _LOWEST_TIER, 1)).astype(int) for s in scores
-        ]
+        tiers = [np.log2((2 * s / _LOWEST_TIER).clip(1)).astype(int) for s in scores]
         steps = np.union1d(0, np.concatenate(tiers)).tolist()
         forms = [
             _Largest(family.score, [np.flatnonzero(own == step) for step in steps[1:]])
@@ -134,7 +127,9 @@ class Scanned:
         scores, pvalues = self.events.get(family, np.empty((2, 0)))
         order = np.argsort(-scores, kind="stable")
         order = order[pvalues[order] <= alpha]
+        # Each set of columns gets one number.
         sets = family.columns[order] @ 2 ** (31 * np.arange(family.columns.shape[1]))
+        firsts = order[np.sort(np.unique(sets, return_index=True)[1])]
         return [
             Signal(
                 tuple(dict.fromkeys(family.columns[i].tolist())),
@@ -143,9 +138,7 @@ class Scanned:
                 float(pvalues[i]),
                 partial(family.read, i),
             )
-            for i in order[np.sort(np.unique(sets, return_index=True)[1])][
-                :most
-            ].tolist()
+            for i in firsts[:most].tolist()
         ]
 
 

@@ -54,10 +54,8 @@ def _counted(sheet: Sheet, comparison: Comparison, statistic: CountStatistic) ->
     form = statistic.form(summary, design, comparison.pool.resources)
     if isinstance(events, Terms):
         form = replace(form, partition=None)
-    count, together = len(events.columns), list(sheet.ordered.keys)
-    columns = np.append(
-        events.columns, [] if form.partition is None else together
-    ).astype(int)
+    together = [] if form.partition is None else list(sheet.ordered.keys)
+    count, columns = len(events.columns), np.r_[events.columns, together].astype(int)
 
     def clue(i: int) -> Clue:
         return _clue(sheet, events, i) if i < count else Clue("levels")
@@ -80,9 +78,8 @@ def _sums(sheet: Sheet, events: Events) -> Tensor:
     if isinstance(events, Conditions):
         return events.sums(sheet.chunk, units)[: len(sizes) - 1]
     if isinstance(events, Terms):
-        members = sparse.csr_array(
-            (np.ones(len(units)), (units, np.arange(len(units))))
-        )
+        rows = np.arange(len(units))
+        members = sparse.csr_array((np.ones(len(rows)), (units, rows)))
         counts = (members @ events.flags(sheet.chunk)).toarray()[: len(sizes) - 1]
     else:
         each = (_flags(sheet, events, i)[None] for i in range(len(events.columns)))

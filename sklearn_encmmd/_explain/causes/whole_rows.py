@@ -17,9 +17,7 @@ from .signals import Family, of_counts
 _FITTED_ROWS = 4096
 _MAX_INDICATORS = 48
 _RIDGE = 1e-4
-_MIN_EXPLAINED = (
-    0.15  # of a column's variance, for its errors to say more than its cells
-)
+_MIN_EXPLAINED = 0.15  # of a column's variance, for its errors to say anything new
 _TAILS = np.array([0.3, 0.1, 0.03, 0.01, 0.002])
 _PENALTY = 4.0
 SIDES = "higher than", "lower than", "far from what"
@@ -42,25 +40,20 @@ class Relations:
         sheet, conditions = rules.sheet, rules.conditions
         numeric = np.flatnonzero(sheet.scores[:, fitted].any(1))
         numbers = sheet.scores[numeric]
-        for row, cells in zip(
-            numbers, [] if ranked else sheet.cells[numeric], strict=False
-        ):
+        for i, cells in enumerate([] if ranked else sheet.cells[numeric]):
             known = np.sort(cells[fitted][~np.isnan(cells[fitted])])
             low, middle, high = known[np.array([1, 25, 49]) * (len(known) - 1) // 50]
             with np.errstate(all="ignore"):
-                row[:] = np.nan_to_num((cells - middle) / (high - low or 1)).clip(-4, 4)
+                scaled = (cells - middle) / (high - low or 1)
+            numbers[i] = np.nan_to_num(scaled).clip(-4, 4)
         flagged = np.flatnonzero(conditions.low == conditions.high)
-        flagged = flagged[np.argsort(-conditions.rates[flagged], kind="stable")]
-        flagged = flagged[
-            : np.clip(len(fitted) // 8 - len(numeric), 0, _MAX_INDICATORS)
-        ]
+        count = np.clip(len(fitted) // 8 - len(numeric), 0, _MAX_INDICATORS)
+        flagged = flagged[np.argsort(-conditions.rates[flagged], kind="stable")[:count]]
         predictors = np.concatenate([numbers, rules.holds[flagged]])
         predictors -= predictors[:, fitted].mean(1, keepdims=True)
         spreads = predictors[: len(numeric), fitted].std(1, keepdims=True)
         predictors[: len(numeric)] /= np.maximum(spreads, 1e-6)
-        is_gap = np.r_[
-            np.zeros(len(numeric), bool), conditions.high[flagged] == MISSING
-        ]
+        is_gap = np.pad(conditions.high[flagged] == MISSING, (len(numeric), 0))
         columns = np.r_[numeric, conditions.columns[flagged]]
         return cls(sheet, predictors, columns, is_gap, fitted)
 
@@ -72,10 +65,9 @@ class Relations:
     def _precision(self, without: frozenset[int]) -> np.ndarray:
         if without not in self._precisions:
             used = np.flatnonzero(~np.isin(self.columns, list(without)))
-            precision = self._precisions[without] = np.zeros_like(self._covariance)
-            precision[np.ix_(used, used)] = np.linalg.inv(
-                self._covariance[np.ix_(used, used)]
-            )
+            block, precision = np.ix_(used, used), np.zeros_like(self._covariance)
+            precision[block] = np.linalg.inv(self._covariance[block])
+            self._precisions[without] = precision
         return self._precisions[without]
 
     def errors(self, column: int, without: frozenset[int] = frozenset()) -> np.ndarray:
@@ -154,9 +146,7 @@ def copies(sheet: Sheet, comparison: Comparison) -> Family:
     def read(_: int, without: frozenset[int]) -> np.ndarray:
         hashes = terms.sum(1) - terms[:, list(without)].sum(1)
         places = np.unique(hashes, return_inverse=True)[1]
-        return np.r_[
-            np.bincount(places)[places] > 1, np.zeros(len(sheet.in_y) - count, bool)
-        ]
+        return np.pad(np.bincount(places)[places] > 1, (0, len(sheet.in_y) - count))
 
     score = of_counts(comparison, sheet.sums(read(0, frozenset())[None]), np.zeros(1))
     return Family(score, np.empty((1, 0), int), lambda _: Clue("copies"), read)

@@ -9,7 +9,7 @@ from torch import nn
 
 from ..._encoders.networks import ScaledEncoder
 from ..._members.summaries import ReconstructionError
-from .row import Row, RowFunction, shared
+from . import Row, RowFunction, shared
 
 Layer = Callable[[np.ndarray], np.ndarray]
 
@@ -20,10 +20,8 @@ def encoder(module: ScaledEncoder) -> Callable[[Row], tuple[np.ndarray, np.ndarr
     network = _network(module.layers, blank)
     shift, scale = module.shift.numpy(), module.scale.numpy()
     places = torch.arange(len(shift))
-    order = (
-        (module.layout.unflatten(places) if module.layout else places).numpy().ravel()
-    )
-    dtype = blank.numpy().dtype
+    places = module.layout.unflatten(places) if module.layout else places
+    order, dtype = places.numpy().ravel(), blank.numpy().dtype
 
     def encode(row: Row) -> tuple[np.ndarray, np.ndarray]:
         if module.downscale == 1:

@@ -10,7 +10,7 @@ from torch import nn
 from ..._members.edges import Edges, _windows
 from ..._members.pixels import ImageView
 from ..._members.summaries import Summaries
-from .row import Row, RowFunction, shared
+from . import Row, RowFunction, shared
 
 
 def _pixels(view: ImageView) -> Callable[[Row], tuple[np.ndarray, np.ndarray]]:

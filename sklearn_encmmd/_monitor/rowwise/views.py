@@ -19,8 +19,7 @@ from ..._members.edges import Edges
 from ..._members.summaries import ReconstructionError, Summaries
 from ..._torch_modes import full_precision
 from ..scores import KernelScores
-from . import autoencoder, images
-from .row import Row, RowFunction
+from . import Row, RowFunction, autoencoder, images
 
 _MAX_JACOBIAN_VALUES = 2**19  # beyond this, the arithmetic outweighs the calls
 
