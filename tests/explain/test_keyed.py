@@ -229,6 +229,16 @@ def test_random_rows_are_given_no_segment_or_edit(old, rng):
         assert sorted(titles(found)) == ["rows removed", "weight changed"]
 
 
+def test_a_few_random_cells_of_a_column_are_one_finding(rng):
+    x = pd.DataFrame(rng.poisson(5, (N, 20))).assign(id=range(N))
+    y = x.copy()
+    for column in range(20):
+        y.loc[rng.choice(N, 25), column] = rng.poisson(5, 25)
+    assert [f.kind for f in explain_difference(x, y, key="id").findings] == [
+        "changed"
+    ] * 20
+
+
 def test_spellings_can_be_compared_as_written():
     x = pd.DataFrame({"id": ["1.1", "1.10", "007"], "country": ["NA", "DE", "FR"]})
     y = pd.DataFrame({"id": ["1.10", "1.1", "7"], "country": ["DE", None, "FR"]})

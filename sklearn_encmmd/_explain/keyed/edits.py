@@ -60,11 +60,13 @@ def find_edits(
 
 def _best(old: Cells, new: Cells, column: Cells) -> Edit | None:
     """Choose the first of the edits that fit most cells, and more than chance would."""
-    unrelated, best, most = column[np.arange(len(old.words))[::-1]], None, 0.1
+    n = len(old.words)
+    unrelated, best, most = column[np.arange(n)[::-1]], None, 0.1 * n
     for edit in _candidates(old, new):
-        share = (edit.fits(old, new) & edit.applies(old)).mean()
-        if share > most and share > min(0.9, 3 * edit.fits(old, unrelated).mean()):
-            best, most = edit, share
+        count = (edit.fits(old, new) & edit.applies(old)).sum()
+        chance = max(_FEWEST, edit.fits(old, unrelated).sum())
+        if count > max(most, min(0.9 * n, 3 * chance)):
+            best, most = edit, count
     return best
 
 
