@@ -80,7 +80,8 @@ class Dependence:
         self, labels: np.ndarray, share: float, rng: np.random.Generator
     ) -> np.ndarray:
         """Flag a share of each sample, keeping rows that depend on each other together."""
-        groups = np.arange(len(labels)) if self.groups is None else self.groups
+        groups = self.edits if self.groups is None else self.groups
+        groups = np.arange(len(labels)) if groups is None else groups
         present = np.zeros((groups.max() + 1, labels.max() + 1), bool)
         present[groups, labels] = True
         # Groups are alike if they have rows in the same samples.

@@ -104,7 +104,11 @@ class Request:
         )
         sizes = list(map(len, datasets))
         labels = np.repeat(np.arange(len(sizes)), sizes)
-        tuning = _draw_part(sizes, self.dependence, 0.5, self.seed.rng("half"))
+        ties = self.dependence
+        if self.overlap and self.overlap.has_twins:
+            # What a row taught about one sample, its twin would show in the other.
+            ties = replace(ties, edits=self.overlap.ids[self.overlap.tested])
+        tuning = _draw_part(sizes, ties, 0.5, self.seed.rng("half"))
         if tuning is None:
             raise ValueError(
                 "An estimator that learns from labels is tuned on half of the rows "

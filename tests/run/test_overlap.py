@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -56,6 +57,20 @@ def test_cells_that_were_drawn_afresh_are_no_change():
         return two_sample_test(X, Y, test).pvalue
 
     assert_uniform(simulate(trial, 300))
+
+
+@pytest.mark.parametrize("n_edited", [0, 60])
+def test_no_row_is_tested_whose_twin_has_tuned_the_estimator(n_edited):
+    """What such a row taught about one sample, its twin would show in the other."""
+
+    def trial(rng, seed):
+        X = rng.normal(size=(80, 60))
+        Y, cells = X.copy(), (np.arange(n_edited), rng.integers(60, size=n_edited))
+        Y[cells] = rng.normal(size=n_edited)
+        pipeline = make_pipeline(SelectKBest(k=3), make("gaussian", n_permutations=99))
+        return two_sample_test(X, Y, pipeline, random_state=seed).pvalue
+
+    assert_level(simulate(trial, 30))
 
 
 def test_the_changed_share_is_of_the_whole_samples(rng):
