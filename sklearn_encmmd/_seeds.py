@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._checks import (
-    is_integer,
-)
+from ._checks import is_integer
 
 RandomStateLike = int | np.random.RandomState | np.random.Generator | None
 

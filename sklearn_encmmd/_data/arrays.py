@@ -5,31 +5,25 @@ import math
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 from scipy import sparse
 
-from .sample import Rows
+from .sample import Rows, Sample
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from .datasets import Dataset
+
 _IN_MEMORY_BYTES = 2**25
 
 
-class Shaped(Protocol):
-    """A named sample, before or after its rows are numbers."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def row_shape(self) -> tuple[int, ...]: ...
-
-
 def require_rows(shape: tuple[int, ...], name: str, min_rows: int = 2) -> None:
-    if shape and shape[0] < min_rows:
+    if not shape:
+        raise ValueError(f"{name} must be an array of rows; got a single value.")
+    if shape[0] < min_rows:
         raise ValueError(
             f"{name} has {shape[0]} sample(s) (shape={shape}), but needs at least "
             f"{min_rows} row(s)."
@@ -40,12 +34,13 @@ def require_rows(shape: tuple[int, ...], name: str, min_rows: int = 2) -> None:
         )
 
 
-def as_array(value: object, name: str) -> Rows:
+def as_array(value: Any, name: str) -> Rows:
     """Return a real NumPy, CSR or Dask array, without copying a large one."""
     if sparse.issparse(value):
         data = sparse.csr_array(value)
     elif hasattr(value, "dask"):
-        data = _from_dask(value)
+        is_unknown = any(map(math.isnan, value.shape))
+        data = value.copy().compute_chunk_sizes() if is_unknown else value
     else:
         data = in_memory(value, name)
     require_numbers(data.dtype, name)
@@ -66,7 +61,9 @@ def require_numbers(dtype: np.dtype, name: str) -> None:
         )
 
 
-def require_row_shape(sample: Shaped, shape: tuple[int, ...], owner: str) -> None:
+def require_row_shape(
+    sample: "Dataset | Sample", shape: tuple[int, ...], owner: str
+) -> None:
     """Accept rows of `shape`, or the same rows flat or with an axis of length 1."""
     found, width = sample.row_shape, math.prod(sample.row_shape)
     squeezed = [tuple(side for side in s if side != 1) for s in (found, shape)]
@@ -77,11 +74,6 @@ def require_row_shape(sample: Shaped, shape: tuple[int, ...], owner: str) -> Non
             f"{math.prod(shape)} features as input: its rows have shape {found}, and "
             f"should have shape {shape}."
         )
-
-
-def _from_dask(value: Any) -> Any:
-    unknown = any(math.isnan(side) for side in value.shape)
-    return value.copy().compute_chunk_sizes() if unknown else value
 
 
 def in_memory(value: object, name: str) -> np.ndarray:
@@ -126,17 +118,12 @@ def is_tensor(value: object) -> TypeGuard["Tensor"]:
 
 def first_cell(value: object) -> object:
     """Return the first entry of a plain sequence that is not missing, if there is one."""
-    objects = (
-        isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
-    )
-    if not (objects or isinstance(value, list | tuple)):
-        return None
-    cells = cast(Iterable[object], value)
-    return next((c for c in cells if c is not None and not _is_nan(c)), None)
-
-
-def _is_nan(cell: object) -> bool:
-    return isinstance(cell, float) and cell != cell
+    is_line = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == "O"
+    if is_line or isinstance(value, list | tuple):
+        for cell in cast(Iterable[object], value):
+            if cell is not None and not (isinstance(cell, float) and math.isnan(cell)):
+                return cell
+    return None
 
 
 def spool(batches: Iterator[np.ndarray], name: str) -> np.ndarray:
@@ -151,9 +138,8 @@ def spool(batches: Iterator[np.ndarray], name: str) -> np.ndarray:
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         n_rows = 0
         for batch in itertools.chain([first], batches):
-            if batch.shape[1:] != first.shape[1:] or not np.can_cast(
-                batch.dtype, first.dtype
-            ):
+            fits = np.can_cast(batch.dtype, first.dtype)
+            if not fits or batch.shape[1:] != first.shape[1:]:
                 raise ValueError(
                     f"{name} is ragged: row {n_rows} is {batch.dtype} of shape "
                     f"{batch.shape[1:]}, and row 0 is {first.dtype} of shape "

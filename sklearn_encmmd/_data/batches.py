@@ -18,7 +18,7 @@ from .._extras import import_extra
 from .._memory import refuse_if_too_large
 from .arrays import require_rows
 from .datasets import BATCH_CELLS, Dataset, Labels, RawTable, stack
-from .sample import Sample
+from .sample import Index, Sample
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,10 +45,6 @@ class Batched(Dataset):
     def native(self) -> ArrayLike:
         return self.fetched().native
 
-    @property
-    def is_numeric(self) -> bool:
-        return False
-
     def numbers(self) -> Sample:
         return self.fetched().numbers()
 
@@ -60,15 +56,14 @@ class Batched(Dataset):
         require_room(self)
         return self._flagged(np.ones(self.n_rows, bool))
 
-    def _take(self, index: np.ndarray) -> Dataset:
-        distinct, order = np.unique(index, return_inverse=True)
+    def _take(self, index: Index) -> Dataset:
+        distinct, order = np.unique(np.r_[index], return_inverse=True)
         flags = np.zeros(self.n_rows, bool)
         flags[distinct] = True
         return self._flagged(flags).take(order)
 
     def _flagged(self, flags: np.ndarray) -> Dataset:
-        parts = self.fold(_keep_flagged, operator.add, flags)
-        return stack(parts)
+        return stack(self.fold(_keep_flagged, operator.add, flags))
 
 
 def require_room(data: Dataset) -> None:

@@ -5,7 +5,7 @@ rows can be read a batch at a time, wherever they are.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,7 +44,7 @@ class Intervals:
     marks: tuple[str, ...]
     centre: float = 0.0
     spread: float = 1.0
-    edges: np.ndarray | None = None
+    edges: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     precision: Precision | None = None  # set if some numbers are stored in two ways
     lumps: bool = False  # whether a code hides values that could be compared one by one
 
@@ -64,10 +64,8 @@ class Intervals:
         # A fill value such as -9999 must set neither the centre nor the spread.
         low, centre, high = values[np.array([1, 2, 3]) * len(values) // 4]
         spread = high - low or values[-1] - values[0] or 1.0
-        repeats, lumps = (
-            np.bincount(values.searchsorted(cells)),
-            type_.kind in BY_LENGTH,
-        )
+        repeats = np.bincount(values.searchsorted(cells))
+        lumps = type_.kind in BY_LENGTH
         if len(values) <= 2 * _QUANTILES:  # Each value, and each gap, has its own code.
             below, offsets = np.arange(len(values) - 1), _OFFSETS[::2]
         else:
@@ -89,7 +87,6 @@ class Intervals:
 
     @property
     def n_codes(self) -> int:
-        assert self.edges is not None
         return FIRST + len(self.edges) + 1
 
     def numbers(self, column: RawColumn) -> np.ndarray:
@@ -120,7 +117,6 @@ class Intervals:
         return bits
 
     def __call__(self, column: RawColumn) -> np.ndarray:
-        assert self.edges is not None
         widths = np.diff(np.r_[-_INFINITY, self.edges, _INFINITY])
         ordered = np.arange(FIRST, self.n_codes, dtype=np.uint8).repeat(widths)
         # The sign is the first bit, and the patterns past infinity's are those of NaN.
@@ -187,17 +183,13 @@ class Codebook:
         cls, datasets: Sequence[Dataset], places: Sequence[Sequence[int]]
     ) -> "Codebook":
         """Take typed samples, which hold the columns at `places` of those to be counted."""
-        first = datasets[0]
-        for (
-            data
-        ) in datasets:  # These say what is wrong with any cells that cannot be read.
+        for data in datasets:  # These raise if any cells cannot be read.
             if data.table:
                 data.table.require_readable()
             else:
                 data.numbers()
-        types = (
-            first.table.types if first.table else [ColumnType("number")] * first.width
-        )
+        first, number = datasets[0], ColumnType("number")
+        types = first.table.types if first.table else [number] * first.width
         columns = zip(*map(columns_of, datasets), strict=True)
         coders = list(map(_learn_coder, types, columns))
         return cls(coders, places, first.kinds if isinstance(first, RawTable) else {})
@@ -218,18 +210,13 @@ class Codebook:
         self, places: Sequence[int], n_bins: int, batch: Dataset, bins: np.ndarray
     ) -> np.ndarray:
         """Return how many rows of each bin have each code, shape (codes, bins)."""
-        counts, bins = (
-            np.empty((self.starts[-1], n_bins), np.int64),
-            bins.astype(np.intp),
-        )
-        columns = self.read(batch, places)
-        for coder, start, column in zip(
-            self.coders, self.starts, columns, strict=False
-        ):
+        counts = np.empty((self.starts[-1], n_bins), np.int64)
+        columns, bins = self.read(batch, places), bins.astype(np.intp)
+        blocks = np.split(counts, self.starts[1:-1])
+        for coder, column, block in zip(self.coders, columns, blocks, strict=True):
             cells = np.multiply(coder(column), n_bins, dtype=np.intp)
             cells += bins
-            found = np.bincount(cells, minlength=coder.n_codes * n_bins)
-            counts[start : start + coder.n_codes] = found.reshape(-1, n_bins)
+            block[:] = np.bincount(cells, minlength=block.size).reshape(block.shape)
         return counts
 
 

@@ -59,10 +59,8 @@ class RawColumn:
         if values.dtype.kind == "m":
             return cls(label, sample, "duration", values / np.timedelta64(1, "s"))
         if values.dtype.kind in "biuf":
-            if not (
-                (series.dtype.is_integer() or values.dtype.kind in "iu")
-                and is_huge(values)
-            ):
+            is_whole = series.dtype.is_integer() or values.dtype.kind in "iu"
+            if not (is_whole and is_huge(values)):
                 return cls(label, sample, "number", values)
             values = np.array(series.to_list(), object)
         cells = np.where(series.is_null().to_numpy(), np.array(None), values)

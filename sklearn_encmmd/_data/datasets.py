@@ -17,7 +17,7 @@ from scipy import sparse
 from .arrays import require_numbers
 from .columns import Kind, RawColumn, is_huge
 from .kinds import ColumnType
-from .sample import Rows, Sample
+from .sample import Index, Rows, Sample
 from .table import Table, read_tables
 
 Labels = list[Hashable]
@@ -60,20 +60,20 @@ class Dataset(ABC):
         return None
 
     @property
-    @abstractmethod
     def is_numeric(self) -> bool:
         """Whether the rows are to be used as the numbers that they are."""
+        return False
 
     @abstractmethod
     def numbers(self) -> Sample:
         """Return the rows as numbers, or say why they are not."""
 
-    def take(self, index: np.ndarray) -> "Dataset":
+    def take(self, index: Index) -> "Dataset":
         """Keep the rows at some places."""
         return replace(self._take(index), table=self.table and self.table.take(index))
 
     @abstractmethod
-    def _take(self, index: np.ndarray) -> "Dataset": ...
+    def _take(self, index: Index) -> "Dataset": ...
 
     @abstractmethod
     def select(self, places: Sequence[int]) -> "Dataset":
@@ -104,10 +104,7 @@ class Dataset(ABC):
 
     def batches(self) -> Iterator["Dataset"]:
         size = max(1, BATCH_CELLS // self.width)
-        return (self._slice(i, i + size) for i in range(0, len(self), size))
-
-    def _slice(self, start: int, stop: int) -> "Dataset":
-        return self._take(np.arange(start, min(stop, len(self))))
+        return (self.take(slice(i, i + size)) for i in range(0, len(self), size))
 
     def fold(
         self,
@@ -164,11 +161,9 @@ class Array(Dataset):
     def columns(self) -> list[RawColumn] | None:
         """Read integers that a float could not hold as a table, which gives them an origin."""
         data = self.data
-        if not (
-            isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iu"
-        ):
+        if not isinstance(data, np.ndarray) or data.dtype.str[1:] not in ("i8", "u8"):
             return None
-        if data.itemsize < 8 or not is_huge(np.array([data.min(), data.max()])):
+        if data.ndim != 2 or not is_huge(np.array([data.min(), data.max()])):
             return None
         return [
             RawColumn.of_objects(cells.tolist(), i, self.name)
@@ -179,11 +174,8 @@ class Array(Dataset):
         require_numbers(self.data.dtype, self.name)
         return Sample(self.name, self.data)
 
-    def _take(self, index: np.ndarray) -> "Array":
+    def _take(self, index: Index) -> "Array":
         return replace(self, data=self.data[index])
-
-    def _slice(self, start: int, stop: int) -> "Array":
-        return replace(self, data=self.data[start:stop], table=None)
 
     def select(self, places: Sequence[int]) -> "Array":
         return replace(self, data=self.data[:, list(places)], table=None)
@@ -196,15 +188,12 @@ class Text(Array):
     @property
     def items(self) -> tuple[str, ...]:
         cells = np.asarray(self.data).tolist()
-        return tuple(
-            "" if cell is None or cell != cell else str(cell) for cell in cells
-        )
+        return tuple("" if c is None or c != c else str(c) for c in cells)
 
     @cached_property
     def columns(self) -> list[RawColumn]:
-        return [
-            RawColumn.of_objects(np.asarray(self.data).tolist(), "value", self.name)
-        ]
+        cells = np.asarray(self.data).tolist()
+        return [RawColumn.of_objects(cells, "value", self.name)]
 
 
 class _Tabular(Dataset):
@@ -259,10 +248,9 @@ class Columns(_Tabular):
     def columns(self) -> list[RawColumn]:
         return self.kept
 
-    def _take(self, index: np.ndarray) -> "Columns":
-        return replace(
-            self, kept=[replace(c, values=c.values[index]) for c in self.kept]
-        )
+    def _take(self, index: Index) -> "Columns":
+        kept = [replace(column, values=column.values[index]) for column in self.kept]
+        return replace(self, kept=kept)
 
     def select(self, places: Sequence[int]) -> "Columns":
         return replace(self, kept=[self.kept[place] for place in places], table=None)
@@ -273,8 +261,7 @@ class RawTable(_Tabular):
     """A data frame of any library that narwhals knows."""
 
     frame: nw.DataFrame
-    # As the user has asked.
-    kinds: Mapping[Hashable, Kind] = field(default_factory=dict)
+    kinds: Mapping[Hashable, Kind] = field(default_factory=dict)  # as asked for
     stated: tuple[str, ...] = ()  # the command's --decimal and --dates
 
     @property
@@ -299,11 +286,8 @@ class RawTable(_Tabular):
             column = column.parsed  # as strings, numbers take ten times the memory
         return replace(column, forced=forced, stated=self.stated)
 
-    def _take(self, index: np.ndarray) -> "RawTable":
-        return replace(self, frame=self.frame[index], table=None)
-
-    def _slice(self, start: int, stop: int) -> "RawTable":
-        return replace(self, frame=self.frame[start:stop], table=None)
+    def _take(self, index: Index) -> "RawTable":
+        return replace(self, frame=self.frame[index])
 
     def select(self, places: Sequence[int]) -> "RawTable":
         return replace(self, frame=self.frame[:, list(places)], table=None)

@@ -14,7 +14,7 @@ import numpy as np
 from .._extras import import_extra
 from .._notes import note
 from .datasets import Dataset
-from .sample import Sample
+from .sample import Index, Sample
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,6 +38,7 @@ _TURNS = {
 # Pillow recognises these formats, but cannot decode them by itself.
 _NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
 _GREY = ("1", "L", "LA", "La", "I", "F")
+_DAMAGED = SyntaxError, struct.error  # Pillow raises these for a malformed file.
 
 
 class Header(NamedTuple):
@@ -79,14 +80,9 @@ class Pictures(Dataset):
         images = [path for path in files if path.suffix.lower() in suffixes]
         others = [path.name for path in files if path.suffix.lower() not in suffixes]
         if not images:
-            raise ValueError(
-                f"{name}, the folder {str(folder)!r}, has no images."
-                + (
-                    f" It has {len(others):,} other files, such as {others[:3]}."
-                    if others
-                    else ""
-                )
-            )
+            rest = f" It has {len(others):,} other files, such as {others[:3]}."
+            message = f"{name}, the folder {str(folder)!r}, has no images."
+            raise ValueError(message + rest if others else message)
         if others:
             note(
                 "other_files",
@@ -104,13 +100,10 @@ class Pictures(Dataset):
         return self.rows.shape
 
     @property
-    def is_numeric(self) -> bool:
-        return False
-
-    @property
     def items(self) -> tuple[str, ...] | None:
         names = [getattr(row, "filename", row) for row in self.rows]
-        return tuple(map(str, names)) if all(_is_name(n) for n in names) else None
+        are_named = all(isinstance(name, Path | str) and name for name in names)
+        return tuple(map(str, names)) if are_named else None
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -121,10 +114,11 @@ class Pictures(Dataset):
                 if _orientation(image) >= 5:
                     # Some versions of Pillow turn a TIFF's size, but none turns its tags.
                     tags = getattr(image, "tag_v2", {})
-                    height, width = (
+                    stored = (
                         tags.get(_TIFF_WIDTH, width),
                         tags.get(_TIFF_HEIGHT, height),
                     )
+                    height, width = stored
                 headers.append(Header(height, width, image.mode.split(";")[0] in _GREY))
         return headers
 
@@ -150,16 +144,15 @@ class Pictures(Dataset):
             "not. Pass all of it in one of those forms, or all as arrays."
         )
 
-    def _take(self, index: np.ndarray) -> "Pictures":
+    def _take(self, index: Index) -> "Pictures":
         return replace(self, rows=self.rows[index])
 
     def select(self, places: Sequence[int]) -> "Pictures":
         raise ValueError(f"{self.name} holds images, which have no columns.")
 
     def followed_by(self, others: Sequence[Dataset]) -> Dataset:
-        for other in others:
-            if not isinstance(other, Pictures):
-                self.numbers()
+        if not all(isinstance(other, Pictures) for other in others):
+            self.numbers()  # This refuses the mix.
         return replace(self, rows=np.concatenate([d.native for d in (self, *others)]))
 
     @contextmanager
@@ -167,13 +160,9 @@ class Pictures(Dataset):
         """Open an image, and name it in whatever goes wrong while it is read."""
         pillow, row = import_extra("PIL.Image", "images"), self.rows[place]
         try:
-            is_unread_tiff = getattr(row, "format", None) == "TIFF" and row.tile
-            if (
-                is_unread_tiff
-                and row.filename
-                and _orientation(row) >= 5
-                and not row.tell()
-            ):
+            is_tiff = getattr(row, "format", None) == "TIFF"
+            is_unread = is_tiff and row.tile and row.filename and not row.tell()
+            if is_unread and _orientation(row) >= 5:
                 row = Path(row.filename)  # It too must be opened as below.
             if not isinstance(row, Path):
                 yield row
@@ -183,13 +172,7 @@ class Pictures(Dataset):
                 if image.width * image.height > MAX_PIXELS:
                     raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
                 yield image
-        except (
-            OSError,
-            ValueError,
-            SyntaxError,
-            struct.error,
-            pillow.DecompressionBombError,
-        ) as error:
+        except (*_DAMAGED, OSError, ValueError, pillow.DecompressionBombError) as error:
             which = repr(str(row)) if isinstance(row, Path) else f"in row {place}"
             raise ValueError(
                 f"The image {which} cannot be read: {error}. Replace or remove it."
@@ -217,15 +200,11 @@ def is_picture(value: object) -> bool:
     return isinstance(value, Path) or type(value).__module__.startswith("PIL.")
 
 
-def _is_name(value: object) -> bool:
-    return isinstance(value, Path) or (isinstance(value, str) and bool(value))
-
-
 def _orientation(image: "Image") -> int:
     """Return the EXIF orientation. As in a viewer, damaged EXIF data counts as none."""
     try:
         orientation = image.getexif().get(_ORIENTATION)
-    except (SyntaxError, struct.error):
+    except _DAMAGED:
         return 1
     return orientation if orientation in _TURNS else 1
 
@@ -239,9 +218,8 @@ def _in_8_bits(image: "Image") -> "Image":
     # Floats and 32-bit integers do not say which value is white, so we take the least of the
     # usual ones that holds the image. One that just exceeds a scale is black on the next.
     scales = [1, 255, 65535] if image.mode == "F" else [255, 65535]
-    if image.mode.startswith("I;16") or (
-        image.format in ("PNG", "PPM") and image.mode == "I"
-    ):
+    is_widened = image.format in ("PNG", "PPM") and image.mode == "I"
+    if is_widened or image.mode.startswith("I;16"):
         scales = [65535]
     white = next((scale for scale in scales if high <= scale), None)
     if white is None or low < 0 or (white > scales[0] and high < white / 32):
@@ -267,10 +245,9 @@ def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
     from PIL import ImageCms
 
     try:
-        source, target = (
-            ImageCms.ImageCmsProfile(io.BytesIO(profile)),
-            ImageCms.createProfile("sRGB"),
+        source, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(
+            ImageCms.ImageCmsProfile(source), srgb, mode, "RGB"
         )
-        return ImageCms.buildTransform(source, target, mode, "RGB")
     except (OSError, ImageCms.PyCMSError):
         return None

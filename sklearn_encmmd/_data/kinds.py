@@ -66,9 +66,8 @@ class ColumnType:
     def revised(self, columns: Sequence[RawColumn]) -> "ColumnType":
         """Keep a type that was found in other rows, unless these show that it is wrong."""
         forced = columns[0].forced
-        if forced not in (None, self.kind) or (
-            forced == "identifier" and not self.prefix
-        ):
+        is_unmasked = forced == "identifier" and not self.prefix
+        if is_unmasked or forced not in (None, self.kind):
             return ColumnType.of(columns)
         if self.kind == "category" and not forced:
             # The earlier rows may have been too few to show that they are free text.
@@ -107,9 +106,8 @@ class ColumnType:
             masked = [_DIGITS.sub("#", word[:64]) for word in words]
             return column.renamed([pattern[: self.prefix] for pattern in masked])
         names = [level if level in known else level.strip() for level in column.levels]
-        return column.renamed(
-            [n if n in known else _level_name(n, column) for n in names]
-        )
+        names = [name if name in known else _level_name(name, column) for name in names]
+        return column.renamed(names)
 
     def cells(self, column: RawColumn) -> np.ndarray:
         """Return numbers, seconds, levels' keys or texts' lengths. NaN is a missing cell."""
@@ -141,9 +139,8 @@ class ColumnType:
         """Return the values of a column, and any patterns that are not the usual one."""
         stored = column.parsed
         if stored.kind == self.kind and stored.is_plain and not self.unit:
-            return stored.values.astype(float) + float(
-                stored.origin - self.origin
-            ), None
+            offset = float(stored.origin - self.origin)
+            return stored.values.astype(float) + offset, None
         values = self._values(column)
         return values.numbers + float(values.origin - self.origin), self._strays(column)
 
@@ -222,6 +219,14 @@ def key(level: str) -> float:
     """Number a level by its name alone, so that any sample, at any time, agrees on it."""
     text = level.encode(errors="backslashreplace")
     return float(zlib.crc32(text) * 2**20 + zlib.crc32(text[::-1] + b"\0") % 2**20)
+
+
+def find_keys(keys: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Return each cell's place among some keys, or `len(keys)` if it is none of them."""
+    order = np.append(keys.argsort(), len(keys))
+    ordered = np.append(np.sort(keys), np.nan)
+    places = ordered[:-1].searchsorted(cells)
+    return np.where(ordered[places] == cells, order[places], len(keys))
 
 
 def _recognise(columns: Sequence[RawColumn], counts: Counter[str]) -> ColumnType | None:
@@ -323,9 +328,8 @@ def _oddly_padded(column: RawColumn) -> list[str]:
 
 def _level_name(word: str, column: RawColumn) -> str:
     """Write a number among levels in one way, so that "2.50" is 2.5 and "TRUE" is 1."""
-    value, pattern = read_word(
-        word, "number", "comma" if "comma" in column.stated else None
-    )
+    decimal = "comma" if "comma" in column.stated else None
+    value, pattern = read_word(word, "number", decimal)
     if pattern == "#" or (pattern == "0#" and column.forced):
         return as_word(round(value, 9) if abs(value) > 1e-3 else value)
     return _without_blanks(word)

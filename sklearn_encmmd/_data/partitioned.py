@@ -1,8 +1,9 @@
 """Dask frames and arrays, whose partitions are read on the workers that hold them."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import TYPE_CHECKING, TypeVar
 
 import narwhals as nw
@@ -25,8 +26,43 @@ T = TypeVar("T")
 _FAN_IN = 8
 
 
+class OnWorkers(Dataset):
+    """Rows that are summarised where they live, so that only the last merge travels."""
+
+    @abstractmethod
+    def partitions(self) -> tuple[Sequence["Delayed"], Sequence[int]]:
+        """Return the parts, each of which gives a frame or an array, and their lengths."""
+
+    def fold(
+        self,
+        summarise: Callable[[Dataset, np.ndarray], T],
+        merge: Callable[[T, T], T],
+        tags: np.ndarray,
+        n_jobs: int | None = None,
+    ) -> T:
+        from dask import delayed
+
+        name = self.name  # The tasks must not hold on to the whole sample.
+
+        def fold(part: "pandas.DataFrame | np.ndarray", tags: np.ndarray) -> T:
+            if len(part) != len(tags):
+                raise unrepeatable(name)
+            if isinstance(part, np.ndarray):
+                return Array(name, part).fold(summarise, merge, tags, n_jobs=1)
+            table = RawTable(name, nw.from_native(part, eager_only=True))
+            return table.fold(summarise, merge, tags, n_jobs=1)
+
+        parts, lengths = self.partitions()
+        pairs = zip(parts, np.split(tags, np.cumsum(lengths)[:-1]), strict=True)
+        tasks = [delayed(fold)(part, piece) for part, piece in pairs if len(piece)]
+        while len(tasks) > 1:
+            starts = range(0, len(tasks), _FAN_IN)
+            tasks = [delayed(reduce)(merge, tasks[i : i + _FAN_IN]) for i in starts]
+        return tasks[0].compute()
+
+
 @dataclass(frozen=True, eq=False)
-class Partitioned(Batched):
+class Partitioned(Batched, OnWorkers):
     """A Dask frame with columns of any kind."""
 
     parts: list["Delayed"]  # each gives a pandas frame
@@ -58,26 +94,19 @@ class Partitioned(Batched):
                 "A Dask frame with categories, dates or missing cells was brought into memory.",
             )
             return self.fetched()
+        dtype, width = self.dtype, self.width
         blocks = [
-            dask.array.from_delayed(
-                part.to_numpy(self.dtype), (n, self.width), self.dtype
-            )
+            dask.array.from_delayed(part.to_numpy(dtype), (n, width), dtype)
             for part, n in zip(self.parts, self.lengths, strict=True)
         ]
         return Labelled(self.name, dask.array.concatenate(blocks), self.names)
 
-    def fold(
-        self,
-        summarise: Callable[[Dataset, np.ndarray], T],
-        merge: Callable[[T, T], T],
-        tags: np.ndarray,
-        n_jobs: int | None = None,
-    ) -> T:
-        return _fold(self.parts, self.lengths, self.name, summarise, merge, tags)
+    def partitions(self) -> tuple[Sequence["Delayed"], Sequence[int]]:
+        return self.parts, self.lengths
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks(Array):
+class Blocks(Array, OnWorkers):
     """A Dask array with rows and columns."""
 
     data: "dask.array.Array"
@@ -86,54 +115,8 @@ class Blocks(Array):
         require_room(self)
         return Array(self.name, np.asarray(self.data))
 
-    def fold(
-        self,
-        summarise: Callable[[Dataset, np.ndarray], T],
-        merge: Callable[[T, T], T],
-        tags: np.ndarray,
-        n_jobs: int | None = None,
-    ) -> T:
-        parts = self.data.rechunk({1: -1}).to_delayed().ravel()
-        return _fold(parts, self.data.chunks[0], self.name, summarise, merge, tags)
-
-
-def _fold(
-    parts: Sequence["Delayed"],
-    lengths: Sequence[int],
-    name: str,
-    summarise: Callable[[Dataset, np.ndarray], T],
-    merge: Callable[[T, T], T],
-    tags: np.ndarray,
-) -> T:
-    import dask
-
-    pieces = np.split(tags, np.cumsum(lengths)[:-1])
-    fold = partial(_fold_partition, name, summarise, merge)
-    tasks = [
-        dask.delayed(fold)(part, piece)
-        for part, piece in zip(parts, pieces, strict=True)
-        if len(piece)
-    ]
-    while len(tasks) > 1:  # Only the last sum travels to the client.
-        starts = range(0, len(tasks), _FAN_IN)
-        tasks = [dask.delayed(reduce)(merge, tasks[i : i + _FAN_IN]) for i in starts]
-    total: T = tasks[0].compute()
-    return total
-
-
-def _fold_partition(
-    name: str,
-    summarise: Callable[[Dataset, np.ndarray], T],
-    merge: Callable[[T, T], T],
-    part: "pandas.DataFrame | np.ndarray",
-    tags: np.ndarray,
-) -> T:
-    if len(part) != len(tags):
-        raise unrepeatable(name)
-    if isinstance(part, np.ndarray):
-        return Array(name, part).fold(summarise, merge, tags, n_jobs=1)
-    table = RawTable(name, nw.from_native(part, eager_only=True))
-    return table.fold(summarise, merge, tags, n_jobs=1)
+    def partitions(self) -> tuple[Sequence["Delayed"], Sequence[int]]:
+        return self.data.rechunk({1: -1}).to_delayed().ravel(), self.data.chunks[0]
 
 
 def unrepeatable(name: str) -> ValueError:

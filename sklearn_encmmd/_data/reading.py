@@ -24,6 +24,8 @@ from .partitioned import Blocks, Labelled, Partitioned
 Ignored = Hashable | Iterable[Hashable] | None
 Kinds = Mapping[Hashable, Kind] | None
 
+_KINDS = "category", "identifier", "number", "text"  # that a user may ask for
+
 
 def sample_names(count: int) -> list[str]:
     return ["X", "Y", *(f"sample {i + 1}" for i in range(2, count))][:count]
@@ -49,7 +51,7 @@ def read(
         data = _without(data, ignore)
     data = data.opened()
     if type(data) is Array and len(data.shape) < 2:
-        if not (allow_1d and data.shape):
+        if not allow_1d:
             raise ValueError(
                 f"{name} must have a row for each observation, but its shape is "
                 f"{data.shape}. Reshape your data with array.reshape(-1, 1) if it is a "
@@ -105,9 +107,8 @@ def with_kinds(
     """Make some columns of tables be read as the user has asked, `but` some that are gone."""
     if not kinds:
         return datasets
-    tables = [
-        fetched for data in datasets if isinstance(fetched := data.fetched(), RawTable)
-    ]
+    fetched = [data.fetched() for data in datasets]
+    tables = [data for data in fetched if isinstance(data, RawTable)]
     if len(tables) < len(datasets) or not isinstance(kinds, Mapping):
         raise ValueError(
             "kinds takes a dict such as {'zip': 'category'}, and needs all the samples to be "
@@ -118,9 +119,7 @@ def with_kinds(
             f"kinds has {unknown}, but the columns are {tables[0].labels}."
         )
     for label, kind in kinds.items():
-        check_option(
-            f"kinds[{label!r}]", kind, ("category", "identifier", "number", "text")
-        )
+        check_option(f"kinds[{label!r}]", kind, _KINDS)
     return [replace(table, kinds=kinds) for table in tables]
 
 
@@ -133,9 +132,7 @@ def as_labels(ignore: Ignored) -> Labels:
     return [ignore]
 
 
-def _wrap(
-    value: object, name: str, labels: Labels | None, seed: Seed | None
-) -> Dataset:
+def _wrap(value: Any, name: str, labels: Labels | None, seed: Seed | None) -> Dataset:
     if isinstance(value, Dataset):
         return value
     if type(value) is np.ndarray and value.dtype.kind in "biuf":  # the usual, quickly
@@ -144,11 +141,10 @@ def _wrap(
     if loading and isinstance(value, loading.Dataset | loading.DataLoader):
         from .streams import read_stream
 
-        return _wrap(
-            read_stream(value, name, seed or make_seed(None)), name, None, seed
-        )
+        rows = read_stream(value, name, seed or make_seed(None))
+        return _wrap(rows, name, None, seed)
     if hasattr(type(value), "to_dask_array"):
-        frame: Any = value.to_frame("value") if value.ndim == 1 else value  # type: ignore[attr-defined]
+        frame = value.to_frame("value") if value.ndim == 1 else value
         if not frame.columns.is_unique:
             return _wrap(frame.compute(), name, labels, seed)
         return Partitioned.read(frame, name)
@@ -162,7 +158,7 @@ def _wrap(
     if isinstance(value, GeneratorType | map):  # as Path.glob gives
         value = list(value)
     if is_picture(first_cell(value)):
-        return Pictures.of(list(value), name)  # type: ignore[call-overload]
+        return Pictures.of(list(value), name)
     if nw.dependencies.is_pandas_dataframe(value) and not value.columns.is_unique:
         value = value.set_axis(numbered(value.columns), axis=1)
     wrapped = nw.from_native(
@@ -182,11 +178,11 @@ def _wrap(
     if (streamed := read_arrow(value, name)) is not None:
         return streamed
     if _starts_with_text(value):
-        cells = np.asarray(value, None if np.ndim(value) > 1 else object)  # type: ignore[arg-type]
+        cells = np.asarray(value, None if np.ndim(value) > 1 else object)
         return (Array if cells.ndim > 1 else Text)(name, cells)
-    rows = as_array(value, name)
-    is_blocks = hasattr(rows, "dask") and len(rows.shape) == 2
-    return Blocks(name, rows) if is_blocks else Array(name, rows)
+    array = as_array(value, name)
+    is_blocks = hasattr(array, "dask") and len(array.shape) == 2
+    return Blocks(name, array) if is_blocks else Array(name, array)
 
 
 def _starts_with_text(value: object) -> bool:
@@ -206,10 +202,8 @@ def numbered(labels: Iterable[Hashable]) -> Labels:
         names.append(f"{label}.{counts[label]}" if counts[label] else label)
         counts[label] += 1
     if repeated := [label for label, count in counts.items() if count > 1]:
-        message = (
-            "Columns that share a name were matched in the order in which they come."
-        )
-        note("repeated_names", message, repeated)
+        said = "Columns that share a name were matched in the order in which they come."
+        note("repeated_names", said, repeated)
     return names
 
 
@@ -229,9 +223,8 @@ def _align(data: Dataset, labels: Labels | None, owner: str) -> Dataset:
 
 def _without(data: Dataset, ignore: Sequence[Hashable]) -> Dataset:
     """Drop columns by their labels, or those of a plain array by their places."""
-    if data.labels is None and not (
-        len(data.shape) == 2 and all(map(is_integer, ignore))
-    ):
+    are_places = len(data.shape) == 2 and all(map(is_integer, ignore))
+    if data.labels is None and not are_places:
         raise ValueError(
             f"ignore takes the labels of a data frame's columns, or the places of a 2-D "
             f"array's; got {list(ignore)} for {data.name}, an array of shape {data.shape}."

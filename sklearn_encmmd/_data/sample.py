@@ -11,6 +11,8 @@ from scipy import sparse
 from .precision import Precision
 from .table import Table
 
+Index = slice | np.ndarray  # of some rows
+
 
 class NonFiniteError(ValueError):
     """A sample holds NaN or inf."""
@@ -42,9 +44,7 @@ class Sample:
     precision: Precision | None = None  # the one that it shares with other samples
     table: Table | None = None  # what the numbers were made from
     codes: np.ndarray | None = None  # what a pretrained model made of the same rows
-    headers: np.ndarray | None = (
-        None  # each image's height, width and greyness, as stored
-    )
+    headers: np.ndarray | None = None  # each image file's height, width and greyness
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -67,7 +67,7 @@ class Sample:
     def is_dask(self) -> bool:
         return hasattr(self.data, "dask")
 
-    def read(self, index: slice | np.ndarray = slice(None)) -> np.ndarray:
+    def read(self, index: Index = slice(None)) -> np.ndarray:
         """Return a flat, finite copy of some rows."""
         rows = self.load(index)
         # A table's cells were checked as they were read, and may be missing.
@@ -75,23 +75,19 @@ class Sample:
             self.require_finite()
         return rows
 
-    def part(self, index: slice | np.ndarray) -> "Sample":
+    def part(self, index: Index) -> "Sample":
         """Return a sample of some of the rows."""
         table = self.table and self.table.take(index)
         data = self.data.part(index) if hasattr(self.data, "part") else self.data[index]
-        codes = self.codes_at(index)
-        headers = None if self.headers is None else self.headers[index]
+        codes, headers = rows_at(self.codes, index), rows_at(self.headers, index)
         places = self.places_at(index)
         return Sample(self.name, data, places, self.precision, table, codes, headers)
 
-    def places_at(self, index: slice | np.ndarray) -> range | np.ndarray:
+    def places_at(self, index: Index) -> range | np.ndarray:
         places = range(len(self)) if self.places is None else self.places
         if isinstance(index, slice):
             return places[index]
         return places.start + index if isinstance(places, range) else places[index]
-
-    def codes_at(self, index: slice | np.ndarray) -> np.ndarray | None:
-        return None if self.codes is None else self.codes[index].copy()
 
     def slices(self) -> Iterator[slice]:
         """Cut the rows into chunks that stay small in memory, features included."""
@@ -99,7 +95,7 @@ class Sample:
         for start in range(0, len(self), step):
             yield slice(start, min(start + step, len(self)))
 
-    def load(self, index: slice | np.ndarray = slice(None)) -> np.ndarray:
+    def load(self, index: Index = slice(None)) -> np.ndarray:
         """Return a flat copy of some rows, unchecked."""
         rows = self.data[index]
         if self.is_dask:
@@ -115,10 +111,8 @@ class Sample:
         """Raise, naming the first row that holds NaN or inf."""
         slices = self.slices()
         if self.is_dask:  # one pass where the blocks live
-            finite = np.isfinite(self.data[:]).all(
-                tuple(range(1, len(self.data.shape)))
-            )
-            first = int(finite.argmin().compute())
+            axes = tuple(range(1, len(self.data.shape)))
+            first = int(np.isfinite(self.data[:]).all(axes).argmin().compute())
             slices = iter([slice(first, first + 1)])
         for index in slices:
             rows = self.load(index)
@@ -130,3 +124,7 @@ class Sample:
                     "values. Data frames may have missing cells, unless the encoder "
                     "is already trained."
                 )
+
+
+def rows_at(values: np.ndarray | None, index: Index) -> np.ndarray | None:
+    return None if values is None else values[index].copy()

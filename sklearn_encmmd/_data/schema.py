@@ -108,9 +108,7 @@ class Schema:
 
     labels: Labels | None
     row_shape: tuple[int, ...]
-    layout: ImageLayout | None = (
-        None  # of the floats that a test sees, if they are pixels
-    )
+    layout: ImageLayout | None = None  # of the floats that a test sees, if pixels
 
     @classmethod
     def of(cls, datasets: Sequence[Dataset]) -> "Schema":
@@ -120,10 +118,10 @@ class Schema:
 
     def looking_at(self, rows: np.ndarray, shape: tuple[int, ...]) -> "Schema":
         """Decide whether flat `rows`, each of which had this `shape`, are images."""
-        is_flat = len(shape) == 1
-        layout = (
-            ImageLayout.guess(rows[:128]) if is_flat else ImageLayout.from_shape(shape)
-        )
+        if len(shape) == 1:
+            layout = ImageLayout.guess(rows[:128])
+        else:
+            layout = ImageLayout.from_shape(shape)
         if layout is None or min(layout.height, layout.width) < _MIN_SIDE:
             return self
         return replace(self, layout=layout)

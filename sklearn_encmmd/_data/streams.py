@@ -104,9 +104,8 @@ def _input_of(item: object, name: str, batched: bool) -> object:
             f"Each item of {name} is {len(item)} separate numbers. Return a row as one "
             "array or tensor, with any label after it."
         )
-    return (
-        _input_of(item[0], name, batched) if isinstance(item[0], Mapping) else item[0]
-    )
+    first = item[0]
+    return _input_of(first, name, batched) if isinstance(first, Mapping) else first
 
 
 def _input_key(item: Mapping[object, object], name: str, batched: bool) -> object:

@@ -47,9 +47,7 @@ class Table:
 
     def followed_by(self, others: Sequence["Table"]) -> "Table":
         tables = [self, *others]
-        texts = {
-            i: np.concatenate([table.texts[i] for table in tables]) for i in self.texts
-        }
+        texts = {i: np.concatenate([t.texts[i] for t in tables]) for i in self.texts}
         cells = np.concatenate([table.cells for table in tables])
         return replace(self, cells=cells, texts=texts)
 
@@ -87,12 +85,10 @@ def read_tables(
     for i, by_sample in enumerate(columns):
         type_ = known[i] if known else None
         try:
-            if type_ is None or revise:
-                type_ = (
-                    ColumnType.of(by_sample)
-                    if type_ is None
-                    else type_.revised(by_sample)
-                )
+            if type_ is None:
+                type_ = ColumnType.of(by_sample)
+            elif revise:
+                type_ = type_.revised(by_sample)
             cells = _read_cells(by_sample, type_)
             if type_.has_texts:
                 for strings, column in zip(texts, by_sample, strict=True):
@@ -106,9 +102,7 @@ def read_tables(
     dtype = None
     is_numeric = all(type_ == ColumnType("number") for type_ in types)
     if is_numeric and not any(np.isnan(part).any() for part in parts):
-        dtype = np.result_type(
-            *{c.values.dtype for by_sample in columns for c in by_sample}
-        )
+        dtype = np.result_type(*{c.values.dtype for each in columns for c in each})
     labels = [by_sample[0].label for by_sample in columns]
     return [
         Table(labels, types, part, strings, errors, dtype)

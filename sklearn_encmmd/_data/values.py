@@ -28,18 +28,15 @@ class Values:
             return cls(column.values.astype(float), column.origin, patterns)
         words = column.as_category
         shown, doubtful = find_convention(words.levels if column.is_text else (), kind)
-        stated = next(
-            (c for c in column.stated if c in CONVENTIONS.get(kind, ())), None
-        )
-        convention = shown or stated or usual
+        stated = (c for c in column.stated if c in CONVENTIONS.get(kind, ()))
+        convention = shown or next(stated, usual)
         pairs = [read_word(level, kind, convention) for level in words.levels]
         numbers, origin = less_origin([number for number, _ in pairs])
         if column.forced == "number":  # then units and leading zeros do not count
             pairs = [(n, "#" if n == n else pattern) for n, pattern in pairs]
         patterns = words.renamed([pattern for _, pattern in pairs])
-        return cls(
-            words.look_up(numbers), origin, patterns, None if convention else doubtful
-        )
+        doubtful = None if convention else doubtful
+        return cls(words.look_up(numbers), origin, patterns, doubtful)
 
     @cached_property
     def units(self) -> set[str]:
@@ -53,9 +50,8 @@ class Values:
         if self.units == {"#"} and sign(unit) in CURRENCIES:
             usual = self.units  # the sample was saved without its currency
         held = self.patterns.counts.keys() - usual
-        return self.patterns.renamed(
-            [p if p in held else "" for p in self.patterns.levels]
-        )
+        names = [pattern if pattern in held else "" for pattern in self.patterns.levels]
+        return self.patterns.renamed(names)
 
 
 def sign(pattern: str) -> str:

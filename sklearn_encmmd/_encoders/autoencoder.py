@@ -158,9 +158,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             self._schema, sample = Schema.of([data]), data.numbers()
             self.n_components_ = self.n_components or min(16, sample.width)
             self._train(sample, self._layout(sample), device, seed)
-            self._fingerprints = Fingerprints.of(
-                sample.read(), sample.data.dtype, len(sample)
-            )
+            rows = sample.read()
+            self._fingerprints = Fingerprints.of(rows, sample.data.dtype, len(rows))
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:

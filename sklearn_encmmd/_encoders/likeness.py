@@ -100,9 +100,8 @@ class _SharedParts:
         points = np.zeros((len(chunk.rows), _WIDTH), np.float32)
         for group in _parts(chunk):
             hashes, places = np.unique(np.concatenate(group), return_inverse=True)
-            first, last = (
-                self.known.searchsorted(hashes, s) for s in ("left", "right")
-            )
+            first = self.known.searchsorted(hashes, "left")
+            last = self.known.searchsorted(hashes, "right")
             rarity = np.log((self.n_rows + 1) / np.maximum(last - first, 1))
             starts = np.cumsum([0, *map(len, group)])
             weights = sparse.csr_array((np.sqrt(rarity[places]), places, starts))

@@ -1,50 +1,21 @@
-"""A pretrained model of images, in the two halves that its Jacobians need."""
+"""A pretrained model of preprocessed images, as an encoder that has Jacobians."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from .._data.arrays import spool
-from .._data.datasets import Dataset
-from .._data.sample import Sample
 from .._engine.anisotropic import leading_axes
 from .._engine.codes import Encoder
-from .._engine.devices import Resources
 from .._engine.pool import Chunk
 from .._notes import note
-from .._seeds import Seed
 from .modules import batched_jacobians
 from .pretrained import PretrainedEncoder
 
 _MAX_JACOBIAN_VALUES = 2**26
 _MIN_CODES = 8
 _PROJECTION_ROWS = 128
-
-
-@dataclass(frozen=True, eq=False)
-class ModelInputs:
-    """Images as the model's own preprocessing leaves them."""
-
-    encoder: PretrainedEncoder
-
-    def encode(
-        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
-    ) -> list[Sample]:
-        encoder = self.encoder._within(resources)
-        samples = []
-        for data in datasets:
-            batches = map(Tensor.numpy, encoder._pixels(data))
-            samples.append(Sample(data.name, spool(batches, data.name)))
-        return samples
-
-    def covers(self, datasets: Sequence[Dataset]) -> bool:
-        return True
-
-    def describe(self, datasets: Sequence[Dataset]) -> None:
-        """Make no notes, as the user has decided."""
 
 
 @dataclass(eq=False)

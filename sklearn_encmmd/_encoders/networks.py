@@ -132,11 +132,8 @@ def _convolutional(
         padding, extra = (pad_h, pad_w), (extra_h, extra_w)
         down += [nn.Conv2d(channels, wider, 3, 2, padding), nn.ELU()]
         activation = nn.ELU() if stage else nn.Sigmoid()
-        up = [
-            nn.ConvTranspose2d(wider, channels, 3, 2, padding, extra),
-            activation,
-            *up,
-        ]
+        doubling = nn.ConvTranspose2d(wider, channels, 3, 2, padding, extra)
+        up = [doubling, activation, *up]
         channels, stage = wider, stage + 1
     flat = channels * height * width
     down += [nn.Flatten(), *_dense([flat, _HIDDEN, n_components])]

@@ -48,32 +48,25 @@ class PictureEncoding:
             label = f"Reading {data.name}"
             places = progress(range(len(data)), len(data), label, resources.verbose)
             rows = (self.pixels(data, place)[None] for place in places)
-            pixels = spool(rows, data.name)
-            samples.append(
-                Sample(data.name, pixels, headers=np.array(data.headers, float))
-            )
+            pixels, headers = spool(rows, data.name), np.array(data.headers, float)
+            samples.append(Sample(data.name, pixels, headers=headers))
         return samples
 
     def pixels(self, data: Pictures, place: int) -> np.ndarray:
         from PIL.Image import Resampling
 
-        image = data.decode(place).resize(
-            (self.width, self.height), Resampling.BILINEAR
-        )
+        size = self.width, self.height
+        image = data.decode(place).resize(size, Resampling.BILINEAR)
         return np.asarray(image).transpose(2, 0, 1)[: self.channels] / np.float32(255)
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
-        return self.channels == 3 or all(
-            header.is_grey for header in _headers(datasets)
-        )
+        return self.channels == 3 or all(each.is_grey for each in _headers(datasets))
 
     def describe(self, datasets: Sequence[Dataset]) -> None:
         sizes = [header[:2] for header in _headers(datasets)]
         if count := len(sizes) - sizes.count((self.height, self.width)):
             medians = [np.median(_headers([data]), axis=0) for data in datasets]
-            usual = " and ".join(
-                f"{height:g} × {width:g}" for height, width, _ in medians
-            )
+            usual = " and ".join(f"{h:g} × {w:g}" for h, w, _ in medians)
             note(
                 "resized",
                 f"{count:,} of {len(sizes):,} images were resized to {self.height} × "

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import FunctionTransformer
 
+from .._data.arrays import spool
 from .._data.datasets import Dataset, Text, stack
 from .._data.images import Pictures
 from .._data.reading import read
 from .._data.sample import Sample
 from .._engine.devices import Resources
 from .._seeds import Seed
-from .linearised import ModelInputs
 from .pixels import NETWORK_SIDE, SIDE, PictureEncoding
 from .pretrained import PretrainedEncoder
 from .tables import TableEncoding
@@ -31,12 +31,14 @@ class Representation(Protocol):
 
     def covers(self, datasets: Sequence[Dataset]) -> bool:
         """Tell whether what was learned can express these rows."""
+        return True
 
     def describe(self, datasets: Sequence[Dataset]) -> None:
-        """Make notes on what becomes of these rows."""
+        """Make notes on what becomes of these rows, where we have decided that."""
+        return
 
 
-class AsNumbers:
+class AsNumbers(Representation):
     """The rows are floats already."""
 
     def encode(
@@ -47,12 +49,9 @@ class AsNumbers:
     def covers(self, datasets: Sequence[Dataset]) -> bool:
         return not _need_encoding(datasets)
 
-    def describe(self, datasets: Sequence[Dataset]) -> None:
-        """Make no notes, as nothing becomes of them."""
-
 
 @dataclass(frozen=True, eq=False)
-class ByTransformer:
+class ByTransformer(Representation):
     """The user's own encoder reads the raw rows."""
 
     transformer: BaseEstimator
@@ -66,11 +65,21 @@ class ByTransformer:
         outputs = transform_together([transformer], datasets, seed)
         return [data.numbers() for data in outputs]
 
-    def covers(self, datasets: Sequence[Dataset]) -> bool:
-        return True
 
-    def describe(self, datasets: Sequence[Dataset]) -> None:
-        """Make no notes, as the user has decided."""
+@dataclass(frozen=True, eq=False)
+class ModelInputs(Representation):
+    """Images as a pretrained model's own preprocessing leaves them."""
+
+    encoder: PretrainedEncoder
+
+    def encode(
+        self, datasets: Sequence[Dataset], seed: Seed, resources: Resources
+    ) -> list[Sample]:
+        encoder, samples = self.encoder._within(resources), []
+        for data in datasets:
+            batches = (pixels.numpy() for pixels in encoder._pixels(data))
+            samples.append(Sample(data.name, spool(batches, data.name)))
+        return samples
 
 
 def learn_representation(
@@ -96,15 +105,11 @@ def learn_representation(
         return AsNumbers()
     pictures = isinstance(datasets[0], Pictures)
     if is_transformer(encoder) and (text or takes_tables(encoder, pictures)):
-        fitted = fit_transformer(
-            encoder, shuffled(datasets, seed, "pool")[0].native, seed
-        )
-        differentiable = is_model and (pictures or len(datasets[0].row_shape) > 1)
-        return (
-            ModelInputs(fitted)
-            if jacobians and differentiable
-            else ByTransformer(fitted)
-        )
+        rows = shuffled(datasets, seed, "pool")[0].native
+        fitted = fit_transformer(encoder, rows, seed)
+        if jacobians and is_model and (pictures or len(datasets[0].row_shape) > 1):
+            return ModelInputs(fitted)
+        return ByTransformer(fitted)
     if pictures:
         return PictureEncoding.learn(datasets, NETWORK_SIDE if pretrained else SIDE)
     if _need_encoding(datasets) and not pretrained:
@@ -148,9 +153,9 @@ def transform_together(
     """
     if not steps:
         return list(datasets)
-    pooled, order = (
-        shuffled(datasets, seed, "steps") if len(datasets) > 1 else (datasets[0], None)
-    )
+    pooled, order = datasets[0], None
+    if len(datasets) > 1:
+        pooled, order = shuffled(datasets, seed, "steps")
     rows = pooled.native
     for step in steps:
         rows = step.transform(rows)

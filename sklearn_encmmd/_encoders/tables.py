@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from .._data.datasets import Dataset, by_column
-from .._data.kinds import ColumnType, key
+from .._data.kinds import ColumnType, find_keys, key
 from .._data.sample import Sample
 from .._data.table import Table, read_tables
 from .._engine.devices import Resources
@@ -61,11 +61,8 @@ class LevelCode:
     ) -> tuple["LevelCode", ColumnType]:
         """Return the code, and the type with only the levels that it knows."""
         keys = np.array(list(map(key, type_.levels)))
-        order, present = keys.argsort(), cells[~np.isnan(cells)]
-        counts = np.bincount(
-            order[keys[order].searchsorted(present)], minlength=len(keys)
-        )
-        counts = np.append(counts, len(cells) - len(present))
+        # The last count is that of the missing cells.
+        counts = np.bincount(find_keys(keys, cells), minlength=len(keys) + 1)
         common = counts > 1
         common[np.argsort(counts, kind="stable")[: 1 - MAX_LEVELS]] = False
         kept = tuple(compress(type_.levels, common))
@@ -79,12 +76,9 @@ class LevelCode:
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         """Return the place of each cell's indicator, or `width` if it has none."""
-        keys = np.append(self.keys, [np.nan] * self.missing)
-        order = np.append(keys.argsort(), len(keys))
-        ordered = np.append(np.sort(keys), np.inf)
-        places = ordered[:-1].searchsorted(cells)
-        found = (ordered[places] == cells) | (np.isnan(cells) & self.missing)
-        return np.where(found, order[places], len(keys))
+        places = find_keys(self.keys, cells)
+        is_other = (places == len(self.keys)) & ~np.isnan(cells)
+        return places + (is_other & self.missing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,11 +170,8 @@ class TableEncoding:
 
 
 def _may_have_been_empty(type_: ColumnType, code: NumberCode | LevelCode) -> bool:
-    return (
-        type_ == ColumnType("number")
-        and isinstance(code, NumberCode)
-        and not code.median
-    )
+    is_zero = isinstance(code, NumberCode) and not code.median
+    return is_zero and type_ == ColumnType("number")
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,7 @@ class TextCode:
     def learn(cls, texts: Iterable[str], n_topics: int) -> "TextCode":
         chosen = label_blind(texts)
         vocabularies = [Vocabulary.learn(chosen, unit) for unit in MAX_TERMS]
-        weights = _tf_idf(vocabularies, chosen)
+        weights = _weights(vocabularies, chosen)
         if not weights.nnz:
             return cls(vocabularies, np.zeros((weights.shape[1], 0), np.float32))
         count = min(n_topics, max(2, len(chosen) // 4), *weights.shape)
@@ -77,7 +77,7 @@ class TextCode:
     def __call__(self, texts: np.ndarray) -> np.ndarray:
         blocks = np.array_split(texts, len(texts) // 4096 + 1)
         return np.concatenate(
-            [_tf_idf(self.vocabularies, block.tolist()) @ self.axes for block in blocks]
+            [_weights(self.vocabularies, part.tolist()) @ self.axes for part in blocks]
         )
 
 
@@ -105,11 +105,11 @@ def _words(text: str) -> list[str]:
     return terms
 
 
-def _tf_idf(vocabularies: list[Vocabulary], texts: Sequence[str]) -> sparse.csr_array:
-    """Weigh each term by its rarity, and give each kind of term a length of 1."""
-    parts = [
-        normalize(vocabulary(texts).multiply(1 - np.log(vocabulary.rates)).tocsr())
-        for vocabulary in vocabularies
-        if vocabulary.terms
-    ]
+def tf_idf(flags: sparse.csr_array, rates: np.ndarray) -> sparse.csr_array:
+    """Weigh each term by its rarity, and give each text a length of 1."""
+    return normalize(flags.multiply(1 - np.log(rates)).tocsr())
+
+
+def _weights(vocabularies: list[Vocabulary], texts: Sequence[str]) -> sparse.csr_array:
+    parts = [tf_idf(each(texts), each.rates) for each in vocabularies if each.terms]
     return sparse.hstack(parts, "csr") if parts else sparse.csr_array((len(texts), 0))

@@ -97,9 +97,8 @@ class FunctionEncoder(Encoder):
 
     def _encode(self, chunk: Chunk) -> Tensor:
         rows = chunk.rows
-        codes = encode_once(
-            self, row_keys(rows), lambda i: self.function(rows[i].copy())
-        )
+        keys = row_keys(rows)
+        codes = encode_once(self, keys, lambda i: self.function(rows[i].copy()))
         return torch.from_numpy(codes).to(chunk.device)
 
     def check_rows_stand_alone(self, sample: Chunk) -> None:
@@ -108,9 +107,8 @@ class FunctionEncoder(Encoder):
         alone, together = self.function(sample.rows[:3].copy()), codes[:3]
         # The tolerance is for transforms that iterate until a whole batch has converged.
         tolerance = 0.1 * np.ptp(codes, axis=0).max() + 1e-5 * np.abs(codes).max()
-        if alone.shape != together.shape or not np.allclose(
-            alone, together, 0, tolerance
-        ):
+        is_comparable = alone.shape == together.shape
+        if not (is_comparable and np.allclose(alone, together, 0, tolerance)):
             raise ValueError(
                 f"The encoder, {self.function}, is random or couples rows: a row's code "
                 "depends on the rest of its batch. Use a transformer that learns its "

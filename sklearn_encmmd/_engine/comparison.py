@@ -38,11 +38,11 @@ class Outcome:
     draws: Draws
     reported: np.ndarray  # the draws in the units that users see
     parts: Sequence["Outcome"] = ()
-    evidence: Sequence[np.ndarray] = ()
-    source: tuple[Statistic, int] | None = None  # a single statistic, and its column
-    adjusted: Sequence[float] = ()  # each part's p-value, allowing for the others
-    means: Tensor | None = None  # of a single statistic's features, in each sample
     weights: Sequence[float] = ()  # of the parts, if they are not all alike
+    evidence: Sequence[np.ndarray] = ()  # of each part, on every split
+    adjusted: Sequence[float] = ()  # each part's p-value, allowing for the others
+    source: tuple[Statistic, int] | None = None  # a single statistic, and its column
+    means: Tensor | None = None  # of a single statistic's features, in each sample
 
     @classmethod
     def combine(
@@ -53,9 +53,7 @@ class Outcome:
         scan = Scan.of(evidence, _EVIDENCE_ROUNDING)
         adjusted = scan.adjusted([values[0] for values in evidence]).tolist()
         draws = scan.largest
-        return cls(
-            name, draws, draws.values, parts, evidence, None, adjusted, None, weights
-        )
+        return cls(name, draws, draws.values, parts, weights, evidence, adjusted)
 
     def members(self) -> tuple[MemberResult, ...]:
         return tuple(
@@ -88,10 +86,8 @@ class Plan:
     def trained(self, chunk: Chunk, labels: np.ndarray) -> "Plan":
         if self.members is None:
             return Plan([self.learner(chunk, labels)]) if self.learner else self
-        members = {
-            name: plan.trained(chunk, labels) for name, plan in self.members.items()
-        }
-        return replace(self, members=members)
+        plans = self.members.items()
+        return replace(self, members={n: p.trained(chunk, labels) for n, p in plans})
 
     def leaves(self) -> list[Statistic]:
         if self.members is None:
@@ -124,10 +120,9 @@ class Comparison:
 
     @cached_property
     def binned(self) -> bool:
-        many = self.design.n_units > self.most_permuted
-        return self.calibration == "binned" or (
-            self.calibration != "permutation" and many
-        )
+        if self.calibration in ("binned", "permutation"):
+            return self.calibration == "binned"
+        return self.design.n_units > self.most_permuted
 
     @cached_property
     def permuted(self) -> Design:
@@ -181,13 +176,10 @@ class Comparison:
         for statistic, form, values in zip(statistics, forms, blocks, strict=True):
             means = _means(form.sums, design) if hasattr(form, "sums") else None
             reported = self.gain * statistic.restore(values, design.n_samples - 1)
+            draws = list(map(Draws.of_form, values.T))
             outcomes[id(statistic)] = [
                 Outcome(
-                    name,
-                    Draws.of_form(values[:, i]),
-                    reported[:, i],
-                    source=(statistic, i),
-                    means=means,
+                    name, draws[i], reported[:, i], source=(statistic, i), means=means
                 )
                 for i, name in enumerate(statistic.names)
             ]

@@ -1,6 +1,7 @@
 """Statistics of how often each of many events happens in each sample."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,6 +10,14 @@ from torch import Tensor
 from .designs import Design
 from .devices import Resources
 from .features import FeatureStatistic, UnitSums
+
+Numbers = TypeVar("Numbers", float, np.ndarray, Tensor)
+
+
+def normal_deviate(chi_square: Numbers, freedom: Numbers) -> Numbers:
+    """Make a χ² nearly standard normal, by Wilson and Hilferty's cube root."""
+    variance = 2 / (9 * freedom)
+    return ((chi_square / freedom) ** (1 / 3) - 1 + variance) / variance**0.5
 
 
 def pearson(gaps: Tensor, totals: Tensor, sizes: np.ndarray) -> Tensor:
@@ -64,11 +73,8 @@ class CountForm:
         squares = pearson(gaps, self.totals, self.sizes)
         rates = self.totals / float(self.sizes.sum())
         freedom = (len(self.sizes) - 1) * ((1 - rates) @ self.partition).clamp_min(0.5)
-        # Wilson and Hilferty: the cube root of a mean χ² is nearly normal.
-        means = (squares * (1 - rates)) @ self.partition / freedom
-        variances = 2 / (9 * freedom)
-        excess = (means ** (1 / 3) - 1 + variances).clamp_min(0)
-        return each, excess.square() / variances
+        together = (squares * (1 - rates)) @ self.partition
+        return each, normal_deviate(together, freedom).clamp_min(0).square()
 
     def _gaps(self, weights: Tensor) -> Tensor:
         if self.unit_sizes is None:

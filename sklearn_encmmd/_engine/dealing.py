@@ -1,7 +1,6 @@
 """Deal the rows of two large samples: some to be held, and the rest into bins."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +13,8 @@ _MAX_IMBALANCE = 4  # More rows of the larger sample than this would add little 
 _MIN_GROUPS = 1000  # are held, as it is the groups and not their rows that give power
 
 
-class Tags(NamedTuple):
-    """Where each row of one sample goes."""
-
-    of_rows: np.ndarray
-    n_tags: int
-
-
-class Dealt(NamedTuple):
-    tags: list[Tags]
-    design: Design  # Each sample's units are its bins, in the order of their tags.
+# The tags of each sample's rows, and a design whose units are the bins, in the tags' order.
+Dealt = tuple[list[np.ndarray], Design]
 
 
 def deal(
@@ -48,9 +39,8 @@ def deal(
     numbers = np.where(in_second, in_second.cumsum(), (~in_second).cumsum())
     tags = np.full(len(labels), HELD, np.int32)
     tags[is_rest] = numbers[design.unit_of_row]
-    counts = 1 + np.bincount(design.labels)
     design = replace(design, unit_of_row=np.arange(design.n_units))
-    return Dealt(list(map(Tags, np.split(tags, sizes[:1]), counts.tolist())), design)
+    return np.split(tags, sizes[:1]), design
 
 
 def _deal_rows(
@@ -68,11 +58,9 @@ def _deal_rows(
     for held, rest, count in zip(n_held, n_rest, n_bins.tolist(), strict=True):
         # What does not fill a bin stays in one more, which never moves.
         repeats = [held, *[size] * count, rest - size * count]
-        tags.append(
-            Tags(np.arange(count + 2, dtype=np.uint16).repeat(repeats), count + 2)
-        )
-        rng.shuffle(tags[-1].of_rows)
+        tags.append(np.arange(count + 2, dtype=np.uint16).repeat(repeats))
+        rng.shuffle(tags[-1])
     labels = np.repeat(np.arange(2, dtype=np.int16), n_bins + 1)
     moving = np.delete(np.arange(len(labels)), [n_bins[0], -1])
     strata = [Strata(moving[None], n_bins)] if n_rest.all() else []
-    return Dealt(tags, Design(np.arange(len(labels)), labels, strata))
+    return tags, Design(np.arange(len(labels)), labels, strata)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._checks import check_count, check_flag
+from .._data.sample import rows_at
 from .designs import Design
 from .strata import Stratification
 
@@ -95,9 +96,7 @@ class Dependence:
         return chosen[groups]
 
     def subset(self, kept: np.ndarray) -> "Dependence":
-        groups, edits = (
-            ids if ids is None else ids[kept] for ids in (self.groups, self.edits)
-        )
+        groups, edits = rows_at(self.groups, kept), rows_at(self.edits, kept)
         given = self.given and self.given.subset(kept)
         return replace(self, groups=groups, edits=edits, given=given)
 

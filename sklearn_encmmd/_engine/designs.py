@@ -212,9 +212,7 @@ def _stratify(
     distinct, kind = np.unique(counts, axis=0, return_inverse=True)
     kind = kind.ravel()[stratum]
     order = np.lexsort((labels, stratum, kind))
-    members = np.split(
-        order, np.cumsum(np.bincount(kind, minlength=len(distinct)))[:-1]
-    )
+    members = np.split(order, np.bincount(kind, minlength=len(distinct)).cumsum()[:-1])
     return [
         Strata(units.reshape(-1, per_label.sum()), per_label)
         for units, per_label in zip(members, distinct[:, :-1], strict=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -91,15 +90,11 @@ def summarise_pool(
     """Read and encode each row once, and return each statistic's summary."""
     for statistic in statistics:
         statistic.reserve(design)
-    summarise = partial(_summarise, statistics)
-    return pool.fold(summarise, _merge, design.unit_of_row, "Encoding")
 
+    def summarise(chunk: Chunk, units: np.ndarray) -> list[Summary]:
+        return [statistic.summarise(chunk, units) for statistic in statistics]
 
-def _summarise(
-    statistics: Sequence[Statistic], chunk: Chunk, units: np.ndarray
-) -> list[Summary]:
-    return [statistic.summarise(chunk, units) for statistic in statistics]
+    def merge(earlier: list[Summary], later: list[Summary]) -> list[Summary]:
+        return [a.merge(b) for a, b in zip(earlier, later, strict=True)]
 
-
-def _merge(earlier: list[Summary], later: list[Summary]) -> list[Summary]:
-    return [a.merge(b) for a, b in zip(earlier, later, strict=True)]
+    return pool.fold(summarise, merge, design.unit_of_row, "Encoding")

@@ -155,8 +155,8 @@ def _cut(start: int, stop: int, step: int) -> list[slice]:
 def _closest_pair(codes: Tensor) -> float:
     """Return the least squared distance between two rows."""
     closest = torch.inf
-    for start in range(0, len(codes), _BAND):
-        squares = squared_distances(codes[start : start + _BAND], codes[start:])
+    for rows in _cut(0, len(codes), _BAND):
+        squares = squared_distances(codes[rows], codes[rows.start :])
         squares.diagonal().fill_(torch.inf)
         closest = min(closest, float(squares.min()))
     return closest
@@ -177,13 +177,12 @@ def _block_sums(
         shape = (len(tiles.affinities), len(gather), n_units)
         strip = gather.new_zeros(shape, dtype=torch.float64)
         for _, columns, tile in tiles.band(rows):
-            strip.scatter_add_(
-                2, units[columns].expand(*shape[:2], -1), (gather @ tile).double()
-            )
+            targets = units[columns].expand(*shape[:2], -1)
+            strip.scatter_add_(2, targets, (gather @ tile).double())
         return run, strip
 
     sums = units.new_zeros(len(tiles.affinities), n_units, n_units, dtype=torch.float64)
-    tasks = [(rows,) for rows in _cut(0, len(units), _BAND)]
-    for run, strip in spread(sum_band, tasks, resources, "Kernel", shared_memory=True):
+    bands = _cut(0, len(units), _BAND)
+    for run, strip in spread(sum_band, bands, resources, "Kernel", shared_memory=True):
         sums[:, run] += strip
     return sums.float()

@@ -108,9 +108,8 @@ class Moments:
         sizes = range(2, _MAX_SIZE + 1)
         if self.power(_MAX_SIZE, mmd2, alpha) < power:
             return math.inf
-        return sizes[
-            bisect_left(sizes, power, key=lambda n: self.power(n, mmd2, alpha))
-        ]
+        place = bisect_left(sizes, power, key=lambda n: self.power(n, mmd2, alpha))
+        return sizes[place]
 
 
 def _three_cumulants(mean: float, variance: float, third: float) -> stats.rv_continuous:

@@ -1,9 +1,8 @@
 """Spread tasks with joblib, and gather their results in order."""
 
-import contextvars
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from contextvars import copy_context
 from typing import TypeVar
 
 import torch
@@ -13,18 +12,19 @@ from joblib.parallel import MultiprocessingBackend, get_active_backend
 from .._progress import progress
 from .devices import Resources
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
 def spread(
-    function: Callable[..., T],
-    tasks: Sequence[tuple[object, ...]],
+    function: Callable[[S], T],
+    tasks: Sequence[S],
     resources: Resources,
     label: str,
     *,
     shared_memory: bool = False,
 ) -> Iterator[T]:
-    """Yield `function(*task)` for each task, in order.
+    """Yield `function(task)` for each task, in order.
 
     Threads are the default, and `joblib.parallel_config` can choose another backend
     unless the tasks need `shared_memory`.
@@ -33,16 +33,11 @@ def spread(
     # Given a hint for threads, joblib itself would forget the configured n_jobs.
     n_jobs = resources.n_jobs or get_active_backend()[1]
     parallel = Parallel(n_jobs, return_as=return_as(**hints), **hints)
-    if shared_memory:  # threads do not inherit the codes that this call has kept
-        function = partial(_in_context, contextvars.copy_context(), function)
-    results = parallel(delayed(function)(*task) for task in tasks)
-    return progress(results, len(tasks), label, resources.verbose)
-
-
-def _in_context(
-    context: contextvars.Context, function: Callable[..., T], *args: object
-) -> T:
-    return context.copy().run(function, *args)
+    if shared_memory:  # Threads do not inherit the codes that this call has kept.
+        calls = [delayed(copy_context().run)(function, task) for task in tasks]
+    else:
+        calls = [delayed(function)(task) for task in tasks]
+    return progress(parallel(calls), len(tasks), label, resources.verbose)
 
 
 def return_as(**hints: str | None) -> str:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._data.kinds import key
 from .._data.precision import Precision, float_size
-from .._data.sample import NonFiniteError, Sample
+from .._data.sample import Index, NonFiniteError, Sample, rows_at
 from .._data.table import Table
 from .._seeds import Seed
 from .._torch_modes import full_precision
@@ -45,18 +45,14 @@ class Chunk:
         self.networks, self.device = self.device, with_float64(self.device)
 
     @classmethod
-    def read(
-        cls, sample: Sample, index: slice | np.ndarray, device: torch.device
-    ) -> "Chunk":
+    def read(cls, sample: Sample, index: Index, device: torch.device) -> "Chunk":
         def locate(rows: np.ndarray) -> str:
             row = np.asarray(sample.places_at(index))[rows].min()
             return f"row {row} of {sample.name}"
 
         table = sample.table and sample.table.take(index)
-        headers = None if sample.headers is None else sample.headers[index]
-        return cls(
-            sample.read(index), device, locate, table, sample.codes_at(index), headers
-        )
+        codes, headers = rows_at(sample.codes, index), rows_at(sample.headers, index)
+        return cls(sample.read(index), device, locate, table, codes, headers)
 
     @property
     def cells(self) -> np.ndarray:
@@ -71,12 +67,10 @@ class Chunk:
     @property
     def is_constant(self) -> bool:
         """Whether all rows are the same."""
-        cells = self.cells
-        beside = [part for part in (self.codes, self.headers) if part is not None]
-        others = [*self.texts.values(), *beside]
-        return all(
-            np.array_equal(row, cells[0], equal_nan=True) for row in cells
-        ) and all((part == part[0]).all() for part in others)
+        cells, others = self.cells, [*self.texts.values(), self.codes, self.headers]
+        if not all(np.array_equal(row, cells[0], equal_nan=True) for row in cells):
+            return False
+        return all(part is None or (part == part[0]).all() for part in others)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Share a result, such as the codes, among the statistics that need it."""
@@ -105,9 +99,8 @@ class Pool:
         self.resources = resources
         most = max(64, _WHOLE_VALUES // samples[0].width)
         self.whole = len(self) <= min(WHOLE_ROWS, most)
-        self.pilot_index = self.choose(
-            len(self) if self.whole else min(_PILOT_ROWS, most), "pilot"
-        )
+        n_pilot_rows = len(self) if self.whole else min(_PILOT_ROWS, most)
+        self.pilot_index = self.choose(n_pilot_rows, "pilot")
         # A table's cells were brought to one precision before they were encoded.
         if len(samples) > 1 and not (samples[0].table or samples[0].precision):
             self._share_precision()
@@ -119,9 +112,7 @@ class Pool:
         if has_float64 or np.ptp(sizes):
             census = self.take(self.choose(max(64, _CENSUS_VALUES // width), "census"))
             shared = Precision.learn(census.rows, np.repeat(sizes[:, None], width, 1))
-            self.samples = [
-                replace(sample, precision=shared) for sample in self.samples
-            ]
+            self.samples = [replace(s, precision=shared) for s in self.samples]
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -139,6 +130,10 @@ class Pool:
     def labels(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.sizes), dtype=np.int16), self.sizes)
 
+    def by_sample(self, values: np.ndarray) -> list[np.ndarray]:
+        """Cut an array with a value for each row into one for each sample."""
+        return np.split(values, self.starts[1:-1])
+
     @cached_property
     def pilot(self) -> Chunk:
         return self.take(self.pilot_index)
@@ -152,9 +147,8 @@ class Pool:
         """Draw up to `count` row numbers from each sample. This is not label-blind."""
         rng = self.seed.rng(purpose)
         return [
-            start
-            + np.sort(rng.choice(stop - start, min(count, stop - start), replace=False))
-            for start, stop in pairwise(self.starts)
+            start + np.sort(rng.choice(size, min(count, size), replace=False))
+            for start, size in zip(self.starts[:-1], self.sizes, strict=True)
         ]
 
     def take(self, index: np.ndarray) -> Chunk:
@@ -163,9 +157,8 @@ class Pool:
         rows = np.empty((len(index), self.samples[0].width), dtype)
         order = np.argsort(index)
         bounds = pairwise(np.searchsorted(index[order], self.starts))
-        for sample, start, (a, b) in zip(
-            self.samples, self.starts, bounds, strict=False
-        ):
+        for label, (a, b) in enumerate(bounds):
+            sample, start = self.samples[label], self.starts[label]
             # In pieces that stay in cache, unless each read would rerun a Dask graph.
             step = len(index) if sample.is_dask else max(1, 2**16 // sample.width)
             for places in np.split(order[a:b], range(step, b - a, step)):
@@ -180,11 +173,9 @@ class Pool:
             (place,) = samples[label].places_at(np.array([row - starts[label]]))
             return f"row {place} of {samples[label].name}"
 
-        codes = None if self._codes is None else self._codes[index]
-        headers = None if self._headers is None else self._headers[index]
-        return Chunk(
-            rows, self.resources.networks, locate, self.table(index), codes, headers
-        )
+        codes, headers = (rows_at(values, index) for values in self._codes_and_headers)
+        table = self.table(index)
+        return Chunk(rows, self.resources.networks, locate, table, codes, headers)
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -217,31 +208,22 @@ class Pool:
         return parts[0].followed_by(parts[1:]).take(places) if parts else None
 
     @cached_property
-    def _codes(self) -> np.ndarray | None:
-        parts = [sample.codes for sample in self.samples if sample.codes is not None]
-        return np.concatenate(parts) if parts else None
-
-    @cached_property
-    def _headers(self) -> np.ndarray | None:
-        parts = [
-            sample.headers for sample in self.samples if sample.headers is not None
-        ]
-        return np.concatenate(parts) if parts else None
+    def _codes_and_headers(self) -> list[np.ndarray | None]:
+        both = zip(*((s.codes, s.headers) for s in self.samples), strict=True)
+        return [None if parts[0] is None else np.concatenate(parts) for parts in both]
 
     @cached_property
     def unshared(self) -> float:
         """The least share of a sample's rows to replace for it to be a copy of another."""
         hashes = torch.cat(self.collect(_hashes)).numpy()
         values, places = np.unique(hashes, return_inverse=True)
-        parts = np.split(places, self.starts[1:-1])
-        shares = [
-            np.bincount(part, minlength=len(values)) / len(part) for part in parts
-        ]
+        parts = self.by_sample(places)
+        shares = [np.bincount(own, minlength=len(values)) / len(own) for own in parts]
         return float(np.ptp(shares, axis=0).sum() / 2)
 
     def keep(self, flags: np.ndarray) -> "Pool":
         """Return a pool of the flagged rows."""
-        parts = zip(self.samples, np.split(flags, self.starts[1:-1]), strict=True)
+        parts = zip(self.samples, self.by_sample(flags), strict=True)
         samples = [s.part(np.flatnonzero(kept)) for s, kept in parts]
         return Pool(samples, self.seed, self.resources)
 
@@ -269,14 +251,13 @@ class Pool:
             return summarise(self.pilot, tags)
         work = partial(_fold_segment, summarise, merge, self.resources.networks)
         totals = []
-        for sample, (start, stop) in zip(
-            self.samples, pairwise(self.starts), strict=True
-        ):
-            fold = _fold_dask if sample.is_dask else _fold_local
+        for sample, own in zip(self.samples, self.by_sample(tags), strict=True):
             try:
-                totals.append(
-                    fold(sample, work, merge, tags[start:stop], self.resources, label)
-                )
+                if sample.is_dask:
+                    totals.append(_fold_dask(sample, own, work, merge))
+                else:
+                    parts = _map_segments(sample, own, work, self.resources, label)
+                    totals.append(tree_reduce(merge, parts))
             except NonFiniteError:
                 sample.require_finite()  # the task that failed first may hold a later row
                 raise
@@ -285,7 +266,7 @@ class Pool:
     def collect(self, function: Callable[[Chunk], Tensor]) -> list[Tensor]:
         """Apply a function to every row; return each sample's values in its own order."""
         parts = self.fold(
-            partial(_as_list, function), operator.add, self.labels, "Scoring"
+            lambda chunk, _: [function(chunk)], operator.add, self.labels, "Scoring"
         )
         values = torch.cat(parts)
         if self.whole:
@@ -316,18 +297,9 @@ def _odd_factors(count: int) -> np.ndarray:
 
 
 def _hashes(chunk: Chunk) -> Tensor:
-    cells = (
-        chunk.cells
-        if chunk.headers is None
-        else np.hstack([chunk.cells, chunk.headers])
-    )
+    cells, headers = chunk.cells, chunk.headers
+    cells = cells if headers is None else np.hstack([cells, headers])
     return torch.from_numpy(row_hashes(cells, chunk.texts))
-
-
-def _as_list(
-    function: Callable[[Chunk], Tensor], chunk: Chunk, _: np.ndarray
-) -> list[Tensor]:
-    return [function(chunk)]
 
 
 def _fold_segment(
@@ -337,7 +309,7 @@ def _fold_segment(
     segment: Sample,
     tags: np.ndarray,
 ) -> T:
-    chunks: Iterator[slice | np.ndarray] = segment.slices()
+    chunks: Iterator[Index] = segment.slices()
     if (np.diff(tags) < 0).any():
         # A chunk then holds a few whole bins, and not a few rows of every bin.
         order = tags.argsort(kind="stable")
@@ -350,14 +322,13 @@ def _fold_segment(
         return tree_reduce(merge, parts)
 
 
-def _fold_local(
+def _map_segments(
     sample: Sample,
-    work: Callable[[Sample, np.ndarray], T],
-    merge: Callable[[T, T], T],
     tags: np.ndarray,
+    work: Callable[[Sample, np.ndarray], T],
     resources: Resources,
     label: str,
-) -> T:
+) -> Iterator[T]:
     # Short segments of wide rows keep the progress bar and Ctrl-C responsive.
     step = min(_SEGMENT_ROWS, max(1, 2**22 // sample.width))
 
@@ -365,18 +336,15 @@ def _fold_local(
         index = slice(start, start + step)
         return work(sample.part(index), tags[index])
 
-    tasks = [(start,) for start in range(0, len(sample), step)]
-    label = f"{label} {sample.name}"
-    return tree_reduce(merge, spread(fold, tasks, resources, label, shared_memory=True))
+    starts, label = range(0, len(sample), step), f"{label} {sample.name}"
+    return spread(fold, starts, resources, label, shared_memory=True)
 
 
 def _fold_dask(
     sample: Sample,
+    tags: np.ndarray,
     work: Callable[[Sample, np.ndarray], T],
     merge: Callable[[T, T], T],
-    tags: np.ndarray,
-    resources: Resources,
-    label: str,
 ) -> T:
     """Summarise each block where it lives; only the summaries travel."""
     from dask import delayed
@@ -384,23 +352,11 @@ def _fold_dask(
     data = sample.data[:].rechunk(dict.fromkeys(range(1, len(sample.data.shape)), -1))
     bounds = pairwise(np.cumsum([0, *data.chunks[0]]))
     shared = delayed(work, traverse=False)  # one copy of the kernel in the graph
-    parts = (
-        delayed(_call)(
-            shared,
-            delayed(Sample)(
-                sample.name,
-                block,
-                sample.places_at(slice(start, stop)),
-                sample.precision,
-                codes=sample.codes_at(slice(start, stop)),
-            ),
-            tags[start:stop],
-        )
-        for block, (start, stop) in zip(data.to_delayed().ravel(), bounds, strict=True)
-        if stop > start
-    )
+    make, parts = delayed(Sample), []
+    for block, (start, stop) in zip(data.to_delayed().ravel(), bounds, strict=True):
+        if stop > start:
+            index = slice(start, stop)
+            places, codes = sample.places_at(index), rows_at(sample.codes, index)
+            segment = make(sample.name, block, places, sample.precision, codes=codes)
+            parts.append(delayed(operator.call)(shared, segment, tags[index]))
     return tree_reduce(delayed(merge), parts).compute()
-
-
-def _call(function: Callable[..., T], *args: Any) -> T:
-    return function(*args)

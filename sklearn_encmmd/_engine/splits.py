@@ -35,7 +35,7 @@ def evaluate_splits(
 ) -> list[np.ndarray]:
     """Evaluate each form on the same splits; row 0 is the observed one."""
     work = partial(_evaluate, forms, design, resources.device)
-    tasks = [(block,) for block in split_blocks(design, n_permutations, seed)]
+    tasks = split_blocks(design, n_permutations, seed)
     blocks = list(spread(work, tasks, resources, "Permutations"))
     return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 

@@ -34,9 +34,7 @@ class Stratification:
     ) -> "Stratification":
         """Take a float for each given cell of the pool. NaN is a level of its own."""
         most = min(_MAX_LEVELS, max(2, len(cells) // _ROWS_A_LEVEL))
-        counts = np.array(
-            [len(np.unique(column[~np.isnan(column)])) for column in cells.T]
-        )
+        counts = np.array([len(np.unique(own[~np.isnan(own)])) for own in cells.T])
         continuous = ~categorical & (counts > most)
         keys = np.where(continuous, np.isnan(cells), np.nan_to_num(cells, nan=-np.inf))
         strata, imbalance = np.zeros(len(cells), int), 1.0
@@ -51,9 +49,8 @@ class Stratification:
             imbalance = _imbalance(strata, scores, labels)
         contexts, sizes = strata, np.bincount(strata)
         if len(sizes) > MAX_OWN_CONTEXTS:  # fewer strata are each a context
-            contexts = ((sizes.cumsum() - sizes // 2 - 1) * _CONTEXTS // len(cells))[
-                strata
-            ]
+            middles = sizes.cumsum() - sizes // 2 - 1
+            contexts = (middles * _CONTEXTS // len(cells))[strata]
         return cls(strata, contexts, continuous, levels, imbalance)
 
     def subset(self, kept: np.ndarray) -> "Stratification":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from scipy import sparse, special
 
 from .._data.codebook import FIRST, Codebook, Levels
 from .comparison import Outcome
-from .counts import likelihood_ratio
+from .counts import likelihood_ratio, normal_deviate
 from .draws import Draws, Scan
 
 _MIN_ROWS = 4  # of an event in the pool
@@ -56,14 +57,12 @@ class Tally:
     def events(self) -> np.ndarray:
         """Each event's start and stop among the used codes. Single codes come first."""
         ranges = [(i, i + 1) for i in range(len(self.used))]
-        starts, below = self.codebook.starts, np.r_[0, self.totals[self.used].cumsum()]
-        for coder, start, stop in zip(
-            self.codebook.coders, starts, starts[1:], strict=False
-        ):
+        below = np.r_[0, self.totals[self.used].cumsum()]
+        bounds = pairwise(self.codebook.starts)
+        for coder, (start, stop) in zip(self.codebook.coders, bounds, strict=True):
             if isinstance(coder, Levels):
-                ranges.append(
-                    tuple(self.used.searchsorted([start + coder.first_other, stop]))
-                )
+                others = start + coder.first_other, stop
+                ranges.append(tuple(self.used.searchsorted(others)))
                 continue
             low, high = self.used.searchsorted([start + FIRST, stop])
             median = (below[low] + below[high]) / 2
@@ -132,11 +131,7 @@ class Tally:
         for labels in blocks:
             ratios = self.ratios(excess := self.excess(labels))
             squares, freedom = self.chi_squares(excess)
-            # Wilson and Hilferty: the cube root of a mean χ² is nearly normal.
-            variances = 2 / (9 * freedom.clip(1))
-            shapes = (
-                np.cbrt(squares / freedom.clip(1)) - 1 + variances
-            ) / variances**0.5
+            shapes = normal_deviate(squares, freedom.clip(1))
             cells, tails = np.split(ratios, [len(self.used)], axis=1)
             maxima = [part.max(1, initial=0) for part in (cells, tails, shapes)]
             parts.append((np.column_stack(maxima), (self._scores @ excess.T).T))
@@ -165,12 +160,9 @@ class TallyScan:
         (ratios,) = tally.ratios(tally.excess(tally.labels[None]))
         columns = tally.column_of[tally.events[0]]
         # Rows beyond a gap are one event, which should not take in a few usual rows by luck.
-        after_gap = (
-            np.diff(tally.used + 2 * tally.column_of, prepend=-2, append=np.inf) > 1
-        )
-        merits = ratios + _GAP_MERIT * after_gap[tally.events].all(0) * (
-            ratios > _GAP_MERIT
-        )
+        steps = np.diff(tally.used + 2 * tally.column_of, prepend=-2, append=np.inf)
+        is_apart = (steps > 1)[tally.events].all(0)
+        merits = ratios + _GAP_MERIT * (is_apart & (ratios > _GAP_MERIT))
         # An event ties with its complement, and the rarer one has the rows that changed.
         is_usual = 2 * tally.of_events(tally.totals[tally.used]) > tally.sizes.sum()
         merits = np.where(is_usual, 0.9 * ratios, merits)
@@ -178,8 +170,7 @@ class TallyScan:
         best = order[np.flatnonzero(np.diff(columns[order], prepend=-1))]
         scores = self.moments[0].reshape(2, -1).max(0)
         np.maximum.at(scores, columns, ratios)
-        codes = (
-            tally.used[tally.events[:, best] - [[0], [1]]] - tally.codebook.starts[:-1]
-        )
+        first_and_last = tally.events[:, best] - [[0], [1]]
+        codes = tally.used[first_and_last] - tally.codebook.starts[:-1]
         pvalues = Scan.of([self.largest[:, :2], self.moments]).adjusted(scores)
         return pvalues, codes.T.tolist()

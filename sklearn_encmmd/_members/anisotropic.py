@@ -2,7 +2,6 @@
 
 from .._encoders.reference import FittedEncoder, Reference
 from .._engine.codes import Encoder, NoJacobiansError
-from .._engine.pool import Chunk
 from .member import MEMBERS, Member
 
 _MAX_JACOBIAN_VALUES = 2**16
@@ -22,16 +21,15 @@ def anisotropic(
     if shared:
         n_codes = shared.engine.codes(reference.head(2)).shape[1]
         is_small = n_codes * width <= _MAX_JACOBIAN_VALUES
-        if is_small and _has_jacobians(
-            shared.engine, reference.points(_JACOBIAN_POINTS)
-        ):
+        if is_small and _has_jacobians(shared.engine, reference):
             return settings | {"n_references": _JACOBIAN_POINTS}
     # Local PCA keeps 16 directions in every column for each point.
     count = min(128, max(8, 2**18 // n_codes))
     return settings | {"n_references": count, "covariance": "local_pca"}
 
 
-def _has_jacobians(encoder: Encoder, points: Chunk) -> bool:
+def _has_jacobians(encoder: Encoder, reference: Reference) -> bool:
+    points = reference.points(_JACOBIAN_POINTS)
     encoder.codes(points)  # A code that is not finite is the error to report.
     try:
         encoder.jacobians(points, verbose=0)

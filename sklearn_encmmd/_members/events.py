@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._data.kinds import find_keys
 from .._engine.codes import Encoder
 from .._engine.counts import CountStatistic
 from .._engine.features import Summing
@@ -60,11 +61,7 @@ class Ordered(Encoder):
     def apply(self, cells: np.ndarray) -> np.ndarray:
         values = _round(cells, self.gains)
         for column, keys in self.keys.items():
-            order = np.append(keys.argsort(), len(keys))
-            known = np.append(np.sort(keys), np.nan)
-            places = known.searchsorted(cells[:, column])
-            found = known[places] == cells[:, column]
-            values[:, column] = np.where(found, order[places], len(keys))
+            values[:, column] = find_keys(keys, cells[:, column])
         values[np.isnan(cells)] = MISSING
         return values
 
@@ -119,14 +116,11 @@ class Conditions(Summing):
         return Conditions(self.source, *(part[kept] for part in parts))
 
     def __call__(self, chunk: Chunk) -> Tensor:
-        return self.hold(chunk).float()
-
-    def hold(self, chunk: Chunk) -> Tensor:
         """Flag the conditions that each row meets."""
         parts = self.columns, self.low[:, None], self.high[:, None]
         columns, low, high = (torch.from_numpy(a).to(chunk.device) for a in parts)
         values = self._by_column(chunk)[columns]
-        return (values >= low).logical_and_(values <= high).T
+        return (values >= low).logical_and_(values <= high).T.float()
 
     def sums(self, chunk: Chunk, places: np.ndarray) -> Tensor:
         """Count from a histogram of each column, whose edges are its conditions' ends."""
@@ -175,12 +169,17 @@ def in_cells(pool: Pool, rule: Rule) -> Conditions:
     return Conditions.choose(ordered_cells(pool), sorted_census(pool), rule)
 
 
+def in_codes(view: Encoder, pool: Pool, rule: Rule) -> Conditions:
+    """Choose events in a view, by a rule that is given each column of the pilot's codes."""
+    ordered = np.sort(view.codes(pool.pilot).T.cpu().numpy().astype(float))
+    return Conditions.choose(view, ordered, rule)
+
+
 def in_upper_tails(view: Encoder, pool: Pool, widest: float) -> Conditions:
     """Choose the events that a row's code is among the largest of its column."""
-    ordered = np.sort(view.codes(pool.pilot).T.cpu().numpy().astype(float))
-    sizes = tail_sizes(ordered.shape[1], widest)
-    return Conditions.choose(
-        view, ordered, lambda _, values: [above(values[-1 - n]) for n in sizes]
+    sizes = tail_sizes(len(pool.pilot_index), widest)
+    return in_codes(
+        view, pool, lambda _, values: [above(values[-1 - n]) for n in sizes]
     )
 
 

@@ -7,7 +7,7 @@ import torch
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import normalize
 
 from .._data.schema import MAX_TABLE_COLUMNS, ImageLayout
 from .._encoders.reference import Reference
@@ -19,12 +19,10 @@ from .._engine.pool import Chunk, Pool
 from .edges import edge_view
 from .events import MIN_EVENT_ROWS, count_statistics
 from .member import MEMBERS, Member, Sources, has_images
-from .shared import once_a_pool, standardised
+from .shared import graph_smoother, once_a_pool, standardised
 from .terms import Topics
 
-WIDEST = (
-    0.6  # A larger share of the pool is better described by the rows that it lacks.
-)
+WIDEST = 0.6  # A larger share of the pool is better described by the other rows.
 _COMPONENTS = 96
 _TOPICS, _BROAD_TOPICS = 128, 24
 _NEIGHBOURS = 8
@@ -37,9 +35,7 @@ class Groups(Summing):
     """Nested groups of rows, as events. A row is in those of the leaf that is most like it."""
 
     components: Components
-    leaves: (
-        Tensor  # the directions of pilot rows, ordered so that each group is a range
-    )
+    leaves: Tensor  # the directions of pilot rows, so ordered that a group is a range
     starts: np.ndarray
     stops: np.ndarray
 
@@ -79,9 +75,7 @@ class Groups(Summing):
 
     def __call__(self, chunk: Chunk) -> Tensor:
         leaves = self.leaf_of(chunk)[:, None]
-        starts, stops = (
-            torch.from_numpy(ends).to(leaves) for ends in (self.starts, self.stops)
-        )
+        starts, stops = leaves.new_tensor(self.starts), leaves.new_tensor(self.stops)
         return ((leaves >= starts) & (leaves < stops)).float()
 
     def sums(self, chunk: Chunk, places: np.ndarray) -> Tensor:
@@ -99,15 +93,8 @@ def _directions(components: Components, chunk: Chunk) -> Tensor:
 def _smoothed(points: Tensor) -> Tensor:
     """Average each point twice with its neighbours, which draws a stray row to its own kind."""
     count = min(_NEIGHBOURS + 1, len(points))
-    ends = (points @ points.T).topk(count, sorted=False).indices.flatten()
-    starts = torch.arange(len(points), device=ends.device).repeat_interleave(count)
-    # Each link goes both ways. Sorted by source, a point's links are one bag to average.
-    sources, order = torch.cat([starts, ends]).sort(stable=True)
-    targets = torch.cat([ends, starts])[order]
-    offsets = torch.searchsorted(sources, starts[::count].contiguous())
-    for _ in range(2):
-        points = embedding_bag(targets, points, offsets)
-    return normalize(points)
+    smooth = graph_smoother((points @ points.T).topk(count, sorted=False).indices)
+    return normalize(smooth(smooth(points)))
 
 
 def _branches(tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

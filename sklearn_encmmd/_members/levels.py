@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data.kinds import ColumnType, key
+from .._data.kinds import ColumnType, find_keys, key
 from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
@@ -50,10 +50,7 @@ class Forms(Encoder):
     def apply(self, cells: np.ndarray) -> np.ndarray:
         found = np.zeros(cells.shape)
         for place, (keys, numbers) in self.forms.items():
-            index = keys.searchsorted(cells[:, place]).clip(max=len(keys) - 1)
-            found[:, place] = np.where(
-                keys[index] == cells[:, place], numbers[index], 0
-            )
+            found[:, place] = np.append(numbers, 0)[find_keys(keys, cells[:, place])]
         return found
 
     def _encode(self, chunk: Chunk) -> Tensor:

@@ -11,7 +11,14 @@ from .._data.schema import ImageLayout
 from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
-from .events import MIN_EVENT_ROWS, Conditions, Interval, above, count_statistics
+from .events import (
+    MIN_EVENT_ROWS,
+    Conditions,
+    Interval,
+    above,
+    count_statistics,
+    in_codes,
+)
 from .groups import WIDEST
 from .member import MEMBERS, Member, Sources, has_images
 from .shared import once_a_pool
@@ -86,15 +93,7 @@ class ImageMeasures(Encoder):
         return torch.stack(values, 1).mul_(_GRID).round_().div_(_GRID)
 
 
-def in_both_tails(view: Encoder, pilot: Chunk) -> Conditions:
-    """Choose the events that a row's code is among the least or the largest of its column."""
-    ordered = np.sort(view.codes(pilot).T.cpu().numpy().astype(float))
-    events = Conditions.choose(view, ordered, lambda _, values: _tails(values))
-    least = (MIN_EVENT_ROWS - 1) / ordered.shape[1]
-    return events.subset((events.rates > least) & (events.rates <= WIDEST))
-
-
-def _tails(values: np.ndarray) -> list[Interval]:
+def _both_tails(column: int, values: np.ndarray) -> list[Interval]:
     """Cut sorted values at many places, and on both sides of one that several rows share."""
     sizes = np.geomspace(1, max(1, WIDEST * len(values)), 32).astype(int) - 1
     lows, highs = values[sizes].tolist(), values[-1 - sizes].tolist()
@@ -107,14 +106,15 @@ def _tails(values: np.ndarray) -> list[Interval]:
 def extreme_images(pool: Pool, layout: ImageLayout) -> Conditions:
     """Return events such as that an image is dark. Their `source` is an `ImageMeasures`."""
     view = ImageMeasures(summary_view(pool, layout), pool.pilot.headers is not None)
-    return in_both_tails(view, pool.pilot)
+    events = in_codes(view, pool, _both_tails)
+    least = (MIN_EVENT_ROWS - 1) / len(pool.pilot_index)
+    return events.subset((events.rates > least) & (events.rates <= WIDEST))
 
 
 def measures(pool: Pool, sources: Sources) -> Plan:
     assert sources.layout is not None
-    return Plan(
-        count_statistics("measures", extreme_images(pool, sources.layout), pool)
-    )
+    events = extreme_images(pool, sources.layout)
+    return Plan(count_statistics("measures", events, pool))
 
 
 MEMBERS["measures"] = Member(weights={"images": 2}, plan=measures, applies=has_images)

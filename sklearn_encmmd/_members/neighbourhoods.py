@@ -15,6 +15,7 @@ from .member import MEMBERS, Member, Sources, has_images
 from .shared import (
     MAX_COMPONENTS,
     components,
+    graph_smoother,
     is_wide,
     largest_gap,
     note_components,
@@ -65,18 +66,12 @@ class Diffusion:
         size = squares.shape[1]
         count = min(_NEIGHBOURS, size - 1)
         # The nearest of all is the node itself.
-        ends = squares[:size].topk(count + 1, largest=False).indices[:, 1:].flatten()
-        starts = torch.arange(size, device=ends.device).repeat_interleave(count)
-        # Each link goes both ways. Sorted by source, a node's links are one bag to average.
-        sources, order = torch.cat([starts, ends]).sort(stable=True)
-        targets = torch.cat([ends, starts])[order]
-        offsets = torch.searchsorted(sources, starts[::count].contiguous())
-
+        nearest = squares[:size].topk(count + 1, largest=False).indices
+        smooth, kept = graph_smoother(nearest[:, 1:]), []
         anchors = min(_ANCHORS, size)
-        chances = torch.eye(size, anchors, dtype=torch.float32, device=ends.device)
-        kept = []
+        chances = torch.eye(size, anchors, dtype=torch.float32, device=nearest.device)
         for step in range(1, max(_STEPS) + 1):
-            chances = torch.nn.functional.embedding_bag(targets, chances, offsets)
+            chances = smooth(chances)
             if step in _STEPS:
                 kept.append(chances)
         return cls(distances, torch.cat(kept, 1), pool.tolerance)

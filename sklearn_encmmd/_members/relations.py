@@ -60,9 +60,8 @@ class Predictors(Encoder):
 
     def _encode(self, chunk: Chunk) -> Tensor:
         values = self.cells.codes(chunk)
-        numbers = (
-            self.scores.codes(chunk).double() if self.scores else values - self.centre
-        )
+        scores = self.scores
+        numbers = scores.codes(chunk).double() if scores else values - self.centre
         numbers = numbers.masked_fill(values == MISSING, 0).clamp_(-1e100, 1e100)
         indicators = values[:, self.flagged] == self.levels
         return torch.cat([numbers[:, self.numbers], indicators], 1)
@@ -87,9 +86,8 @@ class Residuals(Encoder):
         # Dividing by the reach first keeps the squares from overflowing.
         reach = (codes - mean).abs().amax(0).clamp_min(1e-300)
         units = ((codes - mean) / reach).square().mean(0).sqrt() * reach
-        units = units.clamp_min(1e-300).masked_fill(
-            (codes == codes[0]).all(0), torch.inf
-        )
+        is_constant = (codes == codes[0]).all(0)
+        units = units.clamp_min(1e-300).masked_fill(is_constant, torch.inf)
         standard = (codes - mean) / units
         ridge = _RIDGE * torch.eye(len(mean)).to(standard)
         precision = torch.linalg.inv(standard.T @ standard / len(codes) + ridge)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import TypeVar, TypeVarTuple
 
+import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from .._encoders.scores import Components, NormalScores, Standardised
 from .._engine.codes import Encoder
@@ -67,6 +69,17 @@ def gaussian_plan(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
     # Their number falls gradually, or power would drop where the Gram matrix ends.
     count = min(_MAX_LANDMARKS, max(_MIN_LANDMARKS, _LANDMARK_VALUES // len(pool)))
     return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=count))
+
+
+def graph_smoother(neighbours: Tensor) -> Callable[[Tensor], Tensor]:
+    """Take a row of neighbours for each node, and return a map to the means over its links."""
+    (n_nodes, count), ends = neighbours.shape, neighbours.flatten()
+    nodes = torch.arange(n_nodes, device=ends.device)
+    starts = nodes.repeat_interleave(count)
+    # Each link goes both ways. Sorted by source, a node's links are one bag to average.
+    sources, order = torch.cat([starts, ends]).sort(stable=True)
+    targets = torch.cat([ends, starts])[order]
+    return partial(embedding_bag, targets, offsets=torch.searchsorted(sources, nodes))
 
 
 def is_wide(pool: Pool) -> bool:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from .._encoders.text import MAX_TERMS, MAX_TEXTS, Unit, Vocabulary, label_blind
+from .._encoders.text import MAX_TERMS, MAX_TEXTS, Unit, Vocabulary, label_blind, tf_idf
 from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
@@ -35,9 +34,7 @@ class Terms:
 
     @property
     def rates(self) -> np.ndarray:
-        return np.concatenate(
-            [[], *(each.rates for each in self.vocabularies.values())]
-        )
+        return np.hstack([[], *(each.rates for each in self.vocabularies.values())])
 
     def __call__(self, chunk: Chunk) -> Tensor:
         return torch.from_numpy(self.flags(chunk).toarray()).to(chunk.device)
@@ -71,19 +68,18 @@ class Topics(Encoder):
         found = [chosen_terms(pool, unit) for unit in MAX_TERMS]
         if not (found := [each for each in found if each.names]):
             return None
-        weights = _tf_idf(found, pool.pilot)
+        weights = _weights(found, pool.pilot)
         count = min(count, max(2, weights.shape[0] // 8), *weights.shape)
         return cls(found, randomized_svd(weights, count, n_iter=2, random_state=0)[2].T)
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        return torch.from_numpy(_tf_idf(self.terms, chunk) @ self.axes).to(chunk.device)
+        topics = _weights(self.terms, chunk) @ self.axes
+        return torch.from_numpy(topics).to(chunk.device)
 
 
-def _tf_idf(terms: list[Terms], chunk: Chunk) -> sparse.csr_array:
-    parts = [
-        each.flags(chunk).multiply(1 - np.log(each.rates)).tocsr() for each in terms
-    ]
-    return sparse.hstack(list(map(normalize, parts)), "csr", np.float32)
+def _weights(terms: list[Terms], chunk: Chunk) -> sparse.csr_array:
+    parts = [tf_idf(each.flags(chunk), each.rates) for each in terms]
+    return sparse.hstack(parts, "csr", np.float32)
 
 
 def terms(pool: Pool, sources: Sources) -> Plan:

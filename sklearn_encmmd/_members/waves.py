@@ -74,10 +74,9 @@ def _ladder(features: Tensor) -> Readout:
 
 
 def waves(pool: Pool, sources: Sources) -> Plan:
+    scores: Encoder
     if note_components(pool, "waves", MAX_COMPONENTS):
-        scores: Encoder = NormalScores.learn(
-            components(pool), pool.pilot, pool.tolerance
-        )
+        scores = NormalScores.learn(components(pool), pool.pilot, pool.tolerance)
     else:
         scores = normal_scores(pool)
     width = scores.codes(pool.pilot).shape[1]

@@ -15,9 +15,9 @@ import numpy as np
 
 from .._data.codebook import FIRST, Codebook
 from .._data.datasets import Array, Dataset, Labels
-from .._data.partitioned import Blocks, Partitioned, unrepeatable
-from .._engine.comparison import Comparison, Outcome
-from .._engine.dealing import HELD, Tags, deal
+from .._data.partitioned import OnWorkers, unrepeatable
+from .._engine.comparison import Comparison
+from .._engine.dealing import HELD, deal
 from .._engine.dependence import Dependence
 from .._engine.designs import Design
 from .._engine.splits import draw_splits, split_blocks
@@ -59,15 +59,11 @@ class Counted:
 
     def scan(self, comparison: Comparison) -> TallyScan:
         """Evaluate the counts of all the rows, on the splits that the other members use."""
-        design, pool, codebook = (
-            comparison.permuted,
-            comparison.pool,
-            self.codebook,
-        )
+        design, pool = comparison.permuted, comparison.pool
         units = np.empty(len(pool), int)
         units[pool.order] = design.unit_of_row
-        count = partial(codebook.count, range(self.held[0].width), design.n_units)
-        held = sum(map(count, self.held, np.split(units, pool.starts[1:-1])))
+        count = partial(self.codebook.count, range(self.held[0].width), design.n_units)
+        held = sum(map(count, self.held, pool.by_sample(units)))
         labels = np.r_[design.labels, self.design.labels]
 
         def splits() -> Iterator[np.ndarray]:
@@ -78,13 +74,8 @@ class Counted:
                     second[0] = self.design.labels
                 yield np.c_[first, second]
 
-        return Tally(codebook, np.c_[held, self.counts], labels).on_splits(splits())
-
-    def beside(self, outcome: Outcome, scan: TallyScan) -> Outcome:
-        """Add the counts as a member, whose weight is the share that only they can see."""
-        weights = [*outcome.weights, sum(outcome.weights) * (1 - self.share_held)]
-        parts = [*outcome.parts, scan.outcome("counts")]
-        return Outcome.combine(outcome.name, parts, weights)
+        tally = Tally(self.codebook, np.c_[held, self.counts], labels)
+        return tally.on_splits(splits())
 
 
 @dataclass(frozen=True)
@@ -106,8 +97,8 @@ class Budget:
         """Return None unless the test has a budget, and these are tables that exceed it."""
         if chain.steps or chain.searches or not all(map(_is_countable, samples)):
             return None
-        max_rows, sizes = chain.test._max_rows, list(map(len, samples))
-        if max_rows is None or max(sizes) <= max_rows or min(sizes) < 2:
+        max_rows = chain.test._max_rows
+        if max_rows is None or max(map(len, samples)) <= max_rows:
             return None
         return cls(max_rows, seed, cast(int, options.get("n_jobs", chain.test.n_jobs)))
 
@@ -122,7 +113,8 @@ class Budget:
         sizes, rng = list(map(len, samples)), self.seed.rng("budget")
         if not (dealt := deal(sizes, dependence, self.max_rows, rng)):
             return None
-        places = [np.flatnonzero(tags.of_rows == HELD) for tags in dealt.tags]
+        tags, design = dealt
+        places = [np.flatnonzero(own == HELD) for own in tags]
         unread = [
             data.take(index).fetched()
             for data, index in zip(samples, places, strict=True)
@@ -133,7 +125,8 @@ class Budget:
             return None
         columns = map(partial(_columns, left_out), samples, held)
         codebook = Codebook.learn(held, list(columns))
-        parts = zip(samples, unread, codebook.places, dealt.tags, strict=True)
+        n_tags = (1 + np.bincount(design.labels)).tolist()
+        parts = zip(samples, unread, codebook.places, tags, n_tags, strict=True)
         counts = [self._count(codebook, *part, held[0].table is None) for part in parts]
         totals = np.column_stack([found.sum(1) for found in counts])
         # Random parts of two copies differ by chance, but the same rows are never a change.
@@ -146,14 +139,12 @@ class Budget:
             f"Every cell was counted. All else is from a random {n:,} and {m:,} rows.",
         )
         if not is_free:
-            dependence = dependence.subset(
-                np.concatenate([t.of_rows == HELD for t in dealt.tags])
-            )
-        rest = np.empty((len(totals), dealt.design.n_units), np.int64)
+            dependence = dependence.subset(np.concatenate(tags) == HELD)
+        rest = np.empty((len(totals), design.n_units), np.int64)
         for label, found in enumerate(counts):
-            rest[:, dealt.design.labels == label] = np.delete(found, HELD, 1)
+            rest[:, design.labels == label] = np.delete(found, HELD, 1)
         return Counted(
-            samples, places, unread, held, dependence, codebook, dealt.design, rest
+            samples, places, unread, held, dependence, codebook, design, rest
         )
 
     def _count(
@@ -162,15 +153,17 @@ class Budget:
         data: Dataset,
         held: Dataset,
         columns: Sequence[int],
-        tags: Tags,
+        tags: np.ndarray,
+        n_tags: int,
         is_array: bool,
     ) -> np.ndarray:
-        count = partial(codebook.count, columns, tags.n_tags)
-        counts = data.fold(count, operator.add, tags.of_rows, self.n_jobs)
+        """Count a sample's codes by their tags. An array may not have missing cells."""
+        count = partial(codebook.count, columns, n_tags)
+        counts = data.fold(count, operator.add, tags, self.n_jobs)
         if is_array and counts[codebook.starts[:-1, None] + range(FIRST)].any():
             data.select(columns).opened().numbers().require_finite()
         # A row that has moved since the held ones were read could be counted twice.
-        if isinstance(data, Partitioned | Blocks):
+        if isinstance(data, OnWorkers):
             again = count(held, np.full(len(held), HELD))
             if (again[:, HELD] != counts[:, HELD]).any():
                 raise unrepeatable(data.name)

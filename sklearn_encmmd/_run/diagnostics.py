@@ -6,10 +6,17 @@ from itertools import compress
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
 from torch import Tensor
 
+from .._checks import is_real
 from .._engine.codes import AlreadyEncoded, Encoder
-from .._engine.kernels import EuclideanKernel, multiscale_bandwidths, second_nearest
+from .._engine.kernels import (
+    EuclideanKernel,
+    median_bandwidth,
+    multiscale_bandwidths,
+    second_nearest,
+)
 from .._engine.pool import Chunk, Pool
 from .._engine.references import FittedKernel
 from .._notes import note, warn
@@ -83,13 +90,9 @@ def check_kernel(kernel: FittedKernel, pool: Pool) -> None:
         squares = nearby(codes[:512], min(kernel.bandwidths) / unit)
     else:
         squares = distances(pool.pilot)
-    _warn_if_too_narrow(squares, unit, max(kernel.bandwidths))
-
-
-def _warn_if_too_narrow(squares: Tensor, unit: float, bandwidth: float) -> None:
-    """Warn if next to no row is within reach of a reference point other than itself."""
+    bandwidth = max(kernel.bandwidths)
     nearest = float(second_nearest(squares).double().quantile(0.05)) ** 0.5 * unit
-    if nearest > 5 * bandwidth:  # an affinity of 4e-6
+    if nearest > 5 * bandwidth:  # Even near neighbours then have an affinity of 4e-6.
         usable = unit * multiscale_bandwidths(squares[:256])
         warn(
             "bandwidth",
@@ -98,6 +101,38 @@ def _warn_if_too_narrow(squares: Tensor, unit: float, bandwidth: float) -> None:
             f"this data use a bandwidth from {usable[0]:.3g} to {2 * usable[-1]:.3g}, or "
             "bandwidth='median' with a reference that resembles the samples.",
         )
+
+
+def report_grid_edges(
+    search: BaseEstimator, kernel: FittedKernel | None, pool: Pool
+) -> None:
+    """Note each bandwidth or scale that was the smallest or largest that a search tried."""
+    for key, chosen in search.best_params_.items():
+        name = key.rpartition("__")[2]
+        if name not in ("bandwidth", "bandwidth_scale") or not is_real(chosen):
+            continue
+        candidates = (params.get(key) for params in search.cv_results_["params"])
+        tried = sorted(set(filter(is_real, candidates)))
+        if len(tried) == 1 or tried[0] < chosen < tried[-1]:
+            continue
+        edge = "largest" if chosen == tried[-1] else "smallest"
+        message = (
+            f"The search chose {name}={chosen:g}, the {edge} that it tried, so a better value "
+            "may lie beyond its grid."
+        )
+        if name == "bandwidth" and kernel:
+            squares = kernel.distances(pool.pilot)[:512]
+            apart = kernel.distances.kernel.unit * median_bandwidth(squares)
+            ratio = apart / max(kernel.bandwidths)
+            # Where the whole grid is on the wrong scale, the search has probably cost power.
+            if ratio > 2 if edge == "largest" else ratio < 0.5:
+                warn(
+                    "grid_edge",
+                    f"{message} The codes are about {apart:.3g} apart. Search bandwidth_scale "
+                    "instead, over values such as [0.25, 0.5, 1, 2], which suit any encoder.",
+                )
+                continue
+        note("grid_edge", message)
 
 
 def warn_if_flat(jacobians: Tensor) -> None:

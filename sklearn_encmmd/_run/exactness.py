@@ -54,30 +54,37 @@ class Request:
         seed = make_seed(test.random_state, advance=False)
         pool = Pool(encode(test, inputs, seed), seed, resources_of(test))
         datasets = self.datasets if chain.steps else inputs
-        run = Run(replace(chain, test=test), datasets, inputs, pool, self.dependence)
-        return (
-            replace(run, tested=self.overlap.tested, overlap=self.overlap)
-            if self.overlap
-            else run
+        return self._run(replace(chain, test=test), datasets, inputs, pool)
+
+    def _run(
+        self, chain: Chain, datasets: list[Dataset], inputs: list[Dataset], pool: Pool
+    ) -> Run:
+        run = Run(
+            chain, datasets, inputs, pool, self.dependence, seed=self.seed.entropy
         )
+        return replace(run, overlap=self.overlap, tested=self._tested)
+
+    @property
+    def _tested(self) -> np.ndarray | None:
+        return self.overlap.tested if self.overlap else None
 
     def fit(self, estimator: BaseEstimator, with_labels: bool | None) -> Run:
         """Fit a clone: on the pool without labels, or with them on half of the rows.
 
         Where it is not known whether labels are needed, none are given unless that fails.
         """
-        if with_labels:
-            return self._tune(*self._unfitted(estimator))
         unfitted, chain = self._unfitted(estimator)
-        # A row that was learned from twice would be unlike those that it is tested against.
-        datasets = flagged_rows(
-            self.datasets, self.overlap.distinct if self.overlap else None
-        )
+        if with_labels:
+            return self._tune(unfitted, chain)
+        datasets = self.datasets
+        if self.overlap:
+            # A row that was learned from twice would be unlike those that it is tested against.
+            datasets = flagged_rows(datasets, self.overlap.distinct)
         if not chain.steps:
             pool = fit_on_pool(chain.test, datasets)
             if self.overlap:
                 return self._attach_own(unfitted)
-            return Run(chain, datasets, datasets, pool, self.dependence)
+            return self._run(chain, datasets, datasets, pool)
         try:
             # Steps see every row, so that no category is new to them.
             unfitted.fit(shuffled(datasets, self.seed, "pool")[0].native)
@@ -99,15 +106,13 @@ class Request:
         return estimator, chain
 
     def _tune(self, estimator: BaseEstimator, chain: Chain) -> Run:
-        datasets = flagged_rows(
-            self.datasets, self.overlap.tested if self.overlap else None
-        )
+        datasets = flagged_rows(self.datasets, self._tested)
         sizes = list(map(len, datasets))
         labels = np.repeat(np.arange(len(sizes)), sizes)
         ties = self.dependence
         if self.overlap and self.overlap.has_twins:
             # What a row taught about one sample, its twin would show in the other.
-            ties = replace(ties, edits=self.overlap.ids[self.overlap.tested])
+            ties = replace(ties, edits=self.overlap.ids[self._tested])
         tuning = _draw_part(sizes, ties, 0.5, self.seed.rng("half"))
         if tuning is None:
             raise ValueError(
@@ -115,10 +120,8 @@ class Request:
                 "(or groups) and tests the rest, and there are too few for that. Fit "
                 "it on separate data first, or use a test that needs no tuning."
             )
-        order = self.seed.rng("pool").permutation(np.flatnonzero(tuning))[
-            :MAX_POOLED_ROWS
-        ]
-        extras = {}
+        order = self.seed.rng("pool").permutation(np.flatnonzero(tuning))
+        order, extras = order[:MAX_POOLED_ROWS], {}
         if self.dependence.groups is not None and _splits_by_group(estimator):
             extras["groups"] = self.dependence.groups[order]
             if get_config()["enable_metadata_routing"]:
@@ -184,22 +187,20 @@ def make_exact(request: Request, estimator: BaseEstimator, run: Run) -> Run:
         seen |= by_fit.rows
     held = seen if run.tested is None else seen[run.tested]
 
-    holding = replace(run, held=held) if held.any() else run
-    if holding is run or _can_spare(run, holding):
+    if not held.any() or _can_spare(run, held):
         _report(run, exposure, int(held.sum()))
-        return holding
+        return replace(run, held=held) if held.any() else run
 
-    labels = chain.uses_labels
-    if labels is None and by_fit and chain.memory.fingerprints.classes is not None:  # type: ignore[union-attr]
-        labels = True  # it was given some, and may have used them
+    labels, prints = chain.uses_labels, chain.memory.fingerprints
+    if labels is None and prints and prints.classes is not None:
+        labels = True  # It was given some, and may have used them.
     # Later frozen steps were trained on what a leaking one gave, so they go with it.
     leaking = exposure.leaking
     fresh = _unfreeze(estimator, leaking and [*leaking, *chain.steps])
     if tuned:
         Chain.of(fresh).test.set_params(**tuned)
-    if (
-        chain.known_types and not chain.steps
-    ):  # Those too were learned from the seen rows.
+    if chain.known_types and not chain.steps:
+        # The columns' types too were learned from the seen rows.
         untyped = [replace(data, table=None) for data in request.datasets]
         request = replace(request, datasets=typed(untyped))
     again = request.fit(fresh, labels or Chain.of(fresh).uses_labels)
@@ -208,12 +209,12 @@ def make_exact(request: Request, estimator: BaseEstimator, run: Run) -> Run:
     return make_exact(request, fresh, replace(again, refitted=True))
 
 
-def _can_spare(run: Run, holding: Run) -> bool:
+def _can_spare(run: Run, held: np.ndarray) -> bool:
     """Tell whether enough rows are left to permute, once some are held."""
-    if run.chain.test.calibration == "asymptotic" or holding.held.all():  # type: ignore[union-attr]
+    if run.chain.test.calibration == "asymptotic" or held.all():
         return False
-    left, movable = holding.design.movable_rows(), run.design.movable_rows()
-    return bool((left >= (1 - _MAX_HELD) * movable).all())
+    left = run.design.holding(run.pool.arrange(held)).movable_rows()
+    return bool((left >= (1 - _MAX_HELD) * run.design.movable_rows()).all())
 
 
 def _report(run: Run, exposure: Exposure, n_held: int) -> None:
@@ -293,13 +294,6 @@ def train_members(run: Run) -> Run:
     )
     trained = plan.trained(pool.take(index), pool.labels[index])
     return replace(run, trained=(trained, np.isin(np.arange(len(pool)), index)))
-
-
-def split(run: Run, share: float, purpose: str) -> tuple[Run, Run] | None:
-    """Cut the tested rows into a `share` to learn from and the rest, if they are enough."""
-    pool = run.pool
-    flags = _draw_part(pool.sizes, run.dependence, share, pool.seed.rng(purpose))
-    return None if flags is None else (run.part(flags), run.part(~flags))
 
 
 def _draw_part(

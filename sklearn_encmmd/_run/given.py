@@ -11,6 +11,7 @@ from .._data.datasets import Dataset, Labels
 from .._data.kinds import ColumnType
 from .._data.reading import Kinds, as_labels, read, with_kinds
 from .._data.table import read_tables
+from .._engine.dependence import Dependence
 from .._engine.strata import Stratification
 from .._notes import note, warn
 from .._seeds import Seed
@@ -32,14 +33,19 @@ def given_labels(given: Given) -> Labels:
     return entries if all(map(np.isscalar, entries)) else []
 
 
-def read_given(given: Given, samples: Sequence[Dataset], kinds: Kinds) -> list[Dataset]:
+def read_given(
+    given: Given, samples: Sequence[Dataset], kinds: Kinds, dependence: Dependence
+) -> list[Dataset]:
     """Take the given columns of each sample, or read the arrays that stand for them."""
     if len(samples) != 2:
         raise ValueError(f"given needs two samples; got {len(samples)}.")
+    if not dependence.is_free:
+        raise ValueError(
+            "given needs independent rows, so it cannot be combined with groups, paired or "
+            "block_size."
+        )
     if labels := given_labels(given):
-        asked = {
-            label: kind for label, kind in (kinds or {}).items() if label in labels
-        }
+        asked = {name: kind for name, kind in (kinds or {}).items() if name in labels}
         return with_kinds([_select(data, labels) for data in samples], asked)
     entries = as_labels(given)
     found = [
@@ -78,19 +84,13 @@ def stratify(given: Sequence[Dataset], seed: Seed) -> Stratification:
                 f"{given[0].name} lacks, so the samples differ in {names or 'those'}. To "
                 "compare the other rows with their like, drop these."
             )
+    how = "Rows were compared only with others that are alike in these."
     if found.continuous.any():
-        note(
-            "given",
+        how = (
             "Rows were compared only with a few neighbours in what is given. As those are not "
-            "exactly alike, the p-value is approximate.",
-            names,
+            "exactly alike, the p-value is approximate."
         )
-    else:
-        note(
-            "given",
-            "Rows were compared only with others that are alike in these.",
-            names,
-        )
+    note("given", how, names)
     if alone.any():
         x, y = np.bincount(labels[alone], minlength=2)
         note(

@@ -19,13 +19,14 @@ from .._data.images import Pictures
 from .._data.sample import Sample
 from .._data.schema import Schema
 from .._encoders.fingerprints import Fingerprints
-from .._encoders.linearised import ModelCodes, ModelInputs
+from .._encoders.linearised import ModelCodes
 from .._encoders.pixels import PictureEncoding
 from .._encoders.pretrained import PretrainedEncoder
 from .._encoders.reference import EncoderLike, FittedEncoder, Reference, unfrozen
 from .._encoders.representations import (
     AsNumbers,
     ByTransformer,
+    ModelInputs,
     Representation,
     encode_beside,
     learn_representation,
@@ -66,9 +67,7 @@ class Needs(NamedTuple):
     """What a test asks of its reference."""
 
     n_rows: float = 0  # These many are read, even if they pass the usual limit.
-    jacobians: bool = (
-        False  # A pretrained model of images must then run within the test.
-    )
+    jacobians: bool = False  # A pretrained model then runs within the test.
     raw_rows: bool = False  # A pretrained model then adds to the pixels or the words.
 
 
@@ -135,12 +134,9 @@ def fit_on_reference(
     """Fit for samples that are yet to come, which may hold some of these rows."""
     pool, reference, memory = _fit(test, [data], seed, open_ended=True)
     index, classes = reference.index, classes_or_none(y, len(data))
-    prints = Fingerprints.of(
-        reference.rows,
-        pool.samples[0].data.dtype,
-        len(data),
-        None if classes is None else classes[index],
-    )
+    classes = None if classes is None else classes[index]
+    dtype = pool.samples[0].data.dtype
+    prints = Fingerprints.of(reference.rows, dtype, len(data), classes)
     remember(test, replace(memory, fingerprints=prints.sorted(np.argsort(index))))
 
 
@@ -167,14 +163,11 @@ def encode(test: Test, datasets: Sequence[Dataset], seed: Seed) -> list[Sample]:
     for data in datasets:
         if not isinstance(data, Pictures):  # They have no shape until they are decoded.
             require_row_shape(data, memory.schema.row_shape, type(test).__name__)
-    is_model = isinstance(unfrozen(test.encoder_), PretrainedEncoder)
-    is_beside = is_model and not isinstance(
-        memory.representation, ByTransformer | ModelInputs
-    )
-    model = test.encoder_ if is_beside else None
-    return encode_beside(
-        memory.representation, model, datasets, seed, resources_of(test)
-    )
+    representation, model = memory.representation, None
+    if not isinstance(representation, ByTransformer | ModelInputs):
+        is_model = isinstance(unfrozen(test.encoder_), PretrainedEncoder)
+        model = test.encoder_ if is_model else None
+    return encode_beside(representation, model, datasets, seed, resources_of(test))
 
 
 def resources_of(test: Test) -> Resources:
@@ -204,14 +197,14 @@ def _fit(
     reference = Reference(
         chunk,
         index,
-        shape,
-        schema.labels if is_given else None,
-        seed,
-        resources,
-        is_given or isinstance(representation, PictureEncoding),
-        schema.layout,
-        pool.categorical,
-        _fitted_already(representation, model, shape),
+        row_shape=shape,
+        labels=schema.labels if is_given else None,
+        seed=seed,
+        resources=resources,
+        is_raw=is_given or isinstance(representation, PictureEncoding),
+        image_layout=schema.layout,
+        categorical=pool.categorical,
+        shared=_fitted_already(representation, model, shape),
     )
     with recording() as notes, full_precision(resources.device):
         if count < len(pool):

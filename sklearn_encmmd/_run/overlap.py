@@ -19,7 +19,6 @@ from scipy import stats
 from .._data.datasets import Dataset, typed
 from .._data.images import Picture, Pictures
 from .._data.kinds import key
-from .._data.table import Table
 from .._engine.dependence import Dependence
 from .._engine.pool import cell_hashes, row_hashes
 from .._members.member import MAX_SCANNED_COLUMNS
@@ -85,9 +84,8 @@ class Overlap:
         # The samples are then all but copies, and more of their shared rows would add nothing.
         step = sum(sizes) // _MAX_COPIED + 1
         tested = self.tested | (self.ids % step == 0)
-        return Overlap(
-            self.n_shared, tested, tested, float(tested.mean()), self.ids, True
-        )
+        weight = float(tested.mean())
+        return Overlap(self.n_shared, tested, tested, weight, self.ids, has_twins=True)
 
     def dependence(self, declared: Dependence, datasets: list[Dataset]) -> Dependence:
         """Return how the tested rows depend on each other."""
@@ -130,10 +128,8 @@ def flagged_rows(datasets: list[Dataset], flags: np.ndarray | None) -> list[Data
 def _count(hashes: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Count each distinct row among the first `n` and among the others, and number the rows."""
     distinct, rows = np.unique(hashes, return_inverse=True)
-    in_x, in_y = (
-        np.bincount(ids, minlength=len(distinct)) for ids in np.split(rows, [n])
-    )
-    return in_x, in_y, rows
+    in_x = np.bincount(rows[:n], minlength=len(distinct))
+    return in_x, np.bincount(rows) - in_x, rows
 
 
 def _are_shared(hashes: np.ndarray, n: int) -> bool:
@@ -162,7 +158,12 @@ def _hashes(datasets: Sequence[Dataset]) -> np.ndarray | None:
         tables = [data.table for data in datasets if data.table]
         if tables[0].errors:
             return None
-        blocks = (table.take(index) for table in tables for index in _blocks(table))
+        step = max(1, 2**18 // len(tables[0].types))
+        blocks = (
+            table.take(slice(start, start + step))
+            for table in tables
+            for start in range(0, len(table.cells), step)
+        )
         hashes = [row_hashes(block.cells, block.texts) for block in blocks]
     elif pictures := [data.rows for data in datasets if isinstance(data, Pictures)]:
         hashes = [np.array(list(map(_picture_hash, rows))) for rows in pictures]
@@ -176,11 +177,6 @@ def _hashes(datasets: Sequence[Dataset]) -> np.ndarray | None:
     else:
         return None
     return np.concatenate(hashes)
-
-
-def _blocks(table: Table) -> list[slice]:
-    step = max(1, 2**18 // len(table.types))
-    return [slice(start, start + step) for start in range(0, len(table.cells), step)]
 
 
 def _picture_hash(picture: Picture) -> int:
@@ -206,9 +202,8 @@ def _match_edits(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     cells, n = np.concatenate([x, y]), len(x)
     if cells.shape[1] > MAX_SCANNED_COLUMNS:
         return None
-    terms = cell_hashes(
-        cells
-    ).T  # A row's hash is their sum, so any one can be taken out.
+    # A row's hash is the sum of its cells', so any one of those can be taken out.
+    terms = cell_hashes(cells).T
     ids, is_free = np.arange(len(cells)), np.ones(len(cells), bool)
     for hashes in terms.sum(0) - terms:
         in_x, in_y, rows = _count(hashes, n)

@@ -35,9 +35,7 @@ class Run:
     trained: tuple[Plan, np.ndarray] | None = None
     refitted: bool = False
     overlap: Overlap | None = None
-    counted: Counted | None = (
-        None  # set if only some of the rows are held and tested here
-    )
+    counted: Counted | None = None  # set if only some of the rows are tested here
     unread: Sequence[Dataset] = ()  # the samples with their ignored columns
     ignored: Labels = field(default_factory=list)
     seed: int = 0  # as `random_state`, it repeats the call
@@ -45,20 +43,16 @@ class Run:
     @cached_property
     def pool(self) -> Pool:
         """The tested rows."""
-        return (
-            self.everything
-            if self.tested is None
-            else self.everything.keep(self.tested)
-        )
+        if self.tested is None:
+            return self.everything
+        return self.everything.keep(self.tested)
 
     @cached_property
     def design(self) -> Design:
         design = self.dependence.design(self.pool.labels, self.pool.order)
-        return (
-            design
-            if self.held is None
-            else design.holding(self.pool.arrange(self.held))
-        )
+        if self.held is None:
+            return design
+        return design.holding(self.pool.arrange(self.held))
 
     @cached_property
     def plan(self) -> Plan:
@@ -69,10 +63,8 @@ class Run:
         """The test's own statistics, on its splits."""
         plan, design = self.plan, self.design
         if self.trained:
-            plan, design = (
-                self.trained[0],
-                design.holding(self.pool.arrange(self.trained[1])),
-            )
+            plan, training_rows = self.trained
+            design = design.holding(self.pool.arrange(training_rows))
         if not plan.leaves():
             raise ValueError(
                 f"{self.chain.test!r} finds nothing to compare, as the samples have no cells "
@@ -87,17 +79,19 @@ class Run:
     @cached_property
     def outcome(self) -> Outcome:
         """What the members make of the tested rows, and the counts of all rows."""
-        outcome, counted = self.comparison.outcome, self.counted
-        return (
-            counted.beside(outcome, self.counts) if counted and self.counts else outcome
-        )
+        outcome = self.comparison.outcome
+        if not (self.counted and self.counts):
+            return outcome
+        # The counts are a member whose weight is the share that only they can see.
+        weight = sum(outcome.weights) * (1 - self.counted.share_held)
+        parts = [*outcome.parts, self.counts.outcome("counts")]
+        return Outcome.combine(outcome.name, parts, [*outcome.weights, weight])
 
     @property
     def sizes(self) -> tuple[int, ...]:
         """How many rows of each sample count in the verdict."""
-        return tuple(
-            map(len, self.counted.samples) if self.counted else self.pool.sizes
-        )
+        samples = self.counted.samples if self.counted else self.pool.samples
+        return tuple(map(len, samples))
 
     def at_most(self, count: int) -> "Run":
         """Keep a random `count` of the tested rows, and some of each sample."""
@@ -110,18 +104,14 @@ class Run:
             groups = self.dependence.groups
             order = self.pool.seed.rng("subset").permutation(groups.max() + 1)
             kept = np.isin(groups, order[np.bincount(groups)[order].cumsum() <= count])
-        enough = (
-            np.bincount(self.pool.labels[kept], minlength=len(self.pool.sizes)).min()
-            > 1
-        )
-        return self.part(kept) if enough else self
+        fewest = min(flags.sum() for flags in self.pool.by_sample(kept))
+        return self.part(kept) if fewest > 1 else self
 
     def matched(self) -> "Run":
         """Keep pairs of rows from the same stratum, so that the samples have one mix."""
         assert self.dependence.given is not None
-        pairs = self.dependence.given.pairs(
-            self.pool.labels, self.pool.seed.rng("pairs")
-        )
+        rng = self.pool.seed.rng("pairs")
+        pairs = self.dependence.given.pairs(self.pool.labels, rng)
         dependence = Dependence(pairs[pairs >= 0], paired=True)
         return replace(self.part(pairs >= 0), dependence=dependence)
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
 from .._checks import check_between
+from .._data.arrays import require_rows
 from .._data.datasets import Dataset, Labels, typed
 from .._data.reading import (
     Ignored,
@@ -30,9 +31,9 @@ from .._seeds import RandomStateLike, Seed, make_seed
 from .._torch_modes import full_precision
 from .budget import Budget
 from .chain import Chain
+from .diagnostics import report_grid_edges
 from .exactness import Request, make_exact, start, train_members
 from .given import Given, NoCounterpartError, given_labels, read_given, stratify
-from .grids import report_grid_edges
 from .learning import Test
 from .overlap import Overlap, flagged_rows
 from .run import Run
@@ -67,43 +68,36 @@ def answer(
     whose answer refers to rows by their places needs them `ordered`. One that asks
     whether two samples differ must `mind_overlap`.
     """
-    chain, ignored = Chain.of(estimator), as_labels(ignore)
+    chain, left_out = Chain.of(estimator), as_labels(ignore)
     if isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
     options, seed, alpha = _settings(chain.test, options or {}, random_state)
     with recording():
         whole = wrap_samples(samples, names, chain.labels, seed)
-        mind_overlap = mind_overlap and len(whole) == 2
-        budget = None
-        if mind_overlap and not as_labels(given):
-            budget = Budget.of(chain, whole, seed, options)
-        whole = whole if budget else [data.opened() for data in whole]
-        known = read_given(given, whole, kinds) if as_labels(given) else []
-        check_ignored(whole, ignored, chain.labels)
-        is_grouped = groups is not None and groups is not False
-        if known and (is_grouped or paired or block_size):
-            raise ValueError(
-                "given needs independent rows, so it cannot be combined with groups, paired "
-                "or block_size."
-            )
-        strata = _strata(known, given_labels(given), chain, seed) if known else None
-        left_out = [*ignored, *given_labels(given)] if strata else ignored
-        read = partial(_read, chain, left_out, kinds, min_rows)
-        datasets = [] if budget else read(whole)
-        sizes = list(map(len, datasets or whole))
-        dependence = Dependence.parse(sizes, groups, paired, block_size)
-        dependence = replace(dependence, given=strata)
+        for data in whole:
+            require_rows(data.shape, data.name, min_rows)
+        check_ignored(whole, left_out, chain.labels)
+        dependence = Dependence.parse(list(map(len, whole)), groups, paired, block_size)
+        known = []
+        if as_labels(given):
+            whole = [data.opened() for data in whole]
+            known = read_given(given, whole, kinds, dependence)
+            if strata := _strata(known, given_labels(given), chain, seed):
+                dependence = replace(dependence, given=strata)
+                left_out += given_labels(given)
         if ordered or not dependence.is_free:
             _require_order(samples)
 
+        read = partial(_read, chain, left_out, kinds, min_rows)
+        mind_overlap = mind_overlap and len(whole) == 2
+        may_count = mind_overlap and not known
+        budget = Budget.of(chain, whole, seed, options) if may_count else None
         if budget and (counted := budget.spend(whole, dependence, read, left_out)):
-            whole = counted.unread
-            request = Request(
-                counted.held, counted.dependence, seed, options, None, counted
-            )
+            whole, dependence = counted.unread, counted.dependence
+            request = Request(counted.held, dependence, seed, options, counted=counted)
         else:
             whole = [data.opened() for data in whole]
-            request = Request(datasets or read(whole), dependence, seed, options)
+            request = Request(read(whole), dependence, seed, options)
             if mind_overlap and dependence.groups is None:
                 request = _less_shared_rows(request, known, alpha, budget)
 
@@ -112,8 +106,7 @@ def answer(
             if verify:
                 run = make_exact(request, estimator, run)
             _describe(run)
-            run = replace(run, ignored=left_out, seed=seed.entropy, unread=whole)
-            run = replace(run, counted=request.counted)
+            run = replace(run, ignored=left_out, unread=whole, counted=request.counted)
             with full_precision(run.pool.resources.device):
                 return hypothesis(train_members(run))
 
@@ -129,10 +122,9 @@ def _less_shared_rows(
     overlap.describe(sizes)
     dependence = overlap.dependence(request.dependence, datasets)
     unshared = flagged_rows(datasets, overlap.tested) if budget else []
-    if budget and (counted := budget.spend(unshared, dependence, list, [])):
+    if counted := budget and budget.spend(unshared, dependence, list, []):
         overlap, dependence = overlap.keeping(counted.is_held), counted.dependence
-        request = replace(request, counted=counted)
-    return replace(request, overlap=overlap, dependence=dependence)
+    return replace(request, overlap=overlap, dependence=dependence, counted=counted)
 
 
 def _settings(
@@ -167,7 +159,8 @@ def _strata(
 
 def _describe(run: Run) -> None:
     """Make the notes on how the estimator was fitted, and on what it does with the rows."""
-    report_grid_edges(run.chain, run.pool)
+    for search in run.chain.searches:
+        report_grid_edges(search, run.chain.kernels.get(""), run.pool)
     run.chain.memory.representation.describe(run.inputs)
     for from_fit in run.chain.memory.notes:
         note(*from_fit)

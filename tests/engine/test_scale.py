@@ -92,12 +92,12 @@ def test_threads_share_long_work(large, monkeypatch):
 @pytest.mark.parametrize("backend", [None, "threading", "loky", "multiprocessing"])
 def test_parallel_config_chooses_the_workers(backend):
     with joblib.parallel_config(*[backend] * bool(backend), n_jobs=2):
-        workers = set(spread(worker, [()] * 8, Resources(), ""))
+        workers = set(spread(worker, range(8), Resources(), ""))
     assert len(workers) == 2
     assert (os.getpid() in dict(workers)) == (backend in (None, "threading"))
 
 
-def worker():
+def worker(task):
     time.sleep(0.2)  # so that the first worker does not take every task
     return os.getpid(), threading.get_ident()
 

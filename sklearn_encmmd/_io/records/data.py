@@ -5,9 +5,13 @@ import numpy as np
 from ..._data.kinds import ColumnType, key
 from ..._data.schema import ImageLayout, Schema
 from ..._encoders.fingerprints import Fingerprints
-from ..._encoders.linearised import ModelInputs
 from ..._encoders.pixels import PictureEncoding
-from ..._encoders.representations import AsNumbers, ByTransformer, Representation
+from ..._encoders.representations import (
+    AsNumbers,
+    ByTransformer,
+    ModelInputs,
+    Representation,
+)
 from ..._encoders.tables import LevelCode, NumberCode, TableEncoding
 from ..._encoders.text import TextCode, Vocabulary
 from ..._notes import Note
