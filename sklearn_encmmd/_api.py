@@ -24,6 +24,7 @@ from ._questions.approximation import ApproximationGaps, approximation_gaps
 from ._questions.closeness import equivalence_test, relative_test
 from ._questions.copying import CopyingResult, copying_test
 from ._questions.distance import mmd_distance
+from ._questions.impact.question import ModelImpact, model_impact
 from ._questions.kernel import kernel_spectrum, pairwise_mmd
 from ._questions.power import PowerComparison, PowerCurve, power_curve
 from ._questions.prediction import PowerPrediction, predict_power
@@ -44,6 +45,7 @@ __all__ = [
     "Explanation",
     "GaussianMMDTest",
     "MMDTestResult",
+    "ModelImpact",
     "MonitorDisplay",
     "MonitorState",
     "NullDistributionDisplay",
@@ -63,6 +65,7 @@ __all__ = [
     "load",
     "mmd",
     "mmd_distance",
+    "model_impact",
     "pairwise_mmd",
     "power_curve",
     "predict_power",
