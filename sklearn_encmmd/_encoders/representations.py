@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.preprocessing import FunctionTransformer
 
 from .._data.arrays import spool
@@ -97,6 +98,9 @@ def learn_representation(
     `open_ended`, other rows than these will follow. For `jacobians`, a model of images is
     left to run after this step.
     """
+    if _is_prediction(encoder):
+        predictor = FunctionTransformer(_predictions, kw_args={"method": encoder})
+        return ByTransformer(predictor)
     text = all(isinstance(data, Text) for data in datasets)
     if text and is_function(encoder):
         encoder = FunctionTransformer(_on_list, kw_args={"function": encoder})
@@ -178,6 +182,21 @@ def _on_list(
     texts: np.ndarray, function: Callable[[list[str]], ArrayLike]
 ) -> ArrayLike:
     return function(texts.tolist())
+
+
+def _is_prediction(encoder: object) -> bool:
+    """Recognise a method such as a model's `predict`, which wants the rows as they came."""
+    is_bound = hasattr(getattr(encoder, "__self__", None), "__sklearn_tags__")
+    name = getattr(encoder, "__name__", "")
+    return is_bound and name.startswith(("predict", "decision_function"))
+
+
+def _predictions(rows: ArrayLike, method: MethodType) -> np.ndarray:
+    outputs, model = np.asarray(method(rows)), method.__self__
+    if method.__name__ == "predict" and outputs.ndim == 1 and is_classifier(model):
+        # Classes have no order, and may be words.
+        outputs = outputs[:, None] == model.classes_  # type: ignore[attr-defined]
+    return outputs.astype(float)
 
 
 def _need_encoding(datasets: Sequence[Dataset]) -> bool:
