@@ -172,43 +172,6 @@ def closeness(_):
     publish("questions-closeness", header, rows)
 
 
-def periods(_):
-    """Each day of the flights is a period. A random 120 days are held out."""
-    flights = load("flights")
-    dates = (100 * flights.month + flights.day).to_numpy()
-    table = flights.drop(columns=["year", "month", "day", "time_hour"])
-    storm = [208, 209]
-    days = np.random.default_rng(0).permutation(np.setdiff1d(dates, storm))
-    kept = np.isin(dates, days[120:])
-    cases = {
-        "ordinary days": [table[dates == day] for day in days[:120]],
-        "the snowstorm": [table[dates == day] for day in storm],
-        "distance in km": [
-            table[dates == day].assign(distance=lambda own: 1.609 * own.distance)
-            for day in days[:10]
-        ],
-    }
-    by_day = mmd.DriftMonitor(random_state=0).fit(table[kept], periods=dates[kept])
-    by_row = mmd.DriftMonitor(random_state=0).fit(table[kept])
-    rows = []
-    for name, batches in cases.items():
-        alarms, first = np.zeros(2, int), []
-        for batch in batches:
-            shuffled = batch.sample(frac=1, random_state=0)
-            alarms += [
-                by_day.update(batch).alarm,
-                by_row.reset().update(shuffled).alarm,
-            ]
-            first += [by_day.explanation_.columns[0]] if by_day.explanation_ else []
-        rows.append([name, len(batches), *alarms])
-        print(
-            name, *(f"{column.name}: {column.summary}" for column in first), sep="\n  "
-        )
-    publish(
-        "questions-periods", ["days", "count", "alarms by day", "alarms by row"], rows
-    )
-
-
 def run_length(_):
     def lengths(rows, test, asked, rng, seed):
         monitor = mmd.DriftMonitor(test, average_run_length=asked, random_state=seed)
@@ -244,7 +207,7 @@ def run_length(_):
 
 
 def main():
-    parts = [changed_share, given, closeness, periods, run_length]
+    parts = [changed_share, given, closeness, run_length]
     parts = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_options(parser, "fashion")

@@ -9,6 +9,7 @@ from ._estimators.encoder_kernel import EncoderKernelMMDTest
 from ._estimators.gaussian import GaussianMMDTest
 from ._estimators.view import ViewMMDTest
 from ._explain.explanation import Explanation
+from ._history.timeline import Timeline, find_changes
 from ._io.files import load, save
 from ._monitor.monitor import DriftMonitor
 from ._monitor.stream import MonitorState
@@ -55,12 +56,14 @@ __all__ = [
     "PowerPrediction",
     "PretrainedEncoder",
     "SpectrumDisplay",
+    "Timeline",
     "ViewMMDTest",
     "WitnessDisplay",
     "approximation_gaps",
     "copying_test",
     "equivalence_test",
     "explain_difference",
+    "find_changes",
     "kernel_spectrum",
     "load",
     "mmd",

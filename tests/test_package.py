@@ -12,7 +12,7 @@ import sklearn_encmmd
 ROOT = Path(sklearn_encmmd.__file__).parent
 LAYERS = [
     *("_data", "_engine", "_encoders", "_members", "_run", "_verdicts", "_explain"),
-    *("_estimators", "_questions", "_monitor", "_io", "_plot", "_cli"),
+    *("_estimators", "_questions", "_history", "_monitor", "_io", "_plot", "_cli"),
 ]
 
 

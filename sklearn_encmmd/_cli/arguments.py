@@ -45,8 +45,48 @@ The exit status is 0 if no difference is found, 1 if one is, and 2 on an error."
     _saving_flags(parser, each)
 
 
+def _check(parser: ArgumentParser) -> None:
+    parser.description = """\
+Say whether a delivery is unusual, given how the earlier ones differ from each other: in its
+rows, its columns or their values. Summaries of the history are kept in FOLDER/.encmmd.
+The exit status is 0 if it is ordinary, 1 if it is unusual, and 2 on an error."""
+    add = parser.add_argument
+    add(
+        "new",
+        metavar="NEW",
+        type=Path,
+        help="the delivery: a table, or a folder of its parts",
+    )
+    history = "a file or a partition for each earlier period, or one table with --by"
+    add("--history", metavar="FOLDER", type=Path, required=True, help=history)
+    _by_flag(_test_flags(parser))
+    _output_flags(parser)
+    _saving_flags(
+        parser,
+        "Give each of these once for all, or twice: for the history, then for NEW.",
+    )
+
+
+def _timeline(parser: ArgumentParser) -> None:
+    parser.description = """\
+Find when a long table changed, and what changed each time.
+The exit status is 0 if no change is found, 1 if one is, and 2 on an error."""
+    data = "one table, or a folder with a file or a partition for each period"
+    parser.add_argument("data", metavar="DATA", type=Path, help=data)
+    _by_flag(_test_flags(parser))
+    _output_flags(parser)
+    _saving_flags(parser)
+
+
+def _by_flag(group: argparse._ArgumentGroup) -> None:
+    by = "the column that says which period a row is in; dates take :day, :week or :month"
+    group.add_argument("--by", metavar="COLUMN[:UNIT]", help=by)
+
+
 _COMMANDS: dict[str, tuple[Callable[[ArgumentParser], None], str]] = {
     "compare": (_compare, "compare two files or folders"),
+    "check": (_check, "judge a delivery against the earlier ones"),
+    "timeline": (_timeline, "find what changed when in a long table"),
 }
 
 

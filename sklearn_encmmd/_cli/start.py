@@ -7,9 +7,13 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from .._extras import import_extra
 from .._notes import recording
+
+if TYPE_CHECKING:
+    from .source import Source
 
 
 def start(args: Namespace) -> tuple[str, bool]:
@@ -34,7 +38,37 @@ def _compare(args: Namespace) -> tuple[str, bool]:
         return compare(sources, samples, notes, args)
 
 
-_COMMANDS = {"compare": _compare}
+def _check(args: Namespace) -> tuple[str, bool]:
+    with _status("Checking"), recording():
+        from .samples import sources_of
+
+        sources = sources_of(args, HISTORY=args.history, NEW=args.new)
+        _prepare(sources)
+        from .nightly import check
+
+        return check(sources[0], sources[1], args)
+
+
+def _timeline(args: Namespace) -> tuple[str, bool]:
+    with _status("Searching"), recording():
+        from .samples import sources_of
+
+        sources = sources_of(args, DATA=args.data)
+        _prepare(sources)
+        from .nightly import timeline
+
+        return timeline(sources[0], args)
+
+
+def _prepare(sources: "list[Source]") -> None:
+    from .readers import check_source
+
+    for source in sources:
+        check_source(source)
+    import_test()
+
+
+_COMMANDS = {"compare": _compare, "check": _check, "timeline": _timeline}
 
 
 def import_test() -> None:

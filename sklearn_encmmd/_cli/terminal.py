@@ -9,6 +9,7 @@ _FLAGS = {
     "ignore=": "--ignore",
     "keep=": "--keep",
     "key=": "--key",
+    "periods=": "--by",
     "kinds=": "--kind",
     "kinds says": "--kind says",
     "groups=": "--groups",

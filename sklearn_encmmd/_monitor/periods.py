@@ -1,11 +1,9 @@
 """Judge a period, such as a day, against how much the baseline's periods differ.
 
-Each period is reduced to the mean and the mean square of each score's normal scores. Its
-strangeness is its largest deviation from all the periods in any of those. The new period is
-treated exactly as the baseline's are, so if periods are exchangeable, its rank is uniform.
+Each period is reduced to the mean and the mean square of each score's normal scores, and is
+ranked by those as the nightly check ranks a delivery.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._engine.dependence import number_groups
+from .._history.ranking import deviations, periods_needed, rarity
 from .martingale import count_below
 
 
@@ -44,10 +43,12 @@ class Periods:
         )
         # A score that hardly varies between periods is judged by the noise of the rows.
         noise = np.array([[1], [2]]) / np.append(self.sizes, len(cells))[:, None, None]
-        deviations = (summaries - summaries.mean(0)) ** 2 / (summaries.var(0) + noise)
-        strangeness = deviations.max((1, 2))
-        pvalue = np.mean(strangeness >= strangeness[-1] * (1 - 1e-9))
-        return float(pvalue), int(deviations[-1].max(0).argmax())
+        noise = np.broadcast_to(noise, summaries.shape)
+        found = deviations(
+            *(each.reshape(len(summaries), -1) for each in (summaries, noise))
+        )
+        sizes = np.abs(found[-1]).reshape(2, -1)
+        return float(rarity(found, -1).min()), int(sizes.max(0).argmax())
 
 
 def split_periods(
@@ -79,7 +80,7 @@ def split_periods(
 
 def require_periods(ranked: int, threshold: float) -> int:
     """Return how many more periods there are to rank among than an alarm needs."""
-    if ranked < (needed := math.ceil(threshold - 1 - 1e-9)):
+    if ranked < (needed := periods_needed(1 / threshold)):
         raise ValueError(
             f"A new period is ranked among {ranked} of the baseline's, so it can be no rarer "
             f"than 1 in {ranked + 1}, and no alarm could be raised. Fit on at least "

@@ -1,0 +1,1 @@
+"""A table that arrives period by period: is one period unusual, and when did they change?"""

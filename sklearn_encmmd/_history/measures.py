@@ -1,0 +1,242 @@
+"""Reduce each period to numbers that ordinary periods roughly agree on.
+
+Every period is measured in the same way, whichever of them is to be judged.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._engine.pool import row_hashes
+from .._explain.summaries import percent
+from .stream import Column, Stream
+
+_QUANTILES = {
+    0.5: "median",
+    0.25: "lower quartile",
+    0.75: "upper quartile",
+    0.05: "5th percentile",
+    0.95: "95th percentile",
+    0.01: "1st percentile",
+    0.99: "99th percentile",
+}
+_LEVELS, _REPEATS = (
+    32,
+    8,
+)  # how many of a category's or a number's values have a measure
+_CERTAIN = 1e-8  # the noise of a measure that the draw of the rows cannot move
+MIN_NAMED = 10  # A value that fewer rows hold is never named as a group.
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """One number for each period, or NaN where it has none."""
+
+    kind: str
+    columns: tuple[str, ...]
+    values: np.ndarray
+    noise: np.ndarray | float  # the variance that the draw of the rows alone would give
+    # Takes the usual periods and the unusual ones, and says how they differ.
+    words: Callable[[np.ndarray, np.ndarray], str]
+    # For a segment, takes the same, and says how much of the change is in it alone.
+    confinement: Callable[[np.ndarray, np.ndarray], float] | None = None
+
+
+def of_deliveries(stream: Stream) -> Iterator[Measure]:
+    """Measure the number of rows, and how many of them are copies."""
+    sizes = stream.sizes
+    words = change_in("the number of rows", sizes, lambda size: f"{size:,.0f}")
+    noise = 1 / (float(np.median(sizes)) + 1) + 0.01**2
+    yield Measure("rows", (), np.log(sizes + 0.5), noise, words)
+
+    # A stale export may come with today's date and new ids.
+    columns = [c for c in stream.columns if not c.follows_periods]
+    if not columns:
+        return
+    parts = [p for c in columns for p in (c.cells, c.strings) if p is not None]
+    hashes, periods = row_hashes(np.column_stack(parts), {}), stream.periods
+    order = np.lexsort((hashes, periods))
+    hashes, places = hashes[order], np.arange(len(order))
+    is_copy = (np.diff(hashes, prepend=0) == 0) & (np.diff(periods, prepend=-1) == 0)
+    copies = np.bincount(periods[is_copy], minlength=len(sizes))
+    yield share_of(
+        "copies", (), "rows that are copies of others", copies, stream.counts
+    )
+
+    # Copies are numbered, as any two periods of a coarse table hold the same distinct rows.
+    hashes += places - np.maximum.accumulate(np.where(is_copy, 0, places))
+    yield from _of_repeats(stream, hashes)
+
+
+def _of_repeats(stream: Stream, hashes: np.ndarray) -> Iterator[Measure]:
+    """Count each period's rows by the last period that held them, and take the most."""
+    order, n_periods = hashes.argsort(kind="stable"), len(stream.names)
+    is_again, periods = np.diff(hashes[order]) == 0, stream.periods[order]
+    pairs, counts = np.unique(
+        (periods[1:] * n_periods + periods[:-1])[is_again], return_counts=True
+    )
+    shared, twins = np.zeros((2, n_periods), int)
+    for pair, count in zip(pairs[counts.argsort()], np.sort(counts), strict=True):
+        shared[pair // n_periods], twins[pair // n_periods] = count, pair % n_periods
+
+    n_rows = np.append(0, stream.counts[1:])  # The first period has no earlier one.
+    subject = "rows that an earlier period holds too"
+    yield share_of("repeated", (), subject, shared, n_rows)
+    is_whole = (shared == n_rows) & (stream.sizes == stream.sizes[twins]) & (shared > 0)
+
+    def words(usual: np.ndarray, odd: np.ndarray) -> str:
+        if is_whole[odd].mean() < 0.5:
+            return "the rows no longer repeat those of an earlier period"
+        return f"the rows repeat those of {stream.names[twins[odd[is_whole[odd]][0]]]}"
+
+    yield Measure("repeated", (), is_whole.astype(float), _CERTAIN, words)
+
+
+def of_form(column: Column, n_rows: np.ndarray) -> Iterator[Measure]:
+    """Measure whether a column is there, and whether its cells are."""
+    name, title = (column.heading.name,), column.heading.title
+
+    def presence(_: np.ndarray, odd: np.ndarray) -> str:
+        is_there = column.present[odd].mean() > 0.5
+        return f"{title} is a new column" if is_there else f"the column {title} is gone"
+
+    yield Measure(
+        "schema", name, np.where(n_rows, column.present, np.nan), _CERTAIN, presence
+    )
+    n_rows, is_stray = n_rows * column.present, np.zeros(len(column.cells), bool)
+    if column.strings is not None and column.heading.type.kind != "text":
+        strays = column.count(is_stray := column.strings != 0)
+        yield share_of("form", name, f"{title} is written unusually", strays, n_rows)
+    missing = n_rows - column.count(column.known | is_stray)
+    yield share_of("missing", name, f"{title} is missing", missing, n_rows)
+
+
+def of_cells(column: Column) -> Iterator[Measure]:
+    if column.known.any():
+        yield from _of_values(column)
+        if not column.heading.type.has_levels:
+            yield from _of_numbers(column)
+
+
+def _of_values(column: Column) -> Iterator[Measure]:
+    """Measure how often the common values come, and any others."""
+    heading, (periods, cells, counts) = column.heading, column.runs
+    name, n_periods = (heading.name,), len(column.counts)
+    title = column.title
+    values, places = np.unique(cells, return_inverse=True)
+    totals, spans = np.bincount(places, counts), np.bincount(places)
+    is_regular = (spans > max(2, n_periods / 10)) & (totals >= 3 * spans.clip(4))
+    most = _LEVELS if heading.type.has_levels else _REPEATS
+    common = np.argsort(-spans - totals / totals.sum(), kind="stable")
+    common = common[is_regular[common]][:most]
+    if column.follows_periods:
+        common = common[:0]
+
+    def per_period(flags: np.ndarray) -> np.ndarray:
+        return np.bincount(periods[flags], counts[flags], n_periods)
+
+    for place in common:
+        subject = f"{title} is {heading.quote(values[place])}"
+        yield share_of(
+            "value", name, subject, per_period(places == place), column.counts
+        )
+
+    def with_example(
+        kind: str, subject: str, flags: np.ndarray, found: np.ndarray
+    ) -> Measure:
+        def words(usual: np.ndarray, odd: np.ndarray) -> str:
+            theirs = flags & np.isin(periods, odd)
+            held = np.bincount(places[theirs], counts[theirs], len(values))
+            example = f", such as {heading.quote(values[held.argmax()])}"
+            told = subject + example * bool(held.max() >= MIN_NAMED)
+            return share_of(kind, name, told, found, column.counts).words(usual, odd)
+
+        return replace(share_of(kind, name, subject, found, column.counts), words=words)
+
+    is_other = ~np.isin(places, common)
+    pile = np.zeros(n_periods)
+    np.maximum.at(pile, periods[is_other], counts[is_other] - 1)
+    yield with_example("pile", f"{title} repeats one value", is_other, pile)
+    if heading.type.has_levels:
+        is_unseen = spans[places] == 1
+        subject = f"{title} has levels that no other period has"
+        yield with_example("new", subject, is_unseen, per_period(is_unseen))
+        yield with_example(
+            "rare", f"{title} has rare levels", is_other, per_period(is_other)
+        )
+
+    # Unlike the number of distinct values, the chance of a tie does not depend on the size.
+    ties = np.bincount(periods, counts * (counts - 1) / 2, n_periods)
+    pairs = np.where(column.counts > 1, column.counts * (column.counts - 1) / 2, np.nan)
+    words = change_in(f"two rows have the same {title}", ties / pairs, percent)
+    noise = 1 / (ties + 1) + 4 / (column.counts + 1)
+    yield Measure("ties", name, np.log((ties + 1) / (pairs + 1)), noise, words)
+
+
+def _of_numbers(column: Column) -> Iterator[Measure]:
+    """Measure the cells themselves and not their ranks, so that a trend stays a line."""
+    heading, title, counts = column.heading, column.title, column.counts
+    name, n = (heading.name,), np.where(counts, counts, np.nan)
+    low, centre, high = np.quantile(np.unique(column.runs[1]), [0.25, 0.5, 0.75])
+    spread = high - low or abs(centre) or 1
+
+    def squeezed(cells: np.ndarray) -> np.ndarray:
+        """Keep a long tail from drowning all else."""
+        return np.arcsinh((cells - centre) / spread)
+
+    periods, cells = column.periods[column.known], column.cells[column.known]
+
+    def mean(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(periods, terms, len(n)) / n
+
+    means = mean(scores := squeezed(cells))
+    noise = (np.nanmedian(mean((scores - means[periods]) ** 2)) + 0.01**2) / n
+    shown = mean(cells).round() if column.since else mean(cells)
+    words = change_in(f"the mean of {title}", shown, heading.show)
+    yield Measure("location", name, means, noise, words)
+    for share, word in _QUANTILES.items():
+        reach = 2 * np.sqrt(share * (1 - share) / (counts + 1)) + 1 / (counts + 1)
+        below, at, above = (column.quantile(share + s * reach) for s in (-1, 0, 1))
+        error = (squeezed(above) - squeezed(below)) / 2
+        words = change_in(f"the {word} of {title}", at, heading.show)
+        yield Measure("quantile", name, squeezed(at), noise + error**2, words)
+    for word, ends in zip(("least", "greatest"), column.ends, strict=True):
+        words = change_in(f"the {word} {title}", ends, partial(heading.show, digits=6))
+        yield Measure("extreme", name, squeezed(ends), 0.25**2, words)
+    if heading.type.kind == "number" and not column.since:
+        yield share_of(
+            "sign", name, f"{title} is negative", mean(cells < 0) * n, counts
+        )
+        step = 10.0 ** np.floor(np.log10(spread))
+        for unit in sorted({1.0, step / 10, step}):
+            is_multiple = np.abs(cells / unit - np.round(cells / unit)) < 1e-4
+            what = "whole number" if unit == 1 else f"multiple of {unit:g}"
+            subject = f"{title} is a {what}"
+            yield share_of("rounded", name, subject, mean(is_multiple) * n, counts)
+
+
+def share_of(
+    kind: str,
+    columns: tuple[str, ...],
+    subject: str,
+    found: np.ndarray,
+    counts: np.ndarray,
+) -> Measure:
+    """The arcsine of a share's root is equally noisy whatever the share."""
+    counts = np.where(counts, counts, np.nan)
+    shares = np.clip(found / counts, 0, 1)
+    words = change_in(subject, shares, percent)
+    return Measure(kind, columns, 2 * np.arcsin(np.sqrt(shares)), 1 / counts, words)
+
+
+def change_in(
+    subject: str, shown: np.ndarray, show: Callable[[float], str]
+) -> Callable[[np.ndarray, np.ndarray], str]:
+    def words(*sides: np.ndarray) -> str:
+        known = (np.sort(shown[side][~np.isnan(shown[side])]) for side in sides)
+        middles = (show(k[len(k) // 2]) if len(k) else "none" for k in known)
+        return "{}: {} -> {}".format(subject, *middles)
+
+    return words

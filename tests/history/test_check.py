@@ -1,0 +1,130 @@
+"""The verdict on the last of many periods."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sklearn_encmmd._history.forecast import surprises
+from sklearn_encmmd._history.ranking import deviations, periods_needed, rarity
+
+from ..oracles import assert_level
+from .streams import check, day, history_of
+
+
+@pytest.fixture(scope="module")
+def days():
+    rng = np.random.default_rng(0)
+    return [day(place, rng) for place in range(43)]  # The last is New Year's Day.
+
+
+def test_deviations_are_those_from_the_other_periods(rng):
+    values, noise = rng.normal(size=(12, 3)), rng.uniform(size=(12, 3))
+    values[4, 1] = np.nan
+    others = [np.delete(values, i, 0) for i in range(12)]
+    means, variances = np.nanmean(others, 1), np.nanvar(others, 1)
+    expected = np.nan_to_num((values - means) / np.sqrt(variances + noise))
+    np.testing.assert_allclose(deviations(values, noise), expected)
+
+
+@given(st.integers(0, 1000), st.integers(2, 40))
+def test_exchangeable_periods_take_every_rank(seed, n):
+    found = np.random.default_rng(seed).standard_t(2, (n, 5))
+    pvalues = sorted(rarity(found, period).min() for period in range(n))
+    np.testing.assert_allclose(pvalues, np.arange(1, n + 1) / n)
+
+
+def test_periods_needed():
+    assert [periods_needed(alpha) for alpha in (0.05, 0.01, 0.03, 0.1)] == [
+        19,
+        99,
+        33,
+        9,
+    ]
+
+
+def test_a_trend_and_a_rhythm_are_no_surprise():
+    times = np.arange(70.0)
+    values = np.column_stack([3 * times, 5.0 * (times % 7 > 4)])
+    values[-1] += 2
+    found = surprises(values, times, times % 7)
+    np.testing.assert_allclose(found[:-1], 0, atol=1e-4)
+    np.testing.assert_allclose(found[-1], 2, atol=1e-4)
+
+
+def test_measures_agree_with_pandas(days):
+    history = history_of(days)
+    of_price = [m for m in history.measures if m.columns == ("price",)]
+    old, new = (days[i].price for i in (0, 42))
+    said = {m.words(np.array([0]), np.array([42])) for m in of_price}
+    assert f"the mean of price: {old.mean():.4g} -> {new.mean():.4g}" in said
+    assert f"the greatest price: {old.max():g} -> {new.max():g}" in said
+    (rows,) = (m for m in history.measures if m.kind == "rows")
+    assert stats.spearmanr(rows.values, list(map(len, days)))[0] == pytest.approx(1)
+
+
+def test_a_new_year_is_ordinary(days):
+    assert days[-1].year[0] > days[-2].year[0]
+    assert not check(days).differs
+
+
+def masked(table, name, rows, value):
+    return table.assign(**{name: table[name].mask(rows, value)})
+
+
+FAULTS = {
+    "the number of rows": lambda t, _: t[:8],
+    "rows that are copies": lambda t, _: pd.concat([t[:100], t[:70]]),
+    "the rows repeat those of 35": lambda t, old: old[35].assign(
+        time=t.time[0], year=2024
+    ),
+    "the least price": lambda t, _: masked(t, "price", t.index < 3, -999999),
+    "the mean of weight": lambda t, _: t.assign(weight=2.2 * t.weight),
+    "the mean of price where shop is 'web'": lambda t, _: masked(
+        t, "price", t.shop == "web", 100 * t.price
+    ),
+    "shop is missing": lambda t, _: masked(t, "shop", t.index % 5 == 0, None),
+    "shop has levels that no other": lambda t, _: t.replace({"web": "WEB"}),
+    "time (from the period's start)": lambda t, _: masked(
+        t, "time", t.index % 5 == 0, pd.Timestamp(0)
+    ),
+    "id (from the last period's median)": lambda t, _: t.assign(id=t.index),
+    "year is missing": lambda t, _: masked(t, "year", t.index % 5 == 0, np.nan),
+}
+
+
+@pytest.mark.parametrize("words", FAULTS)
+def test_a_fault_is_named_first(days, words):
+    found = check([*days[:-1], FAULTS[words](days[-1], days)])
+    assert found.differs
+    assert words in found.findings[0].summary
+
+
+def test_a_weekday_is_judged_as_one(days):
+    """A Monday that is like a Sunday is within the range of all days."""
+    sunday = day(41, np.random.default_rng(1))
+    monday = sunday.assign(
+        time=sunday.time + pd.Timedelta(days=1), year=2024, id=sunday.id + 1000
+    )
+    assert check([*days[:-1], monday]).differs
+
+
+def test_one_extreme_row_of_a_large_period_is_kept(rng):
+    tables = [pd.DataFrame({"x": rng.normal(size=9000)}) for _ in range(20)]
+    tables[-1].loc[rng.integers(9000), "x"] = 1e6
+    assert check(tables).findings[0].summary.endswith("-> 1000000")
+    assert "repeat those of 3" in check([*tables[:-1], tables[3]]).findings[0].summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rhythm", "n_periods"), [(False, 20), (True, 20), (True, 40)])
+def test_level(rhythm, n_periods):
+    def pvalue(seed):
+        rng = np.random.default_rng(seed)
+        return check(
+            [day(seed % 7 + i, rng, 40, rhythm) for i in range(n_periods)]
+        ).pvalue
+
+    assert_level(np.array(list(map(pvalue, range(400)))), alphas=(0.05, 0.25))
