@@ -83,7 +83,7 @@ class Recipe:
     encoder: str = "given"
     wrapper: str = ""
     calibration: str = "auto"
-    trials: int = 1000
+    trials: int = 100  # of the null in each block, beside a fifth as many of a shift
     tests: tuple = tuple(TESTS)
 
 
@@ -96,9 +96,9 @@ RECIPES = {
     "20 + 200, pooled, wide": Recipe(UNEQUAL, bandwidth=100.0),
     "20 + 200, fit(X), narrow": Recipe(UNEQUAL, "X", bandwidth=0.25),
     "fit(X), PCA in a Pipeline": Recipe(reference="X", wrapper="pipeline"),
-    "fit(X), trained encoder": Recipe(rows(30, 60), "X", encoder="trained", trials=100),
-    "pooled, trained encoder": Recipe(encoder="trained", trials=100),
-    "search on the tested rows": Recipe(wrapper="search", trials=100, tests=SINGLE),
+    "fit(X), trained encoder": Recipe(rows(30, 60), "X", encoder="trained", trials=10),
+    "pooled, trained encoder": Recipe(encoder="trained", trials=10),
+    "search on the tested rows": Recipe(wrapper="search", trials=10, tests=SINGLE),
     "discrete, with ties": Recipe(discrete),
     "groups of unequal size": Recipe(grouped(0)),
     "groups that span samples": Recipe(grouped(10)),
@@ -112,7 +112,7 @@ APPROXIMATE = {
     },
     **{
         f"slower series, block_size={size}": Recipe(
-            series(size, 0.6), trials=2000, tests=SINGLE[:1]
+            series(size, 0.6), trials=200, tests=SINGLE[:1]
         )
         for size in (20, 54)
     },
@@ -176,28 +176,33 @@ def trial(name, recipe, rng, shift):
     return test.fit(reference).test(*samples, **options).pvalue
 
 
-def cell(title, recipe, name):
-    def compute():
-        rng = np.random.default_rng(zlib.crc32(f"{title} {name}".encode()))
+def cell(title, recipe, name, n_blocks):
+    """Return the p-values under the null, and those under the shift."""
+
+    def compute(block):
+        rng = np.random.default_rng([zlib.crc32(f"{title} {name}".encode()), block])
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return [
                 [trial(name, recipe, rng, shift) for _ in range(count)]
-                for shift, count in [
-                    (0, recipe.trials),
-                    (0.5, min(100, recipe.trials // 5)),
-                ]
+                for shift, count in [(0, recipe.trials), (0.5, recipe.trials // 5)]
             ]
 
-    return list(map(np.array, cached(f"calibration/{title}/{name}", compute)))
+    blocks = [
+        cached(f"calibration/{title}/{name} {block}", partial(compute, block))
+        for block in range(n_blocks)
+    ]
+    return list(map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def table(label, recipes, n_jobs):
+def table(label, recipes, args):
     cells = [
         (title, recipe, name)
         for title, recipe in recipes.items()
         for name in recipe.tests
     ]
-    results = joblib.Parallel(n_jobs)(joblib.delayed(cell)(*c) for c in cells)
+    results = joblib.Parallel(args.n_jobs)(
+        joblib.delayed(cell)(*c, args.blocks) for c in cells
+    )
     lines = {title: dict.fromkeys(TESTS, "") for title in recipes}
     excesses = []
     for (title, _, name), (null, shifted) in zip(cells, results, strict=True):
@@ -209,7 +214,8 @@ def table(label, recipes, n_jobs):
             stats.binom.sf(np.subtract(counts, 1), len(null), [0.01, 0.05])
         )
     body = [
-        [title, recipes[title].trials, *line.values()] for title, line in lines.items()
+        [title, args.blocks * recipes[title].trials, *line.values()]
+        for title, line in lines.items()
     ]
     if label == "calibration":
         pooled = np.concatenate([null for null, _ in results])
@@ -273,11 +279,11 @@ def leak_trial(kind, seed, size=200, epochs=(10, 200)):
     return pvalues
 
 
-def leaks(n_jobs, n_trials=40):
+def leaks(args, n_trials=40):
     """False alarms with a torch module that was trained on X, which no test can see."""
     body = []
     for kind in "autoencoder", "classifier":
-        trials = joblib.Parallel(n_jobs)(
+        trials = joblib.Parallel(args.n_jobs)(
             joblib.delayed(cached)(
                 f"calibration/leaks/{kind} {seed}", partial(leak_trial, kind, seed)
             )
@@ -292,6 +298,7 @@ def leaks(n_jobs, n_trials=40):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--blocks", type=int, default=4, help="of trials in each cell")
     parser.add_argument("--n-jobs", type=int, default=-1)
     parts = {
         "calibration": partial(table, "calibration", RECIPES),
@@ -303,7 +310,7 @@ def main():
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     args = parser.parse_args()
     for part in args.parts:
-        parts[part](args.n_jobs)
+        parts[part](args)
 
 
 if __name__ == "__main__":
