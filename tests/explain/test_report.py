@@ -211,3 +211,26 @@ def test_in_a_browser(found, tmp_path):
         shown = [text.split()[0] for text in names.all_inner_texts()]
         assert shown == ["</b><img", "town"]
     assert (events, requests) == ([], [path.as_uri()])
+
+
+@pytest.mark.slow
+def test_a_notebook_and_the_report_do_not_style_each_other(found):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    dark = "<style>.cell table, .cell tbody tr:nth-child(odd) { color: #fff; }</style>"
+    host = '<div id="host"><h1 class="lead x">A</h1><table><tr><td>1</table></div>'
+    looks = """all => all.map(each => getComputedStyle(each)).map(
+        s => [s.color, s.backgroundColor, s.fontSize, s.padding])"""
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+
+        def shown(selector, *parts):
+            page.set_content(f'<!DOCTYPE html><div class="cell">{"".join(parts)}</div>')
+            return page.locator(selector).evaluate_all(looks)
+
+        report = found._repr_html_()
+        alone = shown(".encmmd *", report)
+        assert alone
+        assert shown(".encmmd *", report, dark) == alone
+        assert shown("#host *", report, host) == shown("#host *", host)

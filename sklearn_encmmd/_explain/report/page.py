@@ -32,7 +32,11 @@ def as_page(found: "Explanation", names: tuple[str, str]) -> str:
 
 def as_fragment(found: "Explanation") -> str:
     """Return the top of the page for a notebook, with the rest folded away."""
-    return _filled(found, ("X", "Y"), whole=False)
+    # A notebook styles tables too, in white if its theme is dark. Its rules are undone, and
+    # ours outweigh them by naming an id.
+    style = ".encmmd :where(:not(svg *)) { all: revert; }\n" + _source("page.css")
+    style = style.replace(".encmmd", ".encmmd:not(#_)")
+    return _filled(found, ("X", "Y"), whole=False, style=style)
 
 
 def _filled(found: "Explanation", names: tuple[str, str], **parts: object) -> str:
