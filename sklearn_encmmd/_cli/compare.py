@@ -6,11 +6,13 @@ from argparse import Namespace
 from dataclasses import replace
 
 from .._explain.discreet import without_rare_values
+from .._explain.explanation import Explanation
+from .._explain.finding import Finding
 from .._explain.report.text import as_text
 from .._notes import Note, recording
+from .._verdicts.result import as_plain
 from .gate import judge
 from .samples import Samples
-from .screen import as_json
 from .source import Source
 from .terminal import in_flags
 
@@ -36,7 +38,7 @@ def compare(
         found.to_html(args.html, names=names, examples=args.examples)
     found = found if args.examples else without_rare_values(found)
     if args.json:
-        return json.dumps(as_json(found, differs), allow_nan=False), differs
+        return json.dumps(_as_json(found, differs), allow_nan=False), differs
     return as_text(found, names, args.verbose), differs
 
 
@@ -45,3 +47,40 @@ def _names(sources: list[Source]) -> tuple[str, str]:
     old, new = (source.path for source in sources)
     distinct = old.name and new.name and old.name != new.name
     return (old.name, new.name) if distinct else (str(old), str(new))
+
+
+def _as_json(found: Explanation, differs: bool) -> dict[str, object]:
+    result = found.result.to_dict()
+    kept = (
+        "pvalue",
+        "reject",
+        "alpha",
+        "hypothesis",
+        "margin",
+        "sample_sizes",
+        "shared_rows",
+        "notes",
+    )
+    parts = "changed_share", "row_counts", "columns", "segments", "terms"
+    return {
+        "differs": differs,
+        **{name: result[name] for name in kept},
+        "findings": list(map(_finding, found.findings)),
+        "lead": found._lead and _finding(found._lead),
+        **{name: as_plain(getattr(found, name)) for name in parts},
+    }
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    """Give a few examples in place of the numbers of all the rows."""
+    kept = "summary", "kind", "columns", "share_x", "share_y", "adjusted_pvalue"
+    examples = []
+    if shown := finding._examples:
+        examples = [
+            {"sample": ("old", "new")[shown.side], "row": row}
+            | ({"item": shown.items[place]} if shown.items else {})
+            | ({"cells": shown.cells[place]} if shown.cells else {})
+            for place, row in enumerate(shown.rows)
+        ]
+    plain = {name: as_plain(getattr(finding, name)) for name in kept}
+    return plain | {"examples": examples}

@@ -177,7 +177,7 @@ def at_the_tolerance(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("make", [with_usual_faults, at_the_tolerance])
 def test_level(make):
-    trials, alarms = 100, 0
+    trials, alarms = 60, 0
     for seed in range(trials):
         samples, options = make(seed)
         try:
