@@ -24,9 +24,8 @@ from ._plot.results import (
 from ._questions.approximation import ApproximationGaps, approximation_gaps
 from ._questions.closeness import equivalence_test, relative_test
 from ._questions.copying import CopyingResult, copying_test
-from ._questions.distance import mmd_distance
 from ._questions.impact.question import ModelImpact, model_impact
-from ._questions.kernel import kernel_spectrum, pairwise_mmd
+from ._questions.kernel import kernel_spectrum, mmd_distance, pairwise_mmd
 from ._questions.power import PowerComparison, PowerCurve, power_curve
 from ._questions.prediction import PowerPrediction, predict_power
 from ._questions.two_sample import explain_difference, stack_samples, two_sample_test

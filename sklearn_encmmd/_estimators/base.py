@@ -17,9 +17,9 @@ from .._encoders.transformers import all_or_nothing, read_like_fit, record_input
 from .._engine.codes import reusing_codes
 from .._engine.comparison import CALIBRATIONS
 from .._engine.dependence import Groups
+from .._explain.examples import Items
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
-from .._explain.items import Items
 from .._notes import recording
 from .._run.given import Given
 from .._run.labels import split_by_label

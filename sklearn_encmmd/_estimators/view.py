@@ -3,6 +3,7 @@
 import torch
 
 from .._checks import check_option
+from .._data.schema import ImageLayout
 from .._encoders.autoencoder import Autoencoder
 from .._encoders.reference import (
     EncoderLike,
@@ -11,6 +12,7 @@ from .._encoders.reference import (
     fit_encoder,
     unfrozen,
 )
+from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Pool
 from .._members.member import MEMBERS, Sources, has_images
@@ -99,11 +101,13 @@ class ViewMMDTest(BaseMMDTest):
         needed = member.needs_encoder(reference)
         fitted = fit_view_encoder(self.encoder, reference, needed)
         self.encoder_: EncoderLike = fitted and fitted.public
-        engine = fitted.engine if fitted else None
+        self._keep_sources(reference.layout, fitted.engine if fitted else None)
+
+    def _keep_sources(self, layout: ImageLayout | None, engine: Encoder | None) -> None:
         error = None
         if engine and isinstance(trained := unfrozen(self.encoder_), Autoencoder):
             error = ReconstructionError(engine, trained.encoder_, trained.decoder_)
-        self._sources = Sources(reference.layout, engine, error)
+        self._sources = Sources(layout, engine, error)
 
     def _plan(self, pool: Pool) -> Plan:
         plan = MEMBERS[self.view].plan

@@ -84,7 +84,7 @@ def _cells_to_summarise(pool: Pool) -> list[np.ndarray]:
 
 
 def measure(heading: Heading, x: np.ndarray, y: np.ndarray) -> Measures:
-    """Take each sample's sorted cells."""
+    """Measure a column's change, from each sample's sorted cells."""
     known = without_missing(x, y)
     starts = distinct_values(known)
     if not heading.type.has_levels and len(starts) > _PSI_BINS and len(known[0]):

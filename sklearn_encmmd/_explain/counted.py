@@ -11,15 +11,16 @@ from .._data.codebook import BY_LENGTH, MISSING, UNREADABLE, Codebook, Levels
 from .._data.datasets import Dataset
 from .._run.run import Run
 from .examples import take_examples
-from .finding import Finding
-from .summaries import listed, percent
+from .finding import Finding, largest_first
+from .summaries import from_to, listed
 from .table import Heading, column_names
 from .tabular import TableChanges
 
 _MAX_COLUMNS = 32
 _MAX_ROWS = 10_000  # whose positions a finding lists
 _EXAMPLES = 4
-_FEW_ROWS = 1000  # are given as a number, and not as a share
+_FEW_ROWS = 1000  # Fewer are given as a number, and not as a share.
+# A finding of one of these kinds would also show in the counts of its column.
 _COUNTABLE = "missing", "scaled", "shifted", "spread", "mix", "new level", "lost level"
 
 
@@ -58,7 +59,7 @@ class _Seen:
 
 
 def with_counted_rows(
-    run: Run, findings: list[Finding], table: TableChanges, gate: float
+    run: Run, findings: list[Finding], table: TableChanges, floor: float
 ) -> tuple[list[Finding], TableChanges]:
     """Drop the findings that the counts refute, and add what they show of other columns.
 
@@ -70,7 +71,7 @@ def with_counted_rows(
     findings = [replace(f, adjusted_pvalue=2 * f.adjusted_pvalue) for f in findings]
     refuted = [f for f in findings if _is_refuted(run, f, names, pvalues > alpha)]
     findings = [f for f in findings if f.adjusted_pvalue <= alpha and f not in refuted]
-    pvalues = np.clip(2 * pvalues, gate, 1)
+    pvalues = np.clip(2 * pvalues, floor, 1)
     covered = {name for finding in findings for name in finding.columns}
     events = [
         _Event(i, ranges[i][0], ranges[i][1], float(pvalues[i]))
@@ -81,7 +82,9 @@ def with_counted_rows(
 
     revised = {finding.columns[0] for finding in refuted} - covered
     revised |= {names[event.column] for event in events}
-    summaries = {finding.columns[0]: _shares(finding) for finding in added}
+    summaries = {
+        f.columns[0]: f"{f.summary}: {from_to(f.share_x, f.share_y)}" for f in added
+    }
     columns = [
         column._replace(
             adjusted_pvalue=float(pvalues[names.index(column.name)]),
@@ -99,7 +102,7 @@ def with_counted_rows(
         if (segment.share_x, segment.share_y) not in gone
     ]
     table = table._replace(columns=tuple(columns), segments=tuple(segments))
-    return findings + _merged(added), table
+    return findings + list(map(_as_sentence, _merged(added))), table
 
 
 def _is_refuted(
@@ -175,28 +178,29 @@ def _ends(values: np.ndarray) -> np.ndarray:
 
 
 def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> Finding:
+    """Its summary says only what the cells are, until `_as_sentence` completes it."""
     assert run.counts is not None
     name = names[event.column]
     coder = run.counts.tally.codebook.coders[event.column]
     words, ends = x.words + y.words, _ends(np.r_[x.ends, y.ends])
     if event.high == MISSING:
-        kind, what = "missing", "is missing"
+        kind, what = "missing", "missing"
     elif words:
         shown = ", ".join(repr(word) for word, _ in words.most_common(3))
         kind = "lost level" if not y.count else "mix" if x.count else "new level"
         kind = "words" if event.low == UNREADABLE else kind
-        what = f"is {shown}" + f" or {len(words) - 3:,} more" * (len(words) > 3)
+        what = shown + f" or {len(words) - 3:,} more" * (len(words) > 3)
     else:
         is_length = coder.type.kind in BY_LENGTH
         heading = Heading(name) if is_length else Heading(name, coder.type)
         low, high = (heading.show(value, 6) for value in ends)
         is_rare = 10 * min(x.count, y.count) < max(x.count, y.count)
         kind = "outliers" if is_rare else "distribution"
-        what = f"is {low}" if low == high else f"is from {low} to {high}"
+        what = low if low == high else f"from {low} to {high}"
         if low != high and not is_rare:
             used = run.counts.tally.value_codes(event.column)
-            what = f"is at least {low}" if event.high == used[-1] else what
-            what = f"is at most {high}" if event.low == used[0] else what
+            what = f"at least {low}" if event.high == used[-1] else what
+            what = f"at most {high}" if event.low == used[0] else what
         what += " characters long" * is_length
     shares = x.count / x.n_rows, y.count / y.n_rows
     side = int(shares[1] >= shares[0])
@@ -204,26 +208,17 @@ def _finding(run: Run, names: list[str], event: _Event, x: _Seen, y: _Seen) -> F
     first = np.arange(len(seen.examples))
     examples = take_examples(run, seen.examples, side, first, [name])
     examples = examples._replace(rows=seen.positions[: len(examples.rows)].tolist())
-    amounts = " -> ".join(map(percent, shares))
-    if max(x.count, y.count) < _FEW_ROWS:
-        amounts = f"{x.count} -> {y.count} rows"
-    summary = f"{Heading(name).title} {what}: {amounts}"
     positions = x.positions, y.positions
     return Finding(
-        summary, kind, (name,), *shares, event.pvalue, *positions, None, examples
+        what, kind, (name,), *shares, event.pvalue, *positions, None, examples
     )
-
-
-def _shares(finding: Finding) -> str:
-    subject = f"{Heading(finding.columns[0]).title} is "
-    what = finding.summary.removeprefix(subject).rpartition(": ")[0]
-    return f"{what}: {percent(finding.share_x)} -> {percent(finding.share_y)}"
 
 
 def _merged(findings: list[Finding]) -> list[Finding]:
     """Put the largest first, and fold into each the later ones that are on its rows."""
     kept: list[Finding] = []
-    for finding in sorted(findings, key=lambda f: -abs(f.share_y - f.share_x)):
+    for finding in largest_first(findings):
+        # X's rows are numbered below zero, to keep them apart from Y's.
         rows = np.r_[-1 - finding.rows_x, finding.rows_y]
         for place, earlier in enumerate(kept):
             others = np.r_[-1 - earlier.rows_x, earlier.rows_y]
@@ -233,13 +228,16 @@ def _merged(findings: list[Finding]) -> list[Finding]:
                 break
         else:
             kept.append(finding)
-    return list(map(_with_its_columns, kept))
+    return kept
 
 
-def _with_its_columns(finding: Finding) -> Finding:
-    if not (others := [Heading(name).title for name in finding.columns[1:]]):
-        return finding
-    what, _, amounts = finding.summary.rpartition(": ")
-    verb = "changes" if len(others) == 1 else "change"
-    beside = f"and {listed(others, 3)} {verb} in the same rows"
-    return replace(finding, summary=f"{what} ({beside}): {amounts}")
+def _as_sentence(finding: Finding) -> Finding:
+    title, *others = (Heading(name).title for name in finding.columns)
+    words = f"{title} is {finding.summary}"
+    if others:
+        verb = "changes" if len(others) == 1 else "change"
+        words += f" (and {listed(others, 3)} {verb} in the same rows)"
+    n, m = len(finding.rows_x), len(finding.rows_y)
+    shares = from_to(finding.share_x, finding.share_y)
+    amounts = f"{n} -> {m} rows" if max(n, m) < _FEW_ROWS else shares
+    return replace(finding, summary=f"{words}: {amounts}")

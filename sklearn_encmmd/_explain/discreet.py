@@ -7,10 +7,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from .finding import Finding
-from .findings import Segment
 from .histograms import FEWEST, Histogram
 from .summaries import listed
-from .terms import Term
+from .tabular import Segment
+from .traits import Term
 
 if TYPE_CHECKING:
     from .explanation import Explanation

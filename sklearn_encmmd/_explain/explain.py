@@ -25,15 +25,14 @@ from .._verdicts.tolerance import (
 from .attribution import attributions
 from .counted import renumbered, with_counted_rows
 from .effect import measure_effect, scan_references
-from .examples import take_examples
+from .examples import Items, read_items, take_examples
 from .explanation import Explanation
-from .finding import Finding
+from .finding import Finding, largest_first
 from .groups import explain_groups
-from .items import Items, read_items
-from .rows import NewRows, ScoredRows, Scores
+from .rows import ScoredRows, Scores
 from .table import Heading, described_part
 from .tabular import TableChanges, explain_table
-from .terms import Term
+from .traits import Term
 
 _WEAKEST_LEAD = 0.25  # With a larger p-value, the witness is the better guide.
 _SHOWN_ROWS = 40_000
@@ -65,7 +64,7 @@ def explain(
         )
     holdout = None
     if run.dependence.is_free:
-        with recording():  # its notes would be of a part of the rows
+        with recording():  # Its notes would be of only a part of the rows.
             holdout = Holdout.of(run)
     # A table with more than numbers holds no embeddings, so its items are only examples.
     is_mixed = run.datasets[0].labels and not run.datasets[0].is_numeric
@@ -73,7 +72,7 @@ def explain(
     table = TableChanges()
     if not (grouped and known_by):
         table = explain_table(run, result, not grouped)
-    gate = result.pvalue
+    floor = result.pvalue  # No finding may be more significant than the test itself.
     if tolerance:
         result = beyond_tolerance(run, holdout, tolerance)
     found, terms = (grouped or table).findings, (grouped or table).terms
@@ -82,8 +81,7 @@ def explain(
     if held:
         findings = [renumbered(finding, held.places) for finding in findings]
     if run.counted and not (grouped and findings):
-        findings, table = with_counted_rows(run, findings, table, gate)
-    findings.sort(key=lambda finding: -abs(finding.share_y - finding.share_x))
+        findings, table = with_counted_rows(run, findings, table, floor)
     lead = None
     if result.reject and not findings:
         typical = _typical_of_y(run, described)
@@ -92,7 +90,7 @@ def explain(
     items_x, items_y = (data.items for data in all_items or run.datasets)
     explanation = Explanation(
         result=replace(result, notes=tuple(recorded())),
-        findings=tuple(findings),
+        findings=largest_first(findings),
         columns=table.columns,
         segments=table.segments,
         terms=terms,
@@ -134,7 +132,7 @@ def _with_witness(
         reference_scores=scores,
         reference_pvalues=pvalues,
         effect=effect,
-        _rows=ScoredRows(NewRows.of(run, of_rows), rows),
+        _scored=ScoredRows.of(run, of_rows, rows),
     )
 
 

@@ -18,12 +18,12 @@ from .columns import ColumnChange, Measures
 from .discreet import without_rare_values
 from .effect import Effect
 from .finding import Finding
-from .findings import Segment
 from .histograms import Histogram
 from .report.page import as_fragment, as_page
 from .report.text import as_text
 from .rows import ScoredRows
-from .terms import Term
+from .tabular import Segment
+from .traits import Term
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -143,13 +143,21 @@ class Explanation:
     items_y: tuple[str, ...] | None = None
     changed_share: ChangedShare | None = None
     row_counts: RowCounts | None = None
-    _rows: ScoredRows = field(default_factory=ScoredRows)
+    _scored: ScoredRows | None = None
     _histograms: Mapping[str, Histogram] = field(default_factory=dict)
     _measures: Mapping[str, Measures] = field(default_factory=dict)
     _lead: Finding | None = None  # is shown in place of findings
     _n_rows: tuple[int, ...] = ()  # tested or not
     _n_described: tuple[int, ...] = ()  # the rows that the shares are of
     _seed: int = 0
+
+    @property
+    def _rows(self) -> ScoredRows:
+        if self._scored is None:
+            raise ValueError(
+                "A comparison by key has no witness. Its findings list the rows that differ."
+            )
+        return self._scored
 
     @property
     def witness_x(self) -> np.ndarray:

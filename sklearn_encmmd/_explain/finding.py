@@ -1,5 +1,6 @@
 """One cause of a difference, as a person would say it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,3 +34,8 @@ class Finding:
     _chart: Histogram | Scatter | None = field(default=None, repr=False)
     _examples: Examples | None = field(default=None, repr=False)
     _is_keyed: bool = field(default=False, repr=False)  # It holds in each of its rows.
+
+
+def largest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Sort findings by the share of the rows that has moved."""
+    return tuple(sorted(findings, key=lambda f: -abs(f.share_y - f.share_x)))

@@ -19,13 +19,12 @@ from .._members.member import Sources
 from .._members.shared import standardised
 from .._run.run import Run
 from .._verdicts.result import MMDTestResult
-from .finding import Finding
+from .finding import Finding, largest_first
 from .peeling import Cause, Peeling
 from .subsets import Sides, Subsets
-from .summaries import percent
+from .summaries import from_to
 from .table import over_cells, over_texts
-from .tails import Tails
-from .terms import Term, Words
+from .traits import Tails, Term, Words
 
 _NEW = 8  # A group is new if its share has grown by more than this factor.
 _MAX_ROWS = 2048  # from which to judge whether columns stand out
@@ -41,7 +40,10 @@ class GroupChanges(NamedTuple):
 def explain_groups(
     run: Run, result: MMDTestResult, items: list[Dataset] | None
 ) -> GroupChanges | None:
-    """Return None if the rows are a table. `items` are what embeddings were made of."""
+    """Find the groups of rows that differ, or return None if the rows are a table.
+
+    `items` are what embeddings were made of.
+    """
     has_cells = items is None and over_cells(run) is not None
     if has_cells and not (result.reject and _is_wide_array(run)):
         return None
@@ -52,9 +54,8 @@ def explain_groups(
     significant = [f for f in findings if f.adjusted_pvalue <= result.alpha]
     if has_cells and not _is_about_rows(run, significant):
         return None
-    findings.sort(key=lambda finding: -abs(finding.share_y - finding.share_x))
     terms = words.compared(sides, result.pvalue) if words else ()
-    return GroupChanges(tuple(findings), terms)
+    return GroupChanges(largest_first(findings), terms)
 
 
 def _findings(
@@ -98,7 +99,7 @@ def _finding(
     peeling: Peeling,
     tails: Tails | None,
     words: Words | None,
-    gate: float,
+    floor: float,
 ) -> Finding:
     x, y = peeling.sides.shares(cause.rows)
     if x < y:
@@ -118,12 +119,12 @@ def _finding(
     rows = rows[np.argsort(-typicality[rows], kind="stable")]
     in_y = ~peeling.sides.is_in_x[rows]
     return Finding(
-        f"{what}: {percent(x)} -> {percent(y)}",
+        f"{what}: {from_to(x, y)}",
         kind,
         (),
         x,
         y,
-        float(peeling.scan.adjusted(cause.score, gate)),
+        float(peeling.scan.adjusted(cause.score, floor)),
         rows[~in_y],
         rows[in_y] - peeling.sides.is_in_x.sum(),
     )

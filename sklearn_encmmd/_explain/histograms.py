@@ -24,7 +24,7 @@ class Histogram(NamedTuple):
 
 
 def histogram(heading: Heading, x: np.ndarray, y: np.ndarray) -> Histogram:
-    """Take each sample's sorted cells."""
+    """Count each sample's sorted cells in bins, or by level."""
     known = without_missing(x, y)
     sizes, both = np.array([[len(x)], [len(y)]]), np.concatenate(known)
     bins, ends, counts = np.empty((2, 0)), tuple[str, ...](), {}
@@ -47,7 +47,7 @@ def histogram(heading: Heading, x: np.ndarray, y: np.ndarray) -> Histogram:
 
 
 def bars(events: dict[str, tuple[float, float]]) -> Histogram:
-    """Take some events' shares of each sample."""
+    """Draw a pair of bars for each event, from its shares of the samples."""
     shares = np.array(list(events.values())).T
     return Histogram(np.empty((2, 0)), (), list(events), shares, shares.max() or 1.0)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._engine.draws import Scan
 from .subsets import Sides, Subsets
-from .tails import Tail
+from .traits import Tail
 
 _MAX_STEPS = 24
 # Two halves of one topic or class mostly have centres with a larger cosine than this, and

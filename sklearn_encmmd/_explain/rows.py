@@ -2,9 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,10 +19,6 @@ from .._engine.witness import Witness
 from .._run.chain import Chain
 from .._run.run import Run
 from .._torch_modes import copy_to_cpu, full_precision
-
-_NO_WITNESS = (
-    "A comparison by key has no witness. Its findings list the rows that differ."
-)
 
 
 @dataclass(frozen=True)
@@ -51,60 +45,51 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class NewRows:
-    """The scores, as a function of rows in any container.
+class ScoredRows:
+    """The scores of each sample's rows, and of new rows in any container.
 
-    It is kept and run on the CPU, as an explanation may outlive the GPU that made it.
+    They are kept and made on the CPU, as an explanation may outlive the GPU that made it.
     """
 
     chain: Chain
     scores: Scores
     labels: Labels | None
     ignored: Labels
+    # A sample of which the test held only some rows is scored when it is first asked for.
+    samples: list[np.ndarray | Dataset]
 
     @classmethod
-    def of(cls, run: Run, scores: Scores) -> "NewRows":
+    def of(
+        cls, run: Run, scores: Scores, samples: list[np.ndarray | Dataset]
+    ) -> "ScoredRows":
         test = copy.copy(run.chain.test)
         # The fitted `encoder_` is on the CPU, but the user's own module may not be.
         test.device = test.encoder = None
         if run.pool.resources.device != CPU:
             scores = copy_to_cpu(scores)
         chain = replace(run.chain, test=test)
-        return cls(chain, scores, run.datasets[0].labels, run.ignored)
+        return cls(chain, scores, run.datasets[0].labels, run.ignored, samples)
 
-    def __call__(self, rows: object) -> np.ndarray:
+    def of_new(self, rows: object) -> np.ndarray:
         data = read(rows, "rows", self.labels, min_rows=1, ignore=self.ignored)
         sample = self.chain.encode(data)
         with full_precision(CPU):
             chunks = (Chunk.read(sample, index, CPU) for index in sample.slices())
             return torch.cat([self.scores(chunk) for chunk in chunks]).numpy()
 
-
-def _of_batch(score: NewRows, batch: Dataset, _: np.ndarray) -> list[np.ndarray]:
-    return [score(batch)]
-
-
-@dataclass
-class ScoredRows:
-    """Each sample's scores. Where the test held only some rows, they wait to be asked for."""
-
-    score: NewRows | None = None
-    samples: list[np.ndarray | Dataset] = field(default_factory=list)
-
-    def of_new(self, rows: object) -> np.ndarray:
-        if self.score is None:
-            raise ValueError(_NO_WITNESS)
-        return self.score(rows)
-
     def __getitem__(self, side: int) -> np.ndarray:
-        if self.score is None:
-            raise ValueError(_NO_WITNESS)
         if isinstance(rows := self.samples[side], Dataset):
-            tags = np.broadcast_to(np.int8(0), len(rows))
-            parts = rows.fold(partial(_of_batch, self.score), operator.add, tags)
+            # Workers are sent this function, so it must not hold the samples.
+            score = replace(self, samples=[])._of_batch
+            parts = rows.fold(
+                score, operator.add, np.broadcast_to(np.int8(0), len(rows))
+            )
             rows = self.samples[side] = np.concatenate(parts)
         return rows
 
-    def __reduce__(self) -> tuple[type, tuple[NewRows | None, Sequence[np.ndarray]]]:
+    def _of_batch(self, batch: Dataset, _: np.ndarray) -> list[np.ndarray]:
+        return [self.of_new(batch)]
+
+    def __getstate__(self) -> dict[str, object]:
         """Keep the caller's data out of a pickle."""
-        return ScoredRows, (self.score, [self[i] for i in range(len(self.samples))])
+        return vars(self) | {"samples": [self[i] for i in range(len(self.samples))]}

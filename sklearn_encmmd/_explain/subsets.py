@@ -32,11 +32,11 @@ class Subsets:
         stop, bins = np.nextafter(high, np.inf), np.empty(values.shape, np.int32)
         first, last, n_cells = np.empty_like(columns), np.empty_like(columns), 0
         for column in range(values.shape[1]):
-            own = columns == column
-            edges = np.unique([low[own], stop[own]])
+            of_column = columns == column
+            edges = np.unique([low[of_column], stop[of_column]])
             bins[:, column] = n_cells + edges.searchsorted(values[:, column], "right")
-            first[own] = n_cells + edges.searchsorted(low[own], "right")
-            last[own] = n_cells + edges.searchsorted(stop[own])
+            first[of_column] = n_cells + edges.searchsorted(low[of_column], "right")
+            last[of_column] = n_cells + edges.searchsorted(stop[of_column])
             n_cells += len(edges) + 1
         starts = np.arange(len(bins) + 1) * values.shape[1]
         parts = np.ones(bins.size, np.float32), bins.ravel(), starts

@@ -126,9 +126,9 @@ def _new_by_chance(counts: np.ndarray, share_y: float) -> bool:
 
 
 def _compare(event: str, x: np.ndarray | float, y: np.ndarray | float) -> Change:
-    """Take an event's flags, or its share, in each sample."""
+    """Describe an event's change, from its flags or its share in each sample."""
     a, b = float(np.mean(x)), float(np.mean(y))
-    return abs(a - b), f"{event}: {percent(a)} -> {percent(b)}"
+    return abs(a - b), f"{event}: {from_to(a, b)}"
 
 
 def listed(names: list[str], most: int) -> str:
@@ -141,6 +141,10 @@ def listed(names: list[str], most: int) -> str:
 def percent(share: float) -> str:
     """Write a share, with enough digits that a rare one does not read as none."""
     return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+
+
+def from_to(share_x: float, share_y: float) -> str:
+    return f"{percent(share_x)} -> {percent(share_y)}"
 
 
 def told_apart(heading: Heading, *values: float) -> list[str]:

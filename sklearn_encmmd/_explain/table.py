@@ -117,7 +117,7 @@ def places_in(whole: Pool, part: Pool) -> np.ndarray:
 
 
 def headings_of(run: Run) -> list[Heading]:
-    """Take a run that is over cells or texts."""
+    """List the headings of a run from `over_cells` or `over_texts`."""
     if table := run.pool.samples[0].table:
         return list(map(Heading, map(str, table.labels), table.types))
     return list(map(Heading, column_names(run)))

@@ -20,9 +20,8 @@ from sklearn.utils import Bunch
 
 from .._notes import warn
 from . import networks
-from .foreign import TRANSFORMERS
-from .records.estimators import ESTIMATORS
-from .records.record import Record, Shared, SharedRecord
+from .records import Record, Shared, SharedRecord
+from .records.estimators import ESTIMATORS, TRANSFORMERS
 
 Node = Any  # a piece of JSON
 

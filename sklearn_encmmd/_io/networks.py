@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from .._encoders.modules import ModuleEncoder, copy_module
 from .._encoders.networks import Decoder, ScaledEncoder
+from .records import Record
 from .records.data import describe_image, restore_image
-from .records.record import Record
 
 _CONVOLUTION = ("in_channels", "out_channels", "kernel_size", "stride", "padding")
 

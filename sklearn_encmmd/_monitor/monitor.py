@@ -39,8 +39,7 @@ from .baseline import (
 from .martingale import Cells, Martingale
 from .order import is_sorted
 from .periods import Periods, require_periods, split_periods
-from .rowwise.frames import by_cell
-from .scorer import Scorer
+from .scorer import Scorer, by_cell
 from .scores import watched_views
 from .stream import MonitorState, Rule, Stream
 
@@ -187,14 +186,13 @@ class DriftMonitor(BaseEstimator):
             self._periods = self._checksums = self._calibration = None
             if periods is None:
                 calibration = next(samples)
-                cells = self._cells(self._scores(calibration))
+                cells = self._cells_of(calibration)
                 self._checksums = Checksums.of([sample, calibration])
                 step = len(cells) // run_length.MAX_ROWS + 1
                 self._calibration = cells[::step].astype(np.uint8)
             else:
-                cells = self._cells(self._scores(sample))
-                each = (self._cells(self._scores(period)) for period in samples)
-                self._periods = Periods.learn(cells, each)
+                cells = self._cells_of(sample)
+                self._periods = Periods.learn(cells, map(self._cells_of, samples))
                 self._kept = keep_rows(data, chain, seed)
             self._start = Martingale.start(cells)
             self._stream = Stream.start(self._rule(), self._start, n_draws=0)
@@ -261,7 +259,7 @@ class DriftMonitor(BaseEstimator):
         chain, explanation = Chain.of(self.test_), None
         # A p-value of exactly alpha raises an alarm.
         alpha = (1 + 1e-12) / self._stream.rule.threshold
-        pvalue, score = periods.judge(cells := self._cells(self._scores(sample)))
+        pvalue, score = periods.judge(cells := self._cells_of(sample))
         alarm = pvalue <= alpha
         if alarm and (replayed := learned_rows(chain, sample)).any():
             others = cells[~replayed]
@@ -348,7 +346,9 @@ class DriftMonitor(BaseEstimator):
             views = list(watched_views(chain, chunk, self._schema.labels))
         self._scorer = Scorer([view for view, _ in views])
         self._names = [name for _, names in views for name in names]
-        self._cells = Cells.learn(self._scores(sample))
+        self._cells = Cells.learn(
+            self._scorer.of_sample(sample, chain.resources.device)
+        )
 
     def _read_batch(self, batch: ArrayLike, chain: Chain) -> Dataset:
         shape = self._schema.row_shape
@@ -362,8 +362,9 @@ class DriftMonitor(BaseEstimator):
             require_row_shape(data, chain.memory.schema.row_shape, "DriftMonitor")
         return by_cell(data)
 
-    def _scores(self, sample: Sample) -> np.ndarray:
-        return self._scorer.of_sample(sample, Chain.of(self.test_).resources.device)
+    def _cells_of(self, sample: Sample) -> np.ndarray:
+        device = Chain.of(self.test_).resources.device
+        return self._cells(self._scorer.of_sample(sample, device))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

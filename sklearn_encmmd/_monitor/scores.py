@@ -21,15 +21,14 @@ from .._run.chain import Chain
 
 _MAX_COLUMNS = 128
 _EDGE_LANDMARKS = 256
-
-Views = Iterator[tuple[Encoder, list[str]]]
-
 _REGIONS = 24
 _COMPONENTS = 8
 _SHARPNESS = 2.0  # affinities fall by e¹² over the median squared distance
 
 
-def watched_views(chain: Chain, chunk: Chunk, labels: Labels | None) -> Views:
+def watched_views(
+    chain: Chain, chunk: Chunk, labels: Labels | None
+) -> Iterator[tuple[Encoder, list[str]]]:
     """Learn views from shuffled rows, and yield each with the names of its scores."""
     kernels = {name: kernel.distances for name, kernel in chain.kernels.items()}
     sources = chain.sources

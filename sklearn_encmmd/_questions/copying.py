@@ -44,8 +44,8 @@ from .._run.chain import Chain
 from .._run.run import Run
 from .._run.runner import answer
 from .._seeds import RandomStateLike, Seed, make_seed
-from .._verdicts.matches import Matches
 from .._verdicts.result import MMDTestResult
+from .matches import Matches
 
 MAX_ROWS = 500_000  # of the three samples together
 MAX_PAIRS = 5 * 10**9  # generated rows times real rows

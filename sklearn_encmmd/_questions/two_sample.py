@@ -12,9 +12,9 @@ from .._data.reading import Ignored, Kinds, read_samples
 from .._encoders.representations import shuffled
 from .._engine.dependence import Groups
 from .._estimators.aggregated import AggregatedMMDTest
+from .._explain.examples import Items
 from .._explain.explain import explain
 from .._explain.explanation import Explanation
-from .._explain.items import Items
 from .._explain.keyed.explain import explain_by_key
 from .._run.given import Given
 from .._run.runner import answer

@@ -16,17 +16,18 @@ from scipy import stats
 from .._engine.pool import Pool, row_hashes
 from .._run.run import Run
 from .bound import Discordance
-from .survey import Readings, Survey
-from .tree import Bins, leaf_leanings
-from .witnesses import (
+from .survey import (
     FOLDS,
     N_PARTS,
-    TEACHERS,
+    TRAINING,
     Direction,
+    Readings,
+    Survey,
     contrasts,
     learn_directions,
     value_leanings,
 )
+from .tree import Bins, leaf_leanings
 
 # A large pool's features are made again, so only half of a sample above this size is counted.
 _FEW_ROWS = 2048
@@ -59,8 +60,9 @@ class Holdout:
         rows = _Rows.of(run, np.where(turns < counts[run.pool.labels], turns, -1))
         directions = _choose_directions(run.pool, turns, survey)
         readings = survey.read(rows.pool, list(chain(*directions)))
-        own = readings.witnesses[np.arange(len(rows.parts)), rows.parts].T
-        witnesses = np.split(own, len(TEACHERS))
+        # Each row takes the scores that were learned without its part.
+        scores = readings.witnesses[np.arange(len(rows.parts)), rows.parts].T
+        witnesses = np.split(scores, len(TRAINING))
         *by_fold, by_all = _grow_trees(rows, survey, readings, witnesses)
 
         folds, in_y = FOLDS[rows.parts], rows.in_y
@@ -162,17 +164,17 @@ def _grow_trees(
     weights = contrasts(rows.in_y, rows.parts, ~repeats)
     by_value = value_leanings(readings.cells, rows.parts, weights)
     leanings = []
-    for teachers, *learned in zip(TEACHERS, witnesses, by_value, strict=True):
-        own = Bins.of_measures(np.vstack(learned), is_learned=True)
-        bins = Bins.joined([*blind, own])
-        leanings.append(leaf_leanings(bins, rows.in_y, teachers[rows.parts]))
+    for training, *learned in zip(TRAINING, witnesses, by_value, strict=True):
+        trained = Bins.of_measures(np.vstack(learned), is_learned=True)
+        bins = Bins.joined([*blind, trained])
+        leanings.append(leaf_leanings(bins, rows.in_y, training[rows.parts]))
     return leanings
 
 
 def _are_repeats(hashes: np.ndarray, pool: Pool) -> np.ndarray:
     """Flag all but a random one of equal rows, unless the data is so coarse that most repeat.
 
-    Those teach no witness, or it would take the rows that they repeat for changed too.
+    No witness is trained on those, or it would count the originals as changed too.
     """
     order = pool.seed.rng("repeats").permutation(len(hashes))
     flags = np.ones(len(hashes), bool)

@@ -14,7 +14,8 @@ _DISTINCT_TAILS = 24  # Tails overlap so much that they count as this many tests
 _FEW_ROWS = 12  # Fewer could not make a split significant.
 _SIGNIFICANT = 3.5  # the log-likelihood that a split must gain, beyond its cost
 _MAX_SPLITS = 24
-# Parts that teach each other agree by chance more than independent rows do.
+# Parts whose witnesses were trained on each other agree by chance more often than independent
+# rows do, so a split on a witness must gain more.
 _LEARNED_DISCOUNT = 0.75
 
 
@@ -138,8 +139,8 @@ def leaf_leanings(bins: Bins, in_y: np.ndarray, training: np.ndarray) -> np.ndar
         gains *= np.where(bins.is_learned, _LEARNED_DISCOUNT * is_towards_y, 1)
         costs = bins.costs + size_costs[np.minimum(inside.sum(0), outside.sum(0))]
         merits = np.where(gains > 1e-6, gains - costs, -np.inf)
-        best, is_owed = int(merits.argmax()), n_splits == 0 and not training.all()
-        if merits[best] <= (-np.inf if is_owed else _SIGNIFICANT):
+        best, is_forced = int(merits.argmax()), n_splits == 0 and not training.all()
+        if merits[best] <= (-np.inf if is_forced else _SIGNIFICANT):
             continue
         members, n_splits = bins.members(best), n_splits + 1
         children = [

@@ -21,8 +21,7 @@ from torch import nn
 import sklearn_encmmd
 from sklearn_encmmd import Autoencoder, DriftMonitor, load, save
 from sklearn_encmmd._io.files import VERSION, _checksum
-from sklearn_encmmd._io.foreign import TRANSFORMERS
-from sklearn_encmmd._io.records.estimators import ESTIMATORS
+from sklearn_encmmd._io.records.estimators import ESTIMATORS, TRANSFORMERS
 
 from .. import stored
 from ..oracles import ALL, make

@@ -67,7 +67,9 @@ def assert_same_scores(monitor, batch):
         expected = torch.cat([view.codes(chunk) for view in monitor._scorer.views], 1)
     for size in 1, 3:
         parts = (sample.part(slice(i, i + size)) for i in range(0, len(sample), size))
-        scores = np.concatenate([monitor._scores(part) for part in parts])
+        scores = np.concatenate(
+            [monitor._scorer.of_sample(part, chunk.device) for part in parts]
+        )
         assert_allclose(scores, expected, rtol=1e-4, atol=2e-5)
 
 

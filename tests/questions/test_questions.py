@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 import sklearn_encmmd as mmd
-from sklearn_encmmd._questions import distance as named_kernels
+from sklearn_encmmd._questions import kernel as named_kernels
 
 from ..models import WORDS, sentences
 from ..oracles import assert_level, make, simulate

@@ -28,10 +28,14 @@ class Cause:
     # The rows whose cells in `columns` it accounts for. None is all of them.
     cells: np.ndarray | None = None
     where: Rule = ()
-    clarity: np.ndarray | None = None  # is largest in the best examples
+    clarity: np.ndarray | None = None  # The best examples are the rows with the most.
     clue: Clue | None = None  # for the summary of its first column
-    chart: Histogram | Scatter | None = None  # None is that of its first column
-    strata: np.ndarray | None = None  # that differ in size, if not just the flagged
+    # It is drawn as its `chart`, as bars of the flagged rows with this `label`, or else as the
+    # histogram of its first column.
+    chart: Histogram | Scatter | None = None
+    label: str = ""
+    # Groups of rows whose sizes it has changed. None is the flagged rows and the others.
+    strata: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +43,9 @@ class Remainder:
     """What is left to explain."""
 
     rules: Rules
-    threshold: float
-    kept: np.ndarray  # flags rows
-    explained: Mapping[int, np.ndarray]  # flags cells, by column
+    threshold: float  # the score above which the scan finds an event significant
+    kept: np.ndarray  # flags the rows that are still compared
+    explained: Mapping[int, np.ndarray]  # by column, flags the cells that have a cause
 
     @property
     def sheet(self) -> Sheet:
@@ -65,6 +69,7 @@ class Remainder:
         return rows
 
     def without(self, columns: Iterable[int], cells: np.ndarray | None) -> "Remainder":
+        """Set aside the flagged cells of some columns, in both rows of any pair."""
         cells = np.ones_like(self.kept) if cells is None else cells
         cells = cells | cells[self.sheet.twins]
         more = {column: cells | self.explained.get(column, False) for column in columns}
@@ -78,11 +83,11 @@ class Remainder:
         counts = np.bincount(places, self.kept, 2 * n_strata).reshape(-1, 2)
         shares = counts / np.maximum(counts.sum(0), 1)
         chances = shares.min(1, keepdims=True) / np.maximum(shares, 1e-12)
-        is_kept = sheet.luck * chances.max(0)[places % 2] < chances.ravel()[places]
+        is_kept = sheet.uniform * chances.max(0)[places % 2] < chances.ravel()[places]
         return replace(self, kept=self.kept & is_kept & is_kept[sheet.twins])
 
     def imbalance(self) -> float:
-        """Return the squared distance between the samples' mean scores, less chance's part."""
+        """Sum the columns' squared gaps in mean score, beyond two standard errors."""
         parts = self.kept & self.sheet.sides
         sizes = np.maximum(parts.sum(1), 1)
         gaps = self.sheet.scores @ ([-1, 1] / sizes @ parts).astype(np.float32)
@@ -105,7 +110,8 @@ class Remainder:
         conditions = self.rules.conditions
         allowed = ~np.isin(conditions.columns, [*columns, *self.spoiled])
         if values.dtype != bool:
-            # A number's own large values would pass for those of a column that follows it.
+            # A cut in a correlated column would pick out this one's large values, and be
+            # taken for a segment. So only single values and dates may locate a number.
             headings = self.sheet.headings
             is_time = [headings[i].type.kind == "date" for i in conditions.columns]
             allowed &= (conditions.low == conditions.high) | np.array(is_time, bool)

@@ -1,12 +1,11 @@
 """Name what happened to a column of levels, or of a few numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..._members.levels import form_of
-from ..histograms import bars
 from ..summaries import listed
 from .cause import Cause, Remainder
 from .signals import Signal
@@ -15,15 +14,18 @@ _CLEAR = 12.0  # the χ² at which a level has changed beyond chance
 
 
 def of_levels(left: Remainder, column: int, form: Signal | None = None) -> Cause:
-    """Take the signal, if there is one, that more levels are written in some `form`."""
+    """Try the most specific causes first, and fall back on a change in the levels' mix.
+
+    `form` is the signal, if there is one, that more levels are written in some way.
+    """
     sheet = left.sheet
     rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
     places = sheet.distinct[column][1]
-    counts = np.array([np.bincount(places, rows & own) for own in sheet.sides])
+    counts = np.array([np.bincount(places, rows & side) for side in sheet.sides])
     levels = _Levels(left, column, counts)
     scores, shares, in_y = levels.scores, levels.shares, counts[1] > 0
     # Rows that the test left out may hold a level that the others lack.
-    held = [np.bincount(places, own) > 0 for own in sheet.sides]
+    held = [np.bincount(places, side) > 0 for side in sheet.sides]
     new, lost = (_only_in(i, counts, left.noise) & ~held[1 - i] for i in (1, 0))
 
     if in_y.sum() == 1 and shares[0, in_y] < 0.7:
@@ -97,24 +99,26 @@ class _Levels:
 
     def cause(self, kind: str, what: str, flags: np.ndarray) -> Cause:
         rows = flags[self.left.sheet.distinct[self.column][1]]
-        cause = Cause(kind, (self.column,), what, "", rows)
-        return replace(cause, strata=self.left.strata(self.column))
+        strata = self.left.strata(self.column)
+        return Cause(kind, (self.column,), what, "", rows, strata=strata)
 
 
 def _written_alike(left: Remainder, column: int, form: Signal) -> Cause:
     flags, levels = form.read(frozenset()), left.sheet.headings[column].type.levels
     example = next(level for level in levels if form_of(level) == form.clue.value)
-    chart = bars({"written so": left.sheet.shares(flags)})
     what = f"written like {example!r}"
-    return Cause("format", (column,), what, "", flags, clue=form.clue, chart=chart)
+    return Cause(
+        "format", (column,), what, "", flags, clue=form.clue, label="written so"
+    )
 
 
 def _only_in(sample: int, counts: np.ndarray, noise: float) -> np.ndarray:
     """Flag the levels that one sample alone has, and not by chance."""
-    own, other = counts[sample], counts[1 - sample]
-    flags, share = (own > 0) & (other == 0), max(own.sum(), 1) / max(counts.sum(), 2)
-    # By Good and Turing's rule, a sample lacks about as many rows' levels as it has singletons.
-    expected = (np.sum(other == 1) + 1) * own.sum() / max(other.sum(), 1)
-    clear = flags & (-2 * own * np.log(share) > _CLEAR * noise)
-    is_flood = own[flags & ~clear].sum() > 3 * expected + _CLEAR * noise
-    return flags if is_flood else clear
+    here, there = counts[sample], counts[1 - sample]
+    flags, share = (here > 0) & (there == 0), max(here.sum(), 1) / max(counts.sum(), 2)
+    # By Good and Turing's rule, the share of rows whose level the other sample lacks by chance
+    # is about that sample's share of levels that it has only once.
+    expected = (np.sum(there == 1) + 1) * here.sum() / max(there.sum(), 1)
+    clear = flags & (-2 * here * np.log(share) > _CLEAR * noise)
+    are_too_many = here[flags & ~clear].sum() > 3 * expected + _CLEAR * noise
+    return flags if are_too_many else clear

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from ..finding import Scatter
-from ..histograms import Histogram, bars, histogram
+from ..histograms import Histogram, histogram
 from ..table import Heading
 from .cause import Cause, Remainder
 from .fits import CHANCE
@@ -35,9 +35,8 @@ def of_segment(left: Remainder, signal: Signal) -> Cause | None:
         return None
     rule = rules.narrowed(rule, rows, left.noise)
     flags, what = rules.flags(rule), f"rows where {rules.words(rule)}"
-    chart = bars({"such rows": left.sheet.shares(flags)})
     columns, strata = rules.columns(rule), 2 * flags + first + 4 * second
-    return Cause("mix", columns, "", what, flags, chart=chart, strata=strata)
+    return Cause("mix", columns, "", what, flags, label="such rows", strata=strata)
 
 
 def of_link(
@@ -75,11 +74,12 @@ def _drawn(left: Remainder, cause: Cause, rule: Rule) -> Cause:
     pair, partner = sheet.cells[[other, column]], sheet.headings[other].title
     cause = replace(cause, what=f"goes differently with {partner}")
     rows = left.rows(cause.columns) & ~np.isnan(pair).any(0)
-    parts = [np.flatnonzero(rows & own) for own in sheet.sides]
+    parts = [np.flatnonzero(rows & side) for side in sheet.sides]
     if {column, other} & sheet.ordered.keys.keys() or min(map(len, parts)) < 3:
-        plain = bars({"such rows": sheet.shares(cause.flags)})
-        return replace(cause, chart=_within_level(left, rule) or plain)
-    x, y = (pair[:, part[sheet.luck[part].argsort()[:_RANKED_ROWS]]] for part in parts)
+        return replace(cause, chart=_within_level(left, rule), label="such rows")
+    x, y = (
+        pair[:, part[sheet.uniform[part].argsort()[:_RANKED_ROWS]]] for part in parts
+    )
     chart = _scatter(sheet.headings[other], sheet.headings[column], x, y)
     cause = replace(cause, chart=chart)
     before, after = _correlation(x), _correlation(y)
@@ -108,7 +108,7 @@ def _correlation(pair: np.ndarray) -> float:
 
 
 def _scatter(first: Heading, second: Heading, x: np.ndarray, y: np.ndarray) -> Scatter:
-    """Take each sample's cells (2, rows), in random order."""
+    """Draw two columns from each sample's cells (2, rows), which are in random order."""
     count = min(_POINTS, x.shape[1], y.shape[1])
     x, y = x.T[:count], y.T[:count]
     low, high = np.quantile(np.r_[x, y], [0.005, 0.995], 0, method="nearest")

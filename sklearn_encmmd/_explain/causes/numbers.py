@@ -1,12 +1,10 @@
 """Name what happened to a column of numbers, dates or durations."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from ..._members.repeats import TIME_STEPS, is_multiple
-from ..histograms import bars
 from ..summaries import Clue, count_each, distinct_values, event_words, told_apart
 from ..table import Heading
 from .cause import Cause, Remainder
@@ -15,14 +13,17 @@ from .levels import of_levels
 from .rules import Rule
 from .signals import Signal
 
-_FEW = 8  # So few values are levels.
+_FEW = 8  # A column with no more distinct values than this is described as levels.
 _SENTINEL = "sentinel", "is the outlying value"
 _STUCK = "stuck", "stuck at"
 _CLEAR = 9.0  # the χ² of an event that has changed
 
 
 def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> Cause:
-    """Try the explanations that say most first."""
+    """Try the most specific causes first, and fall back on where the numbers have moved.
+
+    `aspects` has the column's clearest signal of each aspect, the clearest first.
+    """
     sheet, heading = left.sheet, left.sheet.headings[column]
     rows = left.rows([column]) & ~np.isnan(sheet.cells[column])
     x, y = sheet.samples(column, rows)
@@ -36,7 +37,8 @@ def of_numbers(left: Remainder, column: int, aspects: Mapping[str, Signal]) -> C
     rounding, clearest = aspects.get("rounding"), next(iter(aspects.values()))
     if rounding and rounding.score > clearest.score / 3:
         rounded = _of_rounding(left, column, rows, rounding.clue.value)
-    # Rounding makes some values common, and most changes make round values rare.
+    # Rounding makes some values common, so those are not stuck. Fewer round values follow from
+    # most other changes, and so are only a last resort.
     if rounded and sheet.gap(rounded.flags) > 0:
         return one if one and one.kind != "stuck" else rounded
     if one or len(distinct_values([x, y])) <= _FEW:
@@ -58,7 +60,7 @@ def refitted(
         inside = left.rules.flags(where)
         parts = (sheet.samples(column, rows & part) for part in (inside, ~inside))
         within, outside = (misfit(*part, left.noise) for part in parts)
-        # The others' means are alike, but more than their means may differ.
+        # Outside the segment the means are alike, but the whole distributions must be too.
         where = where if outside < max(1.5 * CHANCE, within / 20) else ()
     rows &= left.rules.flags(where)
     x, y = sheet.samples(column, rows)
@@ -186,7 +188,7 @@ def _of_one_value(left: Remainder, column: int, rows: np.ndarray) -> Cause | Non
     if sheet.chi_square(flags, rows) < _CLEAR * left.noise:
         return None
 
-    # A value that stands alone is no part of a wider change, which would raise others too.
+    # A wider change would have made other values commoner too.
     is_alone = scores[best] > 2.5 * np.delete(scores, best).max()
     is_unheard_of = best in (0, len(values) - 1) and not counts[0, best]
     sign = 1 if value == y[-1] else -1 if value == y[0] else 0
@@ -245,9 +247,8 @@ def _of_rounding(
         return None
     event = event_words(sheet.headings[column], clue)
     what = f"{'rounded' if after > before else 'less often rounded'} to {event}"
-    cause = Cause("rounded", (column,), what, "", flags, clue=clue)
-    cause = left.located(cause, rows)
-    return replace(cause, chart=bars({event: sheet.shares(cause.flags)}))
+    cause = Cause("rounded", (column,), what, "", flags, clue=clue, label=event)
+    return left.located(cause, rows)
 
 
 def _is_explained(

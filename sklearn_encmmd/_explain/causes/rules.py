@@ -152,7 +152,7 @@ def _conditions(pool: Pool, sheet: Sheet) -> Conditions:
     proposed = in_cells(pool, propose)
     columns = proposed.columns
     turn = np.arange(len(columns)) - columns.searchsorted(columns)
-    # A level says less than a cut, so columns of levels take two for each turn.
+    # The columns take turns. A level covers fewer rows than a cut, so two count as one turn.
     turn = np.where(np.isin(columns, list(keys)), turn // 2, turn)
     return proposed.subset(np.sort(np.argsort(turn, kind="stable")[:MAX_CONDITIONS]))
 

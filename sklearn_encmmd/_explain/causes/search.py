@@ -38,6 +38,7 @@ class Explained(NamedTuple):
 def find_causes(
     left: Remainder, signals: Sequence[Signal], relations: list[Relations]
 ) -> Iterator[Explained]:
+    """Take the significant signals, the clearest first, and yield their causes in turn."""
     gauge, named, n_found = _Gauge(left), set[int](), 0
     # These are costly to measure again, and one wrong cell raises those of many columns.
     related = {s.columns: s for s in signals[::-1] if s.clue.aspect == "relation"}
@@ -56,7 +57,7 @@ def find_causes(
             left, rest, followers = _rebalance(left, cause, rest, gauge)
         if len(rest) == len(signals):
             rest.remove(lead)
-        # A cause that was described roughly leaves traces, which are no news.
+        # An earlier cause that fitted only roughly leaves faint ones, which are not reported.
         clarity = left.sheet.chi_square(cause.flags, gauge.start.kept)
         is_faint = clarity < left.threshold / 2
         is_trace = cause.kind == "distribution" and cause.columns[0] in named
@@ -80,11 +81,11 @@ def _rebalance(
         rest = [s for s in signals if gauge.score(s, balanced) > left.threshold]
         return balanced, rest, []
     gone = {signal for signal in signals if gauge.has_gone(signal, left, balanced)}
+    # A column's surplus is negative if balancing has taken away most of its signals' scores.
     surplus: dict[int, float] = defaultdict(float)
     for signal in filter(_is_single, signals):
         effect = gauge.effect(signal, left, balanced)
         surplus[signal.columns[0]] += gauge.score(signal, left) * (effect - 0.5)
-    # A column follows if one of its signals has gone, and most of their sum.
     moved = {s.columns[0] for s in gone if _is_single(s)} - set(cause.columns)
     followers = [i for i, value in surplus.items() if value < 0 and i in moved]
     if not followers:
@@ -105,10 +106,10 @@ def _diagnose(
     relations: list[Relations],
     gauge: "_Gauge",
 ) -> Cause:
+    """Name the cause of the `lead`. Of two columns, blame the one with more signals."""
     if lead.clue.aspect == "copies":
         flags, event = lead.read(frozenset()), "rows that have an exact copy"
-        chart = bars({"copied": left.sheet.shares(flags)})
-        return Cause("duplicated", (), "", event, flags, chart=chart)
+        return Cause("duplicated", (), "", event, flags, label="copied")
     if _is_single(lead):
         return _of_column(left, lead.columns[0], signals)
     changed = {signal.columns[0] for signal in signals if _is_single(signal)}
@@ -131,7 +132,7 @@ def _diagnose(
 
 
 def _of_column(left: Remainder, column: int, signals: Sequence[Signal]) -> Cause:
-    """Take the signals that remain, the clearest first. Some are of this column alone."""
+    """Name what happened to a column, from the signals that remain, the clearest first."""
     type_, aspects = left.sheet.headings[column].type, dict[str, Signal]()
     for signal in filter(_is_single, signals):
         if signal.columns == (column,):
@@ -153,9 +154,8 @@ def _is_single(signal: Signal) -> bool:
 def _words(left: Remainder, column: int, signal: Signal) -> Cause:
     sheet, flags = left.sheet, signal.read(frozenset())
     assert signal.clue.term
-    what = f"contains {signal.clue.term[0]!r}"
-    chart = bars({"with the term": sheet.shares(flags)})
-    cause = Cause("words", (column,), what, "", flags, clue=signal.clue, chart=chart)
+    what, label = f"contains {signal.clue.term[0]!r}", "with the term"
+    cause = Cause("words", (column,), what, "", flags, clue=signal.clue, label=label)
     if sheet.headings[column].type.kind == "text":
         return cause
     strays = np.isnan(sheet.cells[column]) | (sheet.chunk.texts[column] != "")
@@ -169,10 +169,14 @@ def _of_missing(left: Remainder, column: int, signals: Sequence[Signal]) -> Caus
     columns, gap = [column], sheet.gap(flags)
     for signal in signals:
         if signal.clue.aspect == "missing" and (other := signal.columns[0]) != column:
-            own = np.isnan(sheet.cells[other])
-            alone, both = sheet.gap(own), sheet.gap(own & flags)
+            is_missing = np.isnan(sheet.cells[other])
+            alone, both = sheet.gap(is_missing), sheet.gap(is_missing & flags)
             if both * gap > 0.7 * gap**2 and abs(both) > 0.7 * abs(alone):
-                columns, flags, cells = [*columns, other], flags & own, cells | own
+                columns, flags, cells = (
+                    [*columns, other],
+                    flags & is_missing,
+                    cells | is_missing,
+                )
     cause = Cause("missing", tuple(sorted(columns)), "missing", "", flags, cells)
     if len(columns) > 1:
         names = [sheet.headings[i].name for i in cause.columns]

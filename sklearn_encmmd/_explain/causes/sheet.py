@@ -25,13 +25,13 @@ class Sheet:
     weights: np.ndarray  # how many rows each stands for
     bounds: np.ndarray  # where each unit starts, and the last one stops
     twins: np.ndarray  # the row with which each is paired, or else itself
-    luck: np.ndarray  # a uniform random number for each row
+    uniform: np.ndarray  # a random number from 0 to 1 for each row
 
     @classmethod
     def of(
         cls, whole: Pool, run: Run, scanned: Run, comparison: Comparison, most: int
     ) -> "Sheet":
-        """Take the caller's rows, the run to describe, and the part of it that is scanned."""
+        """Lay out the `scanned` part of a run, with each row's place in the `whole` pool."""
         pool, design, rng = scanned.pool, comparison.permuted, whole.seed.rng("sheet")
         by_unit = design.unit_of_row.argsort(kind="stable")
         order = pool.arrange(np.arange(len(pool)))[by_unit]
@@ -136,18 +136,18 @@ class Sheet:
         balance = m * (n - m) / n
         if values.dtype == bool:
             total = np.count_nonzero(values & rows)
-            own = np.count_nonzero(values & in_y)
+            total_y = np.count_nonzero(values & in_y)
             squares = float(total)
         elif values.dtype.kind == "f":
             inside = values * rows
-            total, own, squares = inside.sum(), inside @ in_y, inside @ inside
+            total, total_y, squares = inside.sum(), inside @ in_y, inside @ inside
         else:
-            totals, in_own = np.bincount(values, rows), np.bincount(values, in_y)
-            each = (in_own - totals * m / n) ** 2 / np.maximum(totals, 1)
+            totals, totals_y = np.bincount(values, rows), np.bincount(values, in_y)
+            each = (totals_y - totals * m / n) ** 2 / np.maximum(totals, 1)
             freedom = max(1, int(np.count_nonzero(totals)) - 1)
             # Wilson and Hilferty's cube root brings many levels to the scale of one.
             root = (each.sum() * n / balance / freedom) ** (1 / 3)
             return float(max(0, root - 1 + 2 / (9 * freedom)) ** 2 * 4.5 * freedom)
         variance = squares / n - (total / n) ** 2
-        gap = own - total * m / n
+        gap = total_y - total * m / n
         return float(gap**2 / (balance * variance)) if variance > 1e-9 else 0.0

@@ -92,31 +92,31 @@ class Scanned:
         comparison: Comparison,
         families: Sequence[Family],
         alpha: float,
-        gate: float,
+        floor: float,
     ) -> "Scanned":
         """Step down as Westfall and Young do, by tiers in each of which the score halves.
 
         An event is compared with the largest score, on each split, of its own tier and the
         lower ones. So a gross change does not raise the bar for a faint one beside it. No
-        p-value is below `gate`.
+        p-value is below `floor`.
         """
         families = [family for family in families if len(family.columns)]
         scores = [f.score(comparison.observed)[0].cpu().numpy() for f in families]
         tiers = [np.log2((2 * s / _LOWEST_TIER).clip(1)).astype(int) for s in scores]
         steps = np.union1d(0, np.concatenate(tiers)).tolist()
         forms = [
-            _Largest(family.score, [np.flatnonzero(own == step) for step in steps[1:]])
-            for family, own in zip(families, tiers, strict=True)
+            _Largest(family.score, [np.flatnonzero(tier == step) for step in steps[1:]])
+            for family, tier in zip(families, tiers, strict=True)
         ]
         largest = np.maximum.accumulate(np.max(comparison.on_splits(forms), 0), 1)
-        pvalues, floor, threshold = [np.ones(len(s)) for s in scores], gate, np.inf
+        pvalues, highest, threshold = [np.ones(len(s)) for s in scores], floor, np.inf
         for step, values in zip(steps[::-1], largest.T[::-1], strict=True):
-            scan, above = Scan(Draws.of_form(values)), floor
-            if above <= alpha:
+            scan, of_upper = Scan(Draws.of_form(values)), highest
+            if of_upper <= alpha:
                 threshold = scan.largest.threshold(alpha)
-            for found, score, own in zip(pvalues, scores, tiers, strict=True):
-                found[own == step] = scan.adjusted(score[own == step], above)
-                floor = found[own == step].max(initial=floor)
+            for found, score, tier in zip(pvalues, scores, tiers, strict=True):
+                found[tier == step] = scan.adjusted(score[tier == step], of_upper)
+                highest = found[tier == step].max(initial=highest)
         events = zip(scores, pvalues, strict=True)
         return cls(dict(zip(families, events, strict=True)), threshold)
 

@@ -36,7 +36,7 @@ class Relations:
 
     @classmethod
     def of(cls, rules: Rules, fitted: np.ndarray, ranked: bool) -> "Relations":
-        """Take the numbers as normal scores, or as they are so that sums stay exact."""
+        """Fit to normal scores if `ranked`, and else to the numbers, whose sums stay exact."""
         sheet, conditions = rules.sheet, rules.conditions
         numeric = np.flatnonzero(sheet.scores[:, fitted].any(1))
         numbers = sheet.scores[numeric]
@@ -75,13 +75,16 @@ class Relations:
 
         They are 0 if the columns that may be used do not predict this one.
         """
-        own = np.flatnonzero((self.columns == column) & ~self.is_gap)
-        precision = self._precision(without - {column})[own]
+        targets = np.flatnonzero((self.columns == column) & ~self.is_gap)
+        precision = self._precision(without - {column})[targets]
         # A column's indicators are predicted together, from the other columns alone.
-        left = np.linalg.inv(precision[:, own])
-        if left.trace() >= (1 - _MIN_EXPLAINED) * self._covariance[own, own].sum():
+        residual = np.linalg.inv(precision[:, targets])
+        if (
+            residual.trace()
+            >= (1 - _MIN_EXPLAINED) * self._covariance[targets, targets].sum()
+        ):
             return np.zeros(len(self.sheet.in_y), np.float32)
-        errors = (left @ precision).astype(np.float32) @ self.predictors
+        errors = (residual @ precision).astype(np.float32) @ self.predictors
         has_levels = column in self.sheet.ordered.keys
         errors = np.square(errors).sum(0) if has_levels else errors[0]
         return errors * ~np.isnan(self.sheet.cells[column])

@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..finding import Finding
-from ..summaries import percent
+from ..summaries import from_to, percent
 
 if TYPE_CHECKING:
     from ..explanation import Explanation
@@ -72,7 +72,7 @@ def in_two_lines(finding: Finding) -> tuple[str, str]:
         title, _, count = title.rpartition(": ")
         return short(title or count, 400), count if title else ""
     if not math.isnan(finding.share_y):
-        shares = f"{percent(finding.share_x)} -> {percent(finding.share_y)}"
+        shares = from_to(finding.share_x, finding.share_y)
         title = title.removesuffix(f": {shares}")
         if match := _WITH_EVENT.fullmatch(title):
             title, shares = match[1], f"{short(match[2], 200)}: {shares}"

@@ -17,7 +17,7 @@ from ..._encoders.text import TextCode, Vocabulary
 from ..._notes import Note
 from ..._run.diagnostics import Scale
 from ..._run.learning import Memory
-from .record import Record, pick
+from . import Record, pick
 
 
 def describe_data(memory: Memory) -> Record:

@@ -1,4 +1,4 @@
-"""Each public class, and the functions between it and its record.
+"""The classes that a file may name, and the functions between each and its record.
 
 docs/format.rst describes every record. The code behind them may be renamed or rearranged at
 will. To change a record itself, raise `VERSION` in files.py and write a migration.
@@ -8,7 +8,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn import (
+    compose,
+    decomposition,
+    feature_selection,
+    frozen,
+    impute,
+    pipeline,
+    preprocessing,
+    random_projection,
+)
 from sklearn.base import BaseEstimator
+from sklearn.feature_extraction import text
 
 from ..._encoders.autoencoder import Autoencoder
 from ..._encoders.fingerprints import Fingerprints
@@ -21,13 +32,10 @@ from ..._estimators.encoder_kernel import EncoderKernelMMDTest
 from ..._estimators.gaussian import GaussianMMDTest
 from ..._estimators.single_kernel import SingleKernelTest
 from ..._estimators.view import ViewMMDTest
-from ..._members.member import Sources
-from ..._members.summaries import ReconstructionError
 from ..._monitor.monitor import DriftMonitor
 from ..._run.learning import Test
-from . import data, kernels
+from . import Record, Shared, data, kernels
 from .monitor import describe_monitor, restore_monitor
-from .record import Record, Shared
 
 
 @dataclass(frozen=True)
@@ -109,10 +117,7 @@ def _describe_view(test: ViewMMDTest) -> Record:
 def _restore_view(record: Record, test: ViewMMDTest) -> None:
     _restore_test(record, test)
     engine = _restore_engine(record, test) if record["encoding"] else None
-    error = None
-    if engine and isinstance(trained := unfrozen(test.encoder_), Autoencoder):
-        error = ReconstructionError(engine, trained.encoder_, trained.decoder_)
-    test._sources = Sources(test._memory.schema.layout, engine, error)
+    test._keep_sources(test._memory.schema.layout, engine)
 
 
 def _describe_autoencoder(autoencoder: Autoencoder) -> Record:
@@ -172,4 +177,25 @@ ESTIMATORS = {
             restore_monitor,
         ),
     ]
+}
+
+
+# We cannot say what the state of scikit-learn's transformers is, so all their attributes
+# are stored.
+TRANSFORMERS: dict[str, type] = {
+    name: getattr(module, name)
+    for module, names in {
+        compose: "ColumnTransformer make_column_selector",
+        decomposition: "PCA TruncatedSVD",
+        feature_selection: "VarianceThreshold",
+        frozen: "FrozenEstimator",
+        impute: "KNNImputer MissingIndicator SimpleImputer",
+        pipeline: "FeatureUnion Pipeline",
+        preprocessing: "Binarizer FunctionTransformer KBinsDiscretizer MaxAbsScaler "
+        "MinMaxScaler Normalizer OneHotEncoder OrdinalEncoder PolynomialFeatures "
+        "PowerTransformer QuantileTransformer RobustScaler StandardScaler TargetEncoder",
+        random_projection: "GaussianRandomProjection",
+        text: "CountVectorizer HashingVectorizer TfidfTransformer TfidfVectorizer",
+    }.items()
+    for name in names.split()
 }

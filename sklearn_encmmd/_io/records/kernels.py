@@ -15,8 +15,8 @@ from ..._engine.kernels import EuclideanKernel, Frame, Kernel
 from ..._engine.pool import Chunk
 from ..._engine.references import Distances, Mollified
 from ..networks import check_probe, probe
+from . import Record, pick
 from .data import describe_image, restore_image
-from .record import Record, pick
 
 
 def describe_encoding(engine: Encoder) -> Record:

@@ -16,9 +16,9 @@ from ..._monitor.scorer import Scorer
 from ..._monitor.scores import KernelScores
 from ..._monitor.stream import History, MonitorState, Rule, Stream
 from ..._run.chain import Chain
+from . import Record, pick
 from .data import describe_schema, restore_schema
 from .kernels import describe_kernel, restore_kernel
-from .record import Record, pick
 
 _STATE = "alarm n_rows evidence threshold alarm_at alarm_score"
 _COLUMN = "label sample kind values levels is_text origin forced"
@@ -126,9 +126,8 @@ def _restore_scores(record: Record, chain: Chain) -> Encoder:
         case "columns":
             return Standardised(record["mean"], record["deviation"])
         case "first columns":
-            return Leading(
-                Standardised(record["mean"], record["deviation"]), record["count"]
-            )
+            columns = Standardised(record["mean"], record["deviation"])
+            return Leading(columns, record["count"])
         case "mean of columns":
             return Level(Standardised(record["mean"], record["deviation"]))
         case "edges" if layout:

@@ -1,4 +1,4 @@
-"""Generated rows beside their nearest real ones, found without the real rows' labels."""
+"""None"""
 
 from typing import NamedTuple
 
