@@ -38,7 +38,14 @@ def orders():
     )
 
 
-@pytest.mark.parametrize("check", CHECKS)
+# Every third check is quick. Reading and damage have quick tests of their own as well.
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(c, marks=[pytest.mark.slow] if i % 3 else [])
+        for i, c in enumerate(CHECKS)
+    ],
+)
 def test_no_wrong_verdict(orders, check, rng, tmp_path):
     case, options = judge.make(orders, check, rng)
     # To be quick, the command is asked only where the file is all that differs.

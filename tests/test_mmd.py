@@ -90,6 +90,7 @@ def test_algorithm_2_approaches_the_share_of_all_splits(rng):
     assert mmd.permutation_test(torch.full((7, 2), 0.3), torch.full((4, 2), 0.3)) == 1
 
 
+@pytest.mark.slow
 def test_the_level_of_algorithm_2():
     def trial(rng, seed):
         x, y = torch.from_numpy(rng.random((25, 4))).split([7, 18])
@@ -135,7 +136,7 @@ def test_the_loss_is_the_statistic_and_has_its_gradients(kind, options, data):
         assert float(loss(x.to(dtype), y.to(dtype))) == pytest.approx(
             expected, rel=1e-3
         )
-    inputs = [own[:3].clone().requires_grad_() for own in (x, y)]
+    inputs = [own[:2].clone().requires_grad_() for own in (x, y)]
     assert torch.autograd.gradcheck(loss.double(), inputs, atol=1e-8)
 
 

@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_encmmd import (
     Autoencoder,
+    ViewMMDTest,
     explain_difference,
     stack_samples,
     two_sample_test,
@@ -90,7 +91,6 @@ def test_bad_members(params, message, data):
         make("aggregated", **params).fit(data[0])
 
 
-@pytest.mark.parametrize("size", [400, 2200], ids=["whole", "streamed"])
 @pytest.mark.parametrize(
     ("member", "change"),
     [
@@ -110,9 +110,15 @@ def test_bad_members(params, message, data):
         ),
     ],
 )
-def test_each_table_member_sees_its_kind_of_change(member, change, size, rng):
-    X, Y = rng.normal(size=(2, size, 8))
+def test_each_table_member_sees_its_kind_of_change(member, change, rng):
+    X, Y = rng.normal(size=(2, 400, 8))
     assert member in strongest(two_sample_test(X, change(Y), random_state=0))
+    # So many rows are read in chunks.
+    X, Y = rng.normal(size=(2, 2200, 8))
+    assert (
+        two_sample_test(X, change(Y), ViewMMDTest(member), random_state=0).pvalue
+        == 0.001
+    )
 
 
 def test_imputing_each_sample_by_itself_is_found_and_named(rng):

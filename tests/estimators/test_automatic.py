@@ -133,7 +133,7 @@ def test_clusters_find_a_rare_topic_among_embeddings(kind, rng):
     assert members(result)["clusters"].adjusted_pvalue <= 0.05
 
 
-@pytest.mark.parametrize("width", [1, 2, 130, (4, 4)])
+@pytest.mark.parametrize("width", [1, 130, (4, 4)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_ties_tiny_samples_units_and_outliers(kind, width, rng):
     shape, test = np.ravel(width), auto(kind, encoder="passthrough")

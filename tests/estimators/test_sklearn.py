@@ -48,14 +48,20 @@ class AnyWidth(torch.nn.Module):
 
 
 @parametrize_with_checks(
-    [Autoencoder(), DriftMonitor(), ViewMMDTest(), *(test() for test in TESTS)]
+    [
+        Autoencoder(max_epochs=2),
+        DriftMonitor(),
+        ViewMMDTest(),
+        *(test() for test in TESTS),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @parametrize_with_checks(
-    [test(encoder=AnyWidth()) for test in TESTS],
+    # All tests adopt a module alike, and these two also differentiate it or share it.
+    [AnisotropicMMDTest(AnyWidth()), AggregatedMMDTest(encoder=AnyWidth())],
     expected_failed_checks=lambda _: {
         "check_estimators_overwrite_params": "a deep copy of a tensor hashes differently, "
         "even if untouched; test_encoders.py checks that the module is unchanged"
@@ -70,8 +76,9 @@ def test_estimator_checks_with_a_weighted_module(estimator, check):
     "estimator",
     [
         Autoencoder(max_epochs=1),
-        EncoderKernelMMDTest(PCA(2)),
-        AnisotropicMMDTest(PCA(2)),
+        AnisotropicMMDTest(
+            PCA(2)
+        ),  # It has the same `transform` as EncoderKernelMMDTest.
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -91,6 +98,7 @@ def test_feature_names_and_set_output(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
+@pytest.mark.slow  # Each worker process imports torch.
 @pytest.mark.parametrize("kind", ["encoder", "anisotropic"])
 def test_parallel_search_over_a_pipeline(kind, rng):
     X, Y = rng.normal(size=(2, 400, 6))

@@ -13,6 +13,7 @@ from sklearn_encmmd._explain.columns import measure
 from sklearn_encmmd._explain.table import Heading
 
 from ..oracles import assert_level, make, simulate
+from .test_findings import ungated
 
 
 def parcels(rng, n=600):
@@ -53,7 +54,7 @@ FAULTS = {
 def test_the_first_column_says_what_changed(summary, rng):
     X, Y = parcels(rng), parcels(rng)
     name, damage = FAULTS[summary]
-    found = explain_difference(X, Y.assign(**{name: damage(Y)}), random_state=0)
+    found = ungated(X, Y.assign(**{name: damage(Y)}))
     first = found.columns[0]
     assert (first.name, first.summary[: len(summary)]) == (name, summary)
     assert first.adjusted_pvalue <= 0.05
@@ -71,7 +72,7 @@ def test_the_first_column_says_what_changed(summary, rng):
 def test_changes_in_durations_are_put_into_words(damage, summary, rng):
     x, y = rng.normal(1800, 600, (2, 300)).round()
     X, Y = (pd.DataFrame({"wait": pd.to_timedelta(s, "s")}) for s in (x, damage(y)))
-    found = explain_difference(X, Y, random_state=0)
+    found = explain_difference(X, Y, ViewMMDTest("tails"), random_state=0)
     assert summary in found.columns[0].summary
     assert "wait" in found.to_html()
 
@@ -79,7 +80,7 @@ def test_changes_in_durations_are_put_into_words(damage, summary, rng):
 def test_sizes_and_summaries_agree_with_scipy_and_pandas(rng):
     X, Y = parcels(rng, 601), parcels(rng, 601)
     Y = Y.assign(distance=Y.distance + 150, sent=Y.sent + pd.Timedelta(days=500))
-    found = {c.name: c for c in explain_difference(X, Y, random_state=0).columns}
+    found = {c.name: c for c in ungated(X, Y, n_permutations=999).columns}
     assert found["distance"].size == pytest.approx(
         stats.ks_2samp(X.distance, Y.distance)[0]
     )
@@ -130,13 +131,15 @@ def test_measures_of_constant_columns(value, expected):
     assert (found.psi > 10) == (value != 5)
 
 
-@pytest.mark.parametrize("n", [600, 10_000])
-def test_a_segment_explains_a_change_that_no_column_shows(n, rng):
+@pytest.mark.parametrize(
+    ("n", "test"), [(600, None), (10_000, ViewMMDTest("relations"))]
+)
+def test_a_segment_explains_a_change_that_no_column_shows(n, test, rng):
     X, Y = parcels(rng, n), parcels(rng, n)
     order = np.argsort(rng.random(n) - (Y.distance < 600).to_numpy() * 0.6)
     Y.loc[order, "carrier"] = sorted(Y.carrier, key=lambda name: name != "EV")
     Y.loc[Y.carrier != "EV", "carrier"] = rng.permutation(Y.carrier[Y.carrier != "EV"])
-    found = explain_difference(X, Y, random_state=0)
+    found = explain_difference(X, Y, test, random_state=0)
     first = found.segments[0]
     # The minutes follow the distance so closely that either picks out the rows.
     assert first.rule.startswith(
@@ -155,14 +158,14 @@ def test_a_rule_of_three_conditions(rng):
         for _ in "XY"
     )
     Y = Y[~((Y.u == "a") & (Y.v == "a") & (Y.w == "b") & some(Y, 0.7))]
-    (segment,) = explain_difference(X, Y, random_state=0).segments
+    (segment,) = ungated(X, Y).segments
     assert segment.rule == "u = a and v = a and w = b"
 
 
 def test_rules_that_add_nothing_to_a_shorter_one_are_dropped(rng):
     X, Y = parcels(rng), parcels(rng)
     Y["weight"] = Y.weight.mask(some(Y, 0.3))
-    (segment,) = explain_difference(X, Y, random_state=0).segments
+    (segment,) = ungated(X, Y).segments
     assert segment.rule in ("weight is missing", "weight is present")
 
 
@@ -183,9 +186,8 @@ def test_nothing_is_flagged_under_the_null_beyond_alpha():
     assert_level(simulate(trial, 400))
 
 
-@pytest.mark.parametrize("n_trials", [30, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.slow
-def test_unchanged_columns_are_not_flagged_when_others_changed(n_trials):
+def test_unchanged_columns_are_not_flagged_when_others_changed():
     def trial(rng, seed):
         X, Y = parcels(rng, 60), parcels(rng, 100)
         # The minutes are unchanged, although they follow the distance.
@@ -193,7 +195,7 @@ def test_unchanged_columns_are_not_flagged_when_others_changed(n_trials):
         assert {column.name for column in found[:2]} == {"distance", "carrier"}
         return found[2].adjusted_pvalue
 
-    assert_level(simulate(trial, n_trials))
+    assert_level(simulate(trial, 400))
 
 
 def test_arrays_name_their_columns_by_place_and_images_have_none(digits, rng):
@@ -218,7 +220,8 @@ def test_the_effect_size_is_that_of_the_whole_test(test, rng):
     X, Y = rng.normal(size=(2, 1000, 30))
     sizes = []
     for shift in 0, 1, 100:
-        found = explain_difference(X, Y + shift * np.eye(30)[0], test, random_state=0)
+        moved = Y + shift * np.eye(30)[0]
+        found = explain_difference(X, moved, test, n_permutations=19, random_state=0)
         sizes.append(found.effect.size)
         assert 0 <= found.attributions.min() <= found.attributions.max() <= 1
     # The true Cohen's d is the shift, and a learned witness falls somewhat short of it.

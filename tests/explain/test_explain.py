@@ -11,8 +11,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage, stats
+from scipy import ndimage, special, stats
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -70,13 +71,21 @@ def test_effect_size_of_a_wide_kernel_is_cohens_d(rng):
     )
 
 
+@pytest.fixture(scope="module")
+def enlarged(digits):
+    """Return some images, and an autoencoder that was trained on others."""
+    images = ndimage.zoom(digits[0][:900] / 16, (1, 2, 2), order=1)
+    autoencoder = Autoencoder(8, max_epochs=20, random_state=0).fit(images[600:])
+    return images[:600], FrozenEstimator(autoencoder)
+
+
 @every
-def test_a_planted_patch_is_found(kind, digits):
-    images = ndimage.zoom(digits[0][:600] / 16, (1, 2, 2), order=1)
+def test_a_planted_patch_is_found(kind, enlarged):
+    images, encoder = enlarged
     X, Y = images[:300], images[300:].copy()
     Y[:150, 2:6, 10:14] = 1
-    params = {"encoder": Autoencoder(8, max_epochs=20)} if kind in SINGLE[:2] else {}
-    found = explain_difference(X, Y, make(kind, **params))
+    params = {} if kind == "gaussian" else {"encoder": encoder}
+    found = explain_difference(X, Y, make(kind, n_permutations=99, **params))
     assert found.attributions.shape == (16, 16)
     top = found.attributions >= np.sort(found.attributions, axis=None)[-16]
     assert top[2:6, 10:14].sum() >= 12
@@ -91,7 +100,9 @@ def test_shifted_columns_rank_first_behind_a_pipeline(kind, rng):
         X["c0"].where(X["c0"] < 1) * 1e5,
         Y["c0"].where(Y["c0"] < 1) * 1e5,
     )
-    test = make(kind, **({"encoder": PCA(8)} if kind in SINGLE else {}))
+    test = make(
+        kind, n_permutations=99, **({"encoder": PCA(8)} if kind in SINGLE else {})
+    )
     found = explain_difference(
         X, Y, make_pipeline(SimpleImputer(), StandardScaler(), test)
     )
@@ -202,11 +213,10 @@ def gaussian_mmd2(shift, width, sigma):
     )
 
 
-@pytest.mark.parametrize("n_trials", [60, pytest.param(500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("shift", [0, 0.15, 0.6])
 @pytest.mark.slow
-def test_intervals_cover_the_true_mmd(shift, n_trials):
-    truth = gaussian_mmd2(shift, 4, 2.0)
+def test_intervals_cover_the_true_mmd(shift):
+    truth, n_trials = gaussian_mmd2(shift, 4, 2.0), 500
 
     def trial(rng, seed):
         X, Y = rng.normal(size=(60, 4)), rng.normal(shift, 1, (120, 4))
@@ -285,10 +295,16 @@ def test_theory_needs_a_single_kernel(function, data):
         function(*data[1:], make("aggregated"))
 
 
+def t_test(x, y):
+    """This is scipy's ttest_ind for samples of one size, without its overhead."""
+    t = (x.mean() - y.mean()) / np.sqrt((x.var(ddof=1) + y.var(ddof=1)) / len(x))
+    return 2 * special.stdtr(2 * len(x) - 2, -abs(t))
+
+
 def test_power_curve_matches_the_t_test_and_measures_false_alarms(rng):
     X, Y = stats.zscore(rng.normal(size=(2, 20_000)), axis=1)
     options = {"sample_sizes": [10, 40], "n_trials": 300, "random_state": 0}
-    curve = power_curve(X, Y + 0.6, stats.ttest_ind, **options)
+    curve = power_curve(X, Y + 0.6, t_test, **options)
     freedom = 2 * curve.sample_sizes - 2
     exact = stats.nct.sf(
         stats.t.isf(0.025, freedom), freedom, 0.6 * np.sqrt(curve.sample_sizes / 2)
@@ -297,7 +313,7 @@ def test_power_curve_matches_the_t_test_and_measures_false_alarms(rng):
     assert (
         (curve.interval[:, 0] < curve.power) & (curve.power < curve.interval[:, 1])
     ).all()
-    assert_level(power_curve(X, None, stats.ttest_ind, **options).pvalues.ravel())
+    assert_level(power_curve(X, None, t_test, **options).pvalues.ravel())
     with pytest.raises(ValueError, match="only 10000"):
         power_curve(X, None, sample_sizes=[10_001])
 

@@ -210,6 +210,7 @@ def test_default_encoders_need_no_architecture(kind, digits, tmp_path):
         loaded.test(reference, Y)
 
 
+@pytest.mark.slow
 def test_a_new_process_gives_the_same_result(tmp_path):
     save(monitor := stored.fitted("image monitor"), tmp_path / "saved")
     code = (

@@ -22,19 +22,19 @@ def monitor(kind="gaussian", **params):
     return DriftMonitor(make(kind), **{"random_state": 0} | params)
 
 
-@pytest.mark.parametrize("n_trials", [40, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["anisotropic", "aggregated"])
 @pytest.mark.parametrize(
     ("n_baseline", "discrete"), [(8, False), (200, False), (60, True)]
 )
-def test_false_alarms_stay_below_alpha(kind, n_baseline, discrete, n_trials):
+def test_false_alarms_stay_below_alpha(kind, n_baseline, discrete):
     def trial(rng, seed):
         rows = rng.normal(size=(n_baseline + 600, 6))
         rows = rows > 1 if discrete else rows
         fitted = monitor(kind, alpha=0.2, random_state=seed).fit(rows[:n_baseline])
         return fitted.update(rows[n_baseline:]).alarm
 
-    assert simulate(trial, n_trials).sum() <= stats.binom.ppf(0.999, n_trials, 0.2)
+    assert simulate(trial, 300).sum() <= stats.binom.ppf(0.999, 300, 0.2)
 
 
 @pytest.mark.slow
@@ -52,10 +52,9 @@ def test_wealth_is_a_fair_game_from_three_calibration_rows(levels, rng):
     # Each column is an independent replicate, and the evidence divides by their number.
     scores = rng.integers(levels, size=(50, 4000)).astype(float)
     cells = Cells.learn(scores[:40])(scores[40:])
+    start = Martingale.start(cells[:3])
     totals = [
-        Martingale.start(cells[:3])
-        .advance(cells[3:6], rng.random(3), endless=True)[1][-1]
-        .sum()
+        start.advance(cells[3:6], rng.random(3), endless=True)[1][-1].sum()
         for _ in range(150)
     ]
     assert abs(np.mean(totals) - 1.5) < 4 * stats.sem(totals) + 0.03
@@ -108,25 +107,26 @@ def test_batch_sizes_do_not_matter(discrete, rng):
     assert_allclose(single.history_, whole.history_)
 
 
-def test_images_with_noise_and_the_column_that_moved(digits, rng):
+def test_changed_images_raise_an_alarm_that_names_its_score(digits, rng):
     images = digits[0]
     fitted = DriftMonitor(random_state=0).fit(images[:600])
-    assert not fitted.update(images[600:900]).alarm
+    state = fitted.update(images[600:700, ::-1, ::-1])
+    assert state.alarm_score.startswith(("edges, ", "encoder, "))
+    assert not fitted.reset().update(images[600:900]).alarm
     assert fitted.update(images[900:920] + rng.normal(0, 0.5, (20, 8, 8))).alarm
+
+
+def test_the_column_that_moved_is_named(rng):
     table = pd.DataFrame(rng.normal(size=(700, 20))).add_prefix("c")
     fitted = DriftMonitor(random_state=0).fit(table[:600])
     moved = table[600:].assign(c7=lambda rows: rows.c7 + 2).iloc[:, ::-1]
     assert fitted.update(moved).alarm_score == "column c7"
 
 
-def test_the_image_score_that_raised_the_alarm_is_named(digits):
-    images = digits[0]
-    fitted = DriftMonitor(random_state=0).fit(images[:600])
-    assert fitted.update(images[600:700, ::-1, ::-1]).alarm_score.startswith(
-        ("edges, ", "encoder, ")
-    )
-    grey = np.tile(images[:700, :, :, None], 3)
-    fitted = DriftMonitor(random_state=0).fit(grey[:600])
+def test_a_tint_is_named_by_its_channel(digits):
+    grey = np.tile(digits[0][:700, :, :, None], 3)
+    test = make("aggregated", encoder=Autoencoder(3, max_epochs=1))
+    fitted = DriftMonitor(test, random_state=0).fit(grey[:600])
     assert len(fitted._names) == len(set(fitted._names)) == len(fitted._cells.edges)
     assert "channel" in fitted.update(grey[600:] * [1, 1.01, 0.99]).alarm_score
 

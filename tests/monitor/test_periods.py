@@ -27,15 +27,15 @@ def day(rng, size=150):
     )
 
 
-def baseline(rng, count=40):
-    days = [day(rng, rng.integers(100, 200)) for _ in range(count)]
+def baseline(rng, count=40, fewest=100):
+    days = [day(rng, rng.integers(fewest, 2 * fewest)) for _ in range(count)]
     return pd.concat(days, ignore_index=True), np.repeat(
         range(count), list(map(len, days))
     )
 
 
 def test_an_unusual_day_is_explained_and_the_next_is_judged_afresh(rng, tmp_path):
-    rows, periods = baseline(rng)
+    rows, periods = baseline(rng, fewest=25)
     monitor = DriftMonitor(random_state=0).fit(rows, periods=periods)
     faulty = day(rng).assign(weight=lambda own: 2.2 * own.weight)
     state = monitor.update(faulty)
@@ -87,11 +87,11 @@ def test_days_that_are_far_apart_keep_the_level(monkeypatch):
 
 
 def test_periods_of_images_and_text(digits, rng):
-    periods = np.arange(600) // 30
+    periods = np.arange(300) // 15
     for rows, new in [
-        (digits[0][:600], digits[0][600:660, ::-1]),
+        (digits[0][:300], digits[0][600:660, ::-1]),
         (
-            sentences(rng, 600),
+            sentences(rng, 300),
             [f"{text} {WORDS[-1]} {text}" for text in sentences(rng, 60)],
         ),
     ]:

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from sklearn_encmmd import Autoencoder, DriftMonitor, load
 from sklearn_encmmd._engine.pool import Chunk
+from sklearn_encmmd._io.files import VERSION
 from sklearn_encmmd._run.chain import Chain
 
 from .. import stored
@@ -87,8 +88,8 @@ def test_few_rows_get_the_scores_and_the_evidence_of_a_batch(test, draw, rng):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(stored.FIXTURES.glob("version-*/*monitor.npz")),
-    ids=lambda path: f"{path.parent.name}-{path.stem}",
+    sorted(stored.FIXTURES.glob(f"version-{VERSION}/*monitor.npz")),
+    ids=lambda path: path.stem,
 )
 def test_stored_monitors_give_their_answers_row_by_row(path):
     name = path.stem.replace("-", " ")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
@@ -10,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import sklearn_encmmd as mmd
 
-from ..data.test_tables import customers, indexable, libraries
+from ..data.test_tables import arrow, customers, indexable, libraries
 from ..oracles import ALL, make
 
 
@@ -25,7 +26,8 @@ def own(kind):
         "encoder": mmd.Autoencoder(4, max_epochs=2),
         "anisotropic": "passthrough",
     }
-    return make(kind, **{"encoder": encoders[kind]} if kind in encoders else {})
+    params = {"encoder": encoders[kind]} if kind in encoders else {}
+    return make(kind, n_permutations=99, **params)
 
 
 def saved(test, tmp_path):
@@ -33,22 +35,23 @@ def saved(test, tmp_path):
     return mmd.load(tmp_path / "saved")
 
 
-@libraries
 @pytest.mark.parametrize("kind", ALL)
-def test_methods_give_the_answers_that_they_give_on_pandas(library, kind, tmp_path):
+def test_methods_give_the_answers_that_they_give_on_pandas(kind, tmp_path):
     def answers(reference, X, Y):
         test = own(kind).fit(reference)
         result = saved(test, tmp_path).test(X, Y)
         return [result.pvalue, result.statistic, test.score(*mmd.stack_samples(X, Y))]
 
-    assert_allclose(answers(*samples(library)), answers(*samples(pd)))
+    expected = answers(*samples(pd))
+    for library in pl, arrow:
+        assert_allclose(answers(*samples(library)), expected)
 
 
 @libraries
 def test_explanations_name_the_column(library):
     reference, X, Y = samples(library)
     for found in (
-        mmd.explain_difference(X, Y),
+        mmd.explain_difference(X, Y, n_permutations=99),
         own("aggregated").fit(reference).explain(X, Y),
     ):
         assert found.feature_names[found.attributions.argmax()] == "region"
@@ -59,7 +62,7 @@ def test_explanations_name_the_column(library):
 def test_searches(library):
     reference, X, Y = samples(library)
     search = GridSearchCV(
-        make("gaussian"), {"bandwidth": [0.01, 3]}, error_score="raise"
+        make("gaussian"), {"bandwidth": [0.01, 3]}, cv=2, error_score="raise"
     )
     assert mmd.two_sample_test(X, Y, search, random_state=0).reject
     assert search.fit(*mmd.stack_samples(reference, Y)).best_params_ == {"bandwidth": 3}
@@ -70,7 +73,8 @@ def test_planning_functions(library):
     reference, X, Y = samples(library)
     distances = mmd.pairwise_mmd([reference, X, Y], random_state=0)
     assert distances[0, 1] < distances[0, 2]
-    curve = mmd.power_curve(X, Y, sample_sizes=[80], n_trials=5, random_state=0)
+    test = own("aggregated")
+    curve = mmd.power_curve(X, Y, test, sample_sizes=[80], n_trials=2, random_state=0)
     assert curve.power[0] == 1
     assert mmd.predict_power(X, Y, random_state=0).required_size < 150
     assert mmd.kernel_spectrum(X)[0] > 0

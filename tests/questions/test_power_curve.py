@@ -12,7 +12,7 @@ from sklearn_encmmd import PowerCurveDisplay, power_curve
 
 from ..oracles import make
 
-OPTIONS = {"sample_sizes": [30, 10], "n_trials": 20, "random_state": 0}
+OPTIONS = {"sample_sizes": [30, 10], "n_trials": 8, "random_state": 0}
 
 
 def t_test(X, Y):

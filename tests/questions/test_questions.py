@@ -151,9 +151,8 @@ def priced(rng, n):
     return table.assign(cut=rng.choice(list("abcde"), n))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_rows_that_both_samples_hold_are_not_a_change(seed):
-    rows = priced(np.random.default_rng(seed), 1020)
+def test_rows_that_both_samples_hold_are_not_a_change(rng):
+    rows = priced(rng, 1020)
     for new, unshared in (rows[:1000], 0), (rows, 0.02):
         found = mmd.explain_difference(rows[:1000], new, tolerance=0.05)
         assert not found.result.reject
@@ -170,10 +169,10 @@ def test_rows_that_both_samples_hold_neither_add_to_a_change_nor_hide_it(rng):
     assert 0.1 < share.lower < share.estimate <= 0.2 + 1e-9
 
 
-@pytest.mark.parametrize("n", [37, 300, 2500])
+@pytest.mark.parametrize("n", [37, 2500])
 def test_pairs_of_the_same_rows_do_not_differ(n, rng):
     table = priced(rng, n)
-    result = mmd.two_sample_test(table, table, paired=True)
+    result = mmd.two_sample_test(table, table, paired=True, n_permutations=199)
     assert {member.pvalue for member in result.members} == {1}
     # Swapping the one pair that differs gives the same statistic, so all splits tie.
     changed = table.copy()

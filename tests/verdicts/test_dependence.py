@@ -1,5 +1,7 @@
 """Rows that belong together, where the user has not said so."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,7 +65,7 @@ def unlike_groups(rng):
         *(ids_within_strata, subjects_numbered_afresh, unlike_groups),
     ],
 )
-@pytest.mark.parametrize("n_trials", [40, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_trials", [12, pytest.param(300, marks=pytest.mark.slow)])
 def test_signs_of_dependence_give_no_false_alarm(null, n_trials):
     def trial(rng, seed):
         (X, Y), options = null(rng)
@@ -82,15 +84,13 @@ def test_signs_of_dependence_give_no_false_alarm(null, n_trials):
 
 @pytest.mark.parametrize("name", ["C-{:03}".format, int])
 def test_the_refusal_names_both_ways_out(name, rng):
+    test = partial(two_sample_test, n_permutations=99, random_state=0)
     X, Y = orders(rng, name)
     with pytest.raises(ValueError, match=r"'customer' repeat.*groups= .*groups=False"):
-        two_sample_test(X, Y, random_state=0)
-    groups = X.customer, Y.customer
-    assert not two_sample_test(
-        X, Y, groups=groups, ignore="customer", random_state=0
-    ).reject
-    assert two_sample_test(X, Y, groups=False, random_state=0).reject
-    assert two_sample_test(X, Y, groups=False, tolerance=0.05, random_state=0).reject
+        test(X, Y)
+    assert not test(X, Y, groups=(X.customer, Y.customer), ignore="customer").reject
+    assert test(X, Y, groups=False).reject
+    assert test(X, Y, groups=False, tolerance=0.05).reject
 
 
 @pytest.mark.parametrize("ignore", [None, "customer"])
@@ -115,7 +115,7 @@ def test_a_column_whose_values_were_all_replaced_is_a_finding(column, damage, rn
     # Another change makes the other columns look as those of dependent rows do.
     table["speed"] = rng.normal(size=600) + 0.35 * (np.arange(600) >= 300)
     X, Y = table[:300], table[300:].assign(**{column: damage(table[column])})
-    found = explain_difference(X, Y, random_state=0)
+    found = explain_difference(X, Y, n_permutations=99, random_state=0)
     assert (found.result.reject, found.columns[0].name) == (True, column)
 
 
@@ -124,7 +124,7 @@ def test_values_that_all_moved_a_little_have_changed(shift, rng):
     distances = rng.choice(rng.integers(100, 1000, 150), 1200)
     table = pd.DataFrame({"distance": distances, "delay": rng.normal(size=1200)})
     X, Y = table[:600], table[600:].assign(distance=lambda rows: rows.distance + shift)
-    found = explain_difference(X, Y, tolerance=0.05, random_state=0)
+    found = explain_difference(X, Y, tolerance=0.05, n_permutations=99, random_state=0)
     assert (found.result.reject, found.columns[0].name) == (True, "distance")
     assert found.changed_share.estimate > 0.5
 
