@@ -152,14 +152,22 @@ def _clusters(scales: LocalScales, pilot: Chunk) -> FeatureMap:
     A cluster averages many rows, so it finds a topic that holds only a few reference points.
     """
     directions = _Directions.learn(scales, pilot)
-    rows, clusterings = directions(pilot), []
-    for count in _CLUSTER_COUNTS:
-        centres = rows[:count]
-        for _ in range(8):  # spherical k-means, in which an empty cluster stays put
-            nearest = (rows @ centres.T).argmax(1)
-            centres = normalize((1e-3 * centres).index_add(0, nearest, rows))
-        clusterings.append(centres)
+    rows = directions(pilot)
+    clusterings = [
+        spherical_kmeans(rows, rows[:k], n_steps=8, inertia=1e-3)
+        for k in _CLUSTER_COUNTS
+    ]
     return partial(_cluster_shares, directions, clusterings)
+
+
+def spherical_kmeans(
+    rows: Tensor, centres: Tensor, n_steps: int, inertia: float
+) -> Tensor:
+    """Each old centre counts as `inertia` rows, so that of an empty cluster stays put."""
+    for _ in range(n_steps):
+        nearest = (rows @ centres.T).argmax(1)
+        centres = normalize((inertia * centres).index_add(0, nearest, rows))
+    return centres
 
 
 def _cluster_shares(

@@ -14,6 +14,7 @@ from .._engine.codes import Encoder
 from .._engine.kernels import typical_square
 from .._engine.pool import Chunk
 from .._engine.references import Distances, FittedKernel
+from .._estimators.automatic import spherical_kmeans
 from .._members.edges import edge_components
 from .._members.neighbourhoods import to_landmarks
 from .._members.summaries import Summaries
@@ -114,8 +115,5 @@ def _regions(centred: Tensor) -> Tensor:
     chosen = [0]
     for _ in range(min(_REGIONS, len(points)) - 1):
         chosen.append(int((points @ points[chosen].T).amax(1).argmin()))
-    centres = points[chosen]
-    for _ in range(10):  # spherical k-means
-        nearest = (points @ centres.T).argmax(1)
-        centres = torch.nn.functional.normalize(centres.index_add(0, nearest, points))
+    centres = spherical_kmeans(points, points[chosen], n_steps=10, inertia=1)
     return (points @ centres.T - 0.1).clamp_min_(0)

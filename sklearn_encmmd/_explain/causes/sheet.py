@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..._engine.comparison import Comparison
+from ..._engine.counts import normal_deviate
 from ..._engine.pool import Chunk, Pool
 from ..._members.events import Conditions, Ordered, ordered_cells
 from ..._run.run import Run
@@ -145,9 +146,13 @@ class Sheet:
             totals, totals_y = np.bincount(values, rows), np.bincount(values, in_y)
             each = (totals_y - totals * m / n) ** 2 / np.maximum(totals, 1)
             freedom = max(1, int(np.count_nonzero(totals)) - 1)
-            # Wilson and Hilferty's cube root brings many levels to the scale of one.
-            root = (each.sum() * n / balance / freedom) ** (1 / 3)
-            return float(max(0, root - 1 + 2 / (9 * freedom)) ** 2 * 4.5 * freedom)
+            # This brings the χ² of many levels to the scale of one.
+            return (
+                max(
+                    0.0, normal_deviate(float(each.sum() * n / balance), float(freedom))
+                )
+                ** 2
+            )
         variance = squares / n - (total / n) ** 2
         gap = total_y - total * m / n
         return float(gap**2 / (balance * variance)) if variance > 1e-9 else 0.0
