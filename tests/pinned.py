@@ -122,6 +122,9 @@ def _cases():
     selected = make_pipeline(SelectKBest(k=2), make("gaussian"))
     search = GridSearchCV(make("gaussian"), {"bandwidth": [1, 3]}, cv=2)
     members = [("a", make("gaussian")), ("b", make("encoder", encoder=None))]
+    # Equally common shops give principal components of equal variance, and rounding decides
+    # their axes. So the member that reads those axes is pinned only on vectors.
+    no_axes = mmd.AggregatedMMDTest(weights={"correlations": 0})
     seeded = {"random_state": 0}
     return {
         **{f"{kind}: {name}": f for kind in ALL for name, f in _of_kind(kind).items()},
@@ -147,10 +150,10 @@ def _cases():
         "flat images": lambda: one_call(
             images()[1:].reshape(2, 50, 64), make("aggregated", encoder=PCA(4))
         ),
-        "table": lambda: one_call(tables()),
+        "table": lambda: one_call(tables(), no_axes),
         "table, Gaussian": lambda: one_call(tables(), make("gaussian")),
         "table, explained": lambda: explained(
-            mmd.explain_difference(*tables(), **seeded)
+            mmd.explain_difference(*tables(), no_axes, **seeded)
         ),
         "pipeline": lambda: one_call([X, Y], scaled),
         "fitted pipeline": lambda: one_call(
