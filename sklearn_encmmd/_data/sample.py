@@ -44,7 +44,7 @@ class Sample:
     precision: Precision | None = None  # the one that it shares with other samples
     table: Table | None = None  # what the numbers were made from
     codes: np.ndarray | None = None  # what a pretrained model made of the same rows
-    headers: np.ndarray | None = None  # each image file's height, width and greyness
+    image_sizes: np.ndarray | None = None  # each file's own height and width
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -79,9 +79,9 @@ class Sample:
         """Return a sample of some of the rows."""
         table = self.table and self.table.take(index)
         data = self.data.part(index) if hasattr(self.data, "part") else self.data[index]
-        codes, headers = rows_at(self.codes, index), rows_at(self.headers, index)
+        codes, sizes = rows_at(self.codes, index), rows_at(self.image_sizes, index)
         places = self.places_at(index)
-        return Sample(self.name, data, places, self.precision, table, codes, headers)
+        return Sample(self.name, data, places, self.precision, table, codes, sizes)
 
     def places_at(self, index: Index) -> range | np.ndarray:
         places = range(len(self)) if self.places is None else self.places

@@ -48,8 +48,8 @@ class PictureEncoding:
             label = f"Reading {data.name}"
             places = progress(range(len(data)), len(data), label, resources.verbose)
             rows = (self.pixels(data, place)[None] for place in places)
-            pixels, headers = spool(rows, data.name), np.array(data.headers, float)
-            samples.append(Sample(data.name, pixels, headers=headers))
+            sizes = np.array([header[:2] for header in data.headers], float)
+            samples.append(Sample(data.name, spool(rows, data.name), image_sizes=sizes))
         return samples
 
     def pixels(self, data: Pictures, place: int) -> np.ndarray:

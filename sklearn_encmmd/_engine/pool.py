@@ -36,9 +36,10 @@ class Chunk:
     rows: np.ndarray
     device: torch.device = CPU
     locate: Callable[[np.ndarray], str] = lambda rows: f"row {rows.min()}"
-    table: Table | None = None  # what the rows were made from, if anything
-    codes: np.ndarray | None = None  # as `Sample` has them
-    headers: np.ndarray | None = None  # likewise
+    # These three go with the rows, as they do in a `Sample`.
+    table: Table | None = None
+    codes: np.ndarray | None = None
+    image_sizes: np.ndarray | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -51,8 +52,8 @@ class Chunk:
             return f"row {row} of {sample.name}"
 
         table = sample.table and sample.table.take(index)
-        codes, headers = rows_at(sample.codes, index), rows_at(sample.headers, index)
-        return cls(sample.read(index), device, locate, table, codes, headers)
+        codes, sizes = rows_at(sample.codes, index), rows_at(sample.image_sizes, index)
+        return cls(sample.read(index), device, locate, table, codes, sizes)
 
     @property
     def cells(self) -> np.ndarray:
@@ -67,7 +68,7 @@ class Chunk:
     @property
     def is_constant(self) -> bool:
         """Whether all rows are the same."""
-        cells, others = self.cells, [*self.texts.values(), self.codes, self.headers]
+        cells, others = self.cells, [*self.texts.values(), self.codes, self.image_sizes]
         if not all(np.array_equal(row, cells[0], equal_nan=True) for row in cells):
             return False
         return all(part is None or (part == part[0]).all() for part in others)
@@ -173,9 +174,8 @@ class Pool:
             (place,) = samples[label].places_at(np.array([row - starts[label]]))
             return f"row {place} of {samples[label].name}"
 
-        codes, headers = (rows_at(values, index) for values in self._codes_and_headers)
-        table = self.table(index)
-        return Chunk(rows, self.resources.networks, locate, table, codes, headers)
+        extras = (rows_at(values, index) for values in self._codes_and_image_sizes)
+        return Chunk(rows, self.resources.networks, locate, self.table(index), *extras)
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -208,8 +208,8 @@ class Pool:
         return parts[0].followed_by(parts[1:]).take(places) if parts else None
 
     @cached_property
-    def _codes_and_headers(self) -> list[np.ndarray | None]:
-        both = zip(*((s.codes, s.headers) for s in self.samples), strict=True)
+    def _codes_and_image_sizes(self) -> list[np.ndarray | None]:
+        both = zip(*((s.codes, s.image_sizes) for s in self.samples), strict=True)
         return [None if parts[0] is None else np.concatenate(parts) for parts in both]
 
     @cached_property
@@ -297,8 +297,8 @@ def _odd_factors(count: int) -> np.ndarray:
 
 
 def _hashes(chunk: Chunk) -> Tensor:
-    cells, headers = chunk.cells, chunk.headers
-    cells = cells if headers is None else np.hstack([cells, headers])
+    cells, sizes = chunk.cells, chunk.image_sizes
+    cells = cells if sizes is None else np.hstack([cells, sizes])
     return torch.from_numpy(row_hashes(cells, chunk.texts))
 
 

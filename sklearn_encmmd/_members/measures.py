@@ -1,6 +1,10 @@
-"""Measures of an image that a person would name, and the images that are extreme in each."""
+"""Measures of an image that a person would name, and the images that are extreme in each.
+
+The member "measures" tests those of the pixels, and "sizes" those of the files.
+"""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,11 +65,11 @@ class ImageMeasures(Encoder):
     """The measures of each image. Only those of brightness change when it is dimmed."""
 
     summaries: Summaries
-    has_headers: bool
+    has_sizes: bool
 
     @property
     def measures(self) -> tuple[Measure, ...]:
-        return _OF_PIXELS + _OF_COLOURS * self._is_rgb + _OF_FILES * self.has_headers
+        return _OF_PIXELS + _OF_COLOURS * self._is_rgb + _OF_FILES * self.has_sizes
 
     @property
     def _is_rgb(self) -> bool:
@@ -87,8 +91,8 @@ class ImageMeasures(Encoder):
             )
             colour = (tints.var(0) + spreads.square().mean(0)).sqrt() / scale
             values += [(colour < _GREY).double(), colour, (tints[0] - tints[2]) / scale]
-        if chunk.headers is not None:
-            height, width, _ = torch.from_numpy(chunk.headers).to(mean).T
+        if chunk.image_sizes is not None:
+            height, width = torch.from_numpy(chunk.image_sizes).to(mean).T
             values += [width * height, width / height]
         return torch.stack(values, 1).mul_(_GRID).round_().div_(_GRID)
 
@@ -105,16 +109,28 @@ def _both_tails(column: int, values: np.ndarray) -> list[Interval]:
 @once_a_pool
 def extreme_images(pool: Pool, layout: ImageLayout) -> Conditions:
     """Return events such as that an image is dark. Their `source` is an `ImageMeasures`."""
-    view = ImageMeasures(summary_view(pool, layout), pool.pilot.headers is not None)
+    view = ImageMeasures(summary_view(pool, layout), pool.pilot.image_sizes is not None)
     events = in_codes(view, pool, _both_tails)
     least = (MIN_EVENT_ROWS - 1) / len(pool.pilot_index)
     return events.subset((events.rates > least) & (events.rates <= WIDEST))
 
 
-def measures(pool: Pool, sources: Sources) -> Plan:
-    assert sources.layout is not None
+def _scan(name: str, wanted: tuple[Measure, ...], pool: Pool, sources: Sources) -> Plan:
+    if sources.layout is None:
+        return Plan()
     events = extreme_images(pool, sources.layout)
-    return Plan(count_statistics("measures", events, pool))
+    assert isinstance(events.source, ImageMeasures)
+    is_wanted = np.array([measure in wanted for measure in events.source.measures])
+    return Plan(count_statistics(name, events.subset(is_wanted[events.columns]), pool))
 
 
-MEMBERS["measures"] = Member(weights={"images": 2}, plan=measures, applies=has_images)
+MEMBERS["measures"] = Member(
+    weights={"images": 2},
+    plan=partial(_scan, "measures", _OF_PIXELS + _OF_COLOURS),
+    applies=has_images,
+)
+MEMBERS["sizes"] = Member(
+    weights={"images": 1},
+    plan=partial(_scan, "sizes", _OF_FILES),
+    applies=lambda reference: reference.chunk.image_sizes is not None,
+)

@@ -104,6 +104,16 @@ def test_how_a_file_is_stored_changes_nothing(save, pixels, tmp_path):
     assert "resized" not in codes(result)
 
 
+def test_grey_images_are_the_same_in_files_of_any_mode(digits):
+    X, Y = (
+        list(map(Image.fromarray, own))
+        for own in (15 * digits[0][:80]).astype(np.uint8).reshape(2, 40, 8, 8)
+    )
+    for old in X, Y:
+        new = [image.convert("RGB") for image in Y]
+        assert not mmd.two_sample_test(old, new, random_state=0).reject
+
+
 @pytest.mark.parametrize("suffix", [".tif", ".png", ".webp"])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_every_orientation_is_undone_once(mode, suffix, pixels, tmp_path):
