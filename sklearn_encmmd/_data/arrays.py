@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 import numpy as np
 from scipy import sparse
 
-from .sample import Rows, Sample
+from .sample import Rows, Shaped
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from .datasets import Dataset
 
 _IN_MEMORY_BYTES = 2**25
 
@@ -61,9 +59,7 @@ def require_numbers(dtype: np.dtype, name: str) -> None:
         )
 
 
-def require_row_shape(
-    sample: "Dataset | Sample", shape: tuple[int, ...], owner: str
-) -> None:
+def require_row_shape(sample: Shaped, shape: tuple[int, ...], owner: str) -> None:
     """Accept rows of `shape`, or the same rows flat or with an axis of length 1."""
     found, width = sample.row_shape, math.prod(sample.row_shape)
     squeezed = [tuple(side for side in s if side != 1) for s in (found, shape)]

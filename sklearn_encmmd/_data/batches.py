@@ -57,7 +57,9 @@ class Batched(Dataset):
         return self._flagged(np.ones(self.n_rows, bool))
 
     def _take(self, index: Index) -> Dataset:
-        distinct, order = np.unique(np.r_[index], return_inverse=True)
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(self.n_rows))
+        distinct, order = np.unique(index, return_inverse=True)
         flags = np.zeros(self.n_rows, bool)
         flags[distinct] = True
         return self._flagged(flags).take(order)

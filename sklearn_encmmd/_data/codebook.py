@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .columns import Kind, RawColumn
-from .datasets import Dataset, RawTable
+from .datasets import Dataset, RawTable, columns_of
 from .kinds import ColumnType, key
 from .precision import Precision, float_size
 from .spellings import BLANKS, find_convention
@@ -234,14 +234,3 @@ def _narrowest(columns: Sequence[RawColumn]) -> int:
 def _narrowed(numbers: np.ndarray, size: int) -> np.ndarray:
     with np.errstate(over="ignore"):
         return numbers if size == 8 else numbers.astype(f"f{size}", copy=False)
-
-
-def columns_of(data: Dataset) -> list[RawColumn]:
-    """Return the columns of a table, or those of an array as if it were one."""
-    if data.columns is not None:
-        return data.columns
-    rows = np.asarray(data.native)
-    cells = np.empty(rows.shape[::-1], rows.dtype)
-    for start in range(0, len(rows), 256):  # Pieces that stay in cache turn far faster.
-        cells[:, start : start + 256] = rows[start : start + 256].T
-    return [RawColumn(i, data.name, "number", column) for i, column in enumerate(cells)]

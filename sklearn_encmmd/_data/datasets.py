@@ -1,12 +1,11 @@
 """A sample's raw rows, behind one interface whatever their container."""
 
 import importlib.util
-import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -17,7 +16,7 @@ from scipy import sparse
 from .arrays import require_numbers
 from .columns import Kind, RawColumn, is_huge
 from .kinds import ColumnType
-from .sample import Index, Rows, Sample
+from .sample import Index, Rows, Sample, Shaped
 from .table import Table, read_tables
 
 Labels = list[Hashable]
@@ -29,20 +28,15 @@ _MAX_KEPT_SPELLINGS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset(ABC):
+class Dataset(Shaped):
     """The rows of one sample."""
 
-    name: str
     table: Table | None = field(default=None, kw_only=True)  # set by `typed`
 
     @property
     @abstractmethod
     def native(self) -> ArrayLike:
         """The rows in a container that scikit-learn's transformers take."""
-
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]: ...
 
     @property
     def labels(self) -> Labels | None:
@@ -127,17 +121,6 @@ class Dataset(ABC):
     def named(self, name: str) -> "Dataset":
         return replace(self, name=name)
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        return self.shape[1:]
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.row_shape)
-
 
 @dataclass(frozen=True, eq=False)
 class Array(Dataset):
@@ -165,10 +148,7 @@ class Array(Dataset):
             return None
         if data.ndim != 2 or not is_huge(np.array([data.min(), data.max()])):
             return None
-        return [
-            RawColumn.of_objects(cells.tolist(), i, self.name)
-            for i, cells in enumerate(data.T)
-        ]
+        return _columns_of_objects(data, self.name)
 
     def numbers(self) -> Sample:
         require_numbers(self.data.dtype, self.name)
@@ -291,6 +271,25 @@ class RawTable(_Tabular):
 
     def select(self, places: Sequence[int]) -> "RawTable":
         return replace(self, frame=self.frame[:, list(places)], table=None)
+
+
+def columns_of(data: Dataset) -> list[RawColumn]:
+    """Return the columns of a table, or those of an array as if it were one."""
+    if data.columns is not None:
+        return data.columns
+    native: Any = data.native
+    rows = native.toarray() if sparse.issparse(native) else np.asarray(native)
+    rows = rows.reshape(len(data), data.width)
+    if not data.is_numeric:
+        return _columns_of_objects(rows, data.name)
+    cells = np.empty(rows.shape[::-1], rows.dtype)
+    for start in range(0, len(rows), 256):  # Transposing is quick if it stays in cache.
+        cells[:, start : start + 256] = rows[start : start + 256].T
+    return [RawColumn(i, data.name, "number", column) for i, column in enumerate(cells)]
+
+
+def _columns_of_objects(rows: np.ndarray, name: str) -> list[RawColumn]:
+    return [RawColumn.of_objects(c.tolist(), i, name) for i, c in enumerate(rows.T)]
 
 
 def by_column(datasets: Sequence[Dataset]) -> list[tuple[RawColumn, ...]]:

@@ -139,10 +139,7 @@ class Pictures(Dataset):
             return shown
 
     def numbers(self) -> Sample:
-        raise ValueError(
-            f"{self.name} holds image files or PIL images, and other data of this test does "
-            "not. Pass all of it in one of those forms, or all as arrays."
-        )
+        raise _mixed(self)
 
     def _take(self, index: Index) -> "Pictures":
         return replace(self, rows=self.rows[index])
@@ -151,8 +148,7 @@ class Pictures(Dataset):
         raise ValueError(f"{self.name} holds images, which have no columns.")
 
     def followed_by(self, others: Sequence[Dataset]) -> Dataset:
-        if not all(isinstance(other, Pictures) for other in others):
-            self.numbers()  # This refuses the mix.
+        refuse_mixed_pictures([self, *others])
         return replace(self, rows=np.concatenate([d.native for d in (self, *others)]))
 
     @contextmanager
@@ -177,6 +173,19 @@ class Pictures(Dataset):
             raise ValueError(
                 f"The image {which} cannot be read: {error}. Replace or remove it."
             ) from error
+
+
+def refuse_mixed_pictures(datasets: Sequence[Dataset]) -> None:
+    pictures = [data for data in datasets if isinstance(data, Pictures)]
+    if 0 < len(pictures) < len(datasets):
+        raise _mixed(pictures[0])
+
+
+def _mixed(pictures: Pictures) -> ValueError:
+    return ValueError(
+        f"{pictures.name} holds image files or PIL images, and other data of this test does "
+        "not. Pass all of it in one of those forms, or all as arrays."
+    )
 
 
 def visible_files(folder: Path) -> list[Path]:

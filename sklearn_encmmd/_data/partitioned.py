@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._extras import import_extra
 from .._notes import note
 from .batches import Batched, require_room
 from .columns import is_huge
@@ -47,10 +48,7 @@ class OnWorkers(Dataset):
         def fold(part: "pandas.DataFrame | np.ndarray", tags: np.ndarray) -> T:
             if len(part) != len(tags):
                 raise unrepeatable(name)
-            if isinstance(part, np.ndarray):
-                return Array(name, part).fold(summarise, merge, tags, n_jobs=1)
-            table = RawTable(name, nw.from_native(part, eager_only=True))
-            return table.fold(summarise, merge, tags, n_jobs=1)
+            return _in_memory(name, part).fold(summarise, merge, tags, n_jobs=1)
 
         parts, lengths = self.partitions()
         pairs = zip(parts, np.split(tags, np.cumsum(lengths)[:-1]), strict=True)
@@ -99,7 +97,7 @@ class Partitioned(Batched, OnWorkers):
             dask.array.from_delayed(part.to_numpy(dtype), (n, width), dtype)
             for part, n in zip(self.parts, self.lengths, strict=True)
         ]
-        return Labelled(self.name, dask.array.concatenate(blocks), self.names)
+        return Blocks(self.name, dask.array.concatenate(blocks), self.names)
 
     def partitions(self) -> tuple[Sequence["Delayed"], Sequence[int]]:
         return self.parts, self.lengths
@@ -107,16 +105,38 @@ class Partitioned(Batched, OnWorkers):
 
 @dataclass(frozen=True, eq=False)
 class Blocks(Array, OnWorkers):
-    """A Dask array with rows and columns."""
+    """A Dask array with rows and columns. With `names`, it stands for a frame of numbers."""
 
     data: "dask.array.Array"
+    names: Labels | None = None
+
+    @property
+    def labels(self) -> Labels | None:
+        return self.names
+
+    @property
+    def native(self) -> ArrayLike:
+        return self.fetched().native if self.names else self.data
+
+    def select(self, places: Sequence[int]) -> "Blocks":
+        names = self.names and [self.names[place] for place in places]
+        return replace(self, data=self.data[:, list(places)], names=names)
 
     def fetched(self) -> Dataset:
         require_room(self)
-        return Array(self.name, np.asarray(self.data))
+        rows = np.asarray(self.data)
+        if self.names:
+            rows = import_extra("pandas", "dask").DataFrame(rows, columns=self.names)
+        return _in_memory(self.name, rows)
 
     def partitions(self) -> tuple[Sequence["Delayed"], Sequence[int]]:
         return self.data.rechunk({1: -1}).to_delayed().ravel(), self.data.chunks[0]
+
+
+def _in_memory(name: str, rows: "pandas.DataFrame | np.ndarray") -> Dataset:
+    if isinstance(rows, np.ndarray):
+        return Array(name, rows)
+    return RawTable(name, nw.from_native(rows, eager_only=True))
 
 
 def unrepeatable(name: str) -> ValueError:
@@ -133,29 +153,3 @@ def _survey(part: "pandas.DataFrame") -> tuple[int, np.dtype | None]:
     cells, whole = part.to_numpy(), part.select_dtypes("integer").to_numpy()
     huge = whole.size and is_huge(np.array([whole.min(), whole.max()]))
     return len(part), cells.dtype if not huge and np.isfinite(cells).all() else None
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled(Array):
-    """A Dask frame of plain numbers, as a Dask array that keeps its labels."""
-
-    names: Labels
-
-    @property
-    def labels(self) -> Labels:
-        return self.names
-
-    @property
-    def native(self) -> ArrayLike:
-        return self.fetched().native
-
-    def select(self, places: Sequence[int]) -> "Labelled":
-        names = [self.names[place] for place in places]
-        return replace(self, data=self.data[:, list(places)], names=names)
-
-    def fetched(self) -> Dataset:
-        import pandas
-
-        require_room(self)
-        frame = pandas.DataFrame(np.asarray(self.data), columns=self.labels)
-        return RawTable(self.name, nw.from_native(frame, eager_only=True))

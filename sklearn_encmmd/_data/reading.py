@@ -18,8 +18,8 @@ from .arrays import as_array, first_cell, require_row_shape, require_rows
 from .batches import read_arrow
 from .columns import Kind
 from .datasets import Array, Dataset, Labels, RawTable, Text
-from .images import Pictures, is_picture
-from .partitioned import Blocks, Labelled, Partitioned
+from .images import Pictures, is_picture, refuse_mixed_pictures
+from .partitioned import Blocks, Partitioned
 
 Ignored = Hashable | Iterable[Hashable] | None
 Kinds = Mapping[Hashable, Kind] | None
@@ -90,12 +90,12 @@ def read_samples(
     ]
     if first := next((data for data in datasets if data.labels), None):
         datasets = [_align(data, first.labels, first.name) for data in datasets]
-    if pictures := [data for data in datasets if isinstance(data, Pictures)]:
-        pictures[0].followed_by(datasets)  # refuses a mix with anything else
+    refuse_mixed_pictures(datasets)
     richest = max(datasets, key=lambda data: len(data.row_shape))
     for data in datasets:
         require_row_shape(data, richest.row_shape, f"a comparison with {richest.name}")
-    is_remote = any(isinstance(data, Labelled) for data in datasets)
+    # A Dask frame of numbers has to be typed with the other samples, if those need it.
+    is_remote = any(isinstance(data, Blocks) and data.labels for data in datasets)
     if is_remote and not all(data.is_numeric for data in datasets):
         return [data.fetched() for data in datasets]
     return datasets

@@ -1,6 +1,7 @@
 """One sample's rows, read a few at a time from wherever they are stored."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -33,11 +34,32 @@ class Rows(Protocol):
     def __getitem__(self, index: Any, /) -> Any: ...
 
 
-@dataclass(frozen=True)
-class Sample:
-    """A named array of numbers."""
+@dataclass(frozen=True, eq=False)
+class Shaped(ABC):
+    """One sample's rows, before or after they have become numbers."""
 
     name: str
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.shape[1:]
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.row_shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Shaped):
+    """A named array of numbers."""
+
     data: Rows
     # The caller's own number for each row, for messages, if these are only some of the rows.
     places: range | np.ndarray | None = None
@@ -46,16 +68,9 @@ class Sample:
     codes: np.ndarray | None = None  # what a pretrained model made of the same rows
     image_sizes: np.ndarray | None = None  # each file's own height and width
 
-    def __len__(self) -> int:
-        return self.data.shape[0]
-
     @property
-    def row_shape(self) -> tuple[int, ...]:
-        return tuple(self.data.shape[1:])
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.row_shape)
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
 
     @property
     def dtype(self) -> np.dtype:

@@ -1,8 +1,10 @@
 """A pretrained model of images or text, as a scikit-learn transformer."""
 
 import copy
+import math
 import os
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,19 +14,28 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from .._checks import check_count
 from .._data.datasets import Dataset, RawTable, Text
 from .._data.images import Pictures
 from .._data.reading import read
 from .._data.schema import ImageLayout
-from .._engine.codes import encode_once, row_keys
+from .._engine.anisotropic import leading_axes
+from .._engine.codes import Encoder, encode_once, row_keys
 from .._engine.devices import Resources, resolve_device
+from .._engine.pool import Chunk
 from .._extras import import_extra
+from .._notes import note
 from .._progress import progress
 from .._torch_modes import full_precision
 from .hub import ImageModel, Model, load_model, resolve_revision
+from .modules import batched_jacobians
 from .transformers import all_or_nothing
+
+_MAX_JACOBIAN_VALUES = 2**26
+_MIN_CODES = 8
+_PROJECTION_ROWS = 128
 
 
 class PretrainedEncoder(TransformerMixin, BaseEstimator):
@@ -152,7 +163,7 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator):
             verbose=self.verbose or resources.verbose,
         )
 
-    def _pixels(self, data: Dataset) -> Iterator[torch.Tensor]:
+    def _pixels(self, data: Dataset) -> Iterator[Tensor]:
         """Yield batches of images as the model takes them."""
         model = self._model(text=False)
         assert isinstance(model, ImageModel)
@@ -168,7 +179,7 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator):
     @torch.no_grad()
     def _encode(self, data: Dataset) -> np.ndarray:
         device, model = resolve_device(self.device), self._model(isinstance(data, Text))
-        batches: Iterator[list[str] | torch.Tensor]
+        batches: Iterator[list[str] | Tensor]
         if isinstance(data, Text):
             texts = np.array(data.items, object)
             # Texts of like lengths need the least padding.
@@ -230,3 +241,45 @@ def _keys(data: Dataset) -> Iterator[Hashable]:
         sample = data.numbers()
         for index in sample.slices():
             yield from row_keys(sample.read(index))
+
+
+@dataclass(eq=False)
+class ModelCodes(Encoder):
+    """The model on preprocessed images, where it has Jacobians, projected on any `axes`."""
+
+    encoder: PretrainedEncoder
+    shape: tuple[int, ...]
+    axes: Tensor | None = None
+
+    def affordable(self, rows: Chunk, n_points: int) -> tuple["ModelCodes", int]:
+        """Cut the codes, and then the points, until the Jacobians fit in 256 MB."""
+        budget = _MAX_JACOBIAN_VALUES // math.prod(self.shape)
+        codes = self.codes(Chunk(rows.rows[:_PROJECTION_ROWS], rows.networks))
+        if n_points * codes.shape[1] <= budget:
+            return self, n_points
+        axes = leading_axes(codes - codes.mean(0), max(_MIN_CODES, budget // n_points))
+        n_points = min(n_points, max(2, budget // axes.shape[1]))
+        note(
+            "projected",
+            f"To keep the Jacobians small, they were taken at {n_points} reference points, "
+            f"of the leading {axes.shape[1]} principal components of the {len(axes)} codes.",
+        )
+        return replace(self, axes=axes.cpu()), n_points
+
+    def jacobians(self, points: Chunk, verbose: int) -> Tensor:
+        device, verbose = self._device(points), verbose or self.encoder.verbose
+        return batched_jacobians(self._forward, points, device, None, verbose)
+
+    @torch.no_grad()
+    def _encode(self, chunk: Chunk) -> Tensor:
+        batches = torch.from_numpy(chunk.rows).split(self.encoder.batch_size)
+        parts = [self._forward(batch.to(self._device(chunk))) for batch in batches]
+        return torch.cat(parts).to(chunk.device)
+
+    def _forward(self, rows: Tensor) -> Tensor:
+        pixels = rows.reshape(-1, *self.shape)
+        codes = self.encoder._model(text=False).embed(pixels, pixels.device)
+        return codes if self.axes is None else codes @ self.axes.to(codes).clone()
+
+    def _device(self, chunk: Chunk) -> torch.device:
+        return torch.device(self.encoder.device or chunk.networks)

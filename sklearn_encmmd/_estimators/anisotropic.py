@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from .._checks import check_option
-from .._encoders.linearised import ModelCodes
+from .._encoders.pretrained import ModelCodes
 from .._encoders.reference import EncoderLike, Reference, fit_encoder
 from .._engine.anisotropic import JacobianKernel, local_whitening
 from .._engine.codes import Encoder

@@ -1,4 +1,4 @@
-"""The members of the default test. Each file here declares one, or what several share."""
+"""The members of the default test. A file declares one or a few, or what they share."""
 
 import importlib
 import pkgutil

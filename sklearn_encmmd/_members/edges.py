@@ -10,9 +10,10 @@ from .._encoders.scores import Components
 from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
+from .gaussian import gaussian_plan
 from .member import MEMBERS, Member, Sources, has_images
 from .pixels import ImageView
-from .shared import gaussian_plan, once_a_pool
+from .shared import once_a_pool
 
 _DIRECTIONS = 8
 _CELLS = 6

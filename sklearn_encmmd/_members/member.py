@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from .._data.schema import ImageLayout
 from .._encoders.reference import FittedEncoder, Reference
@@ -13,6 +13,7 @@ from .._engine.pool import Pool
 # One or two columns of numbers, more of them, a table with categories or text, text alone,
 # images, and images beside a pretrained model's codes.
 Profile = Literal["few", "many", "mixed", "text", "images", "pretrained"]
+PROFILES: tuple[Profile, ...] = get_args(Profile)
 MAX_SCANNED_COLUMNS = 512
 
 

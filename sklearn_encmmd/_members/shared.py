@@ -12,16 +12,12 @@ from .._encoders.scores import Components, NormalScores, Standardised
 from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.features import FeatureMap, FeatureStatistic
-from .._engine.kernels import EuclideanKernel, median_bandwidth, multiscale_bandwidths
 from .._engine.pool import Pool
 from .._engine.readouts import Readout, standardised_max
-from .._engine.references import gaussian_statistics
 from .._notes import note
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
-_MAX_GRAM_ROWS = 3072
-_MIN_LANDMARKS, _MAX_LANDMARKS, _LANDMARK_VALUES = 128, 512, 2**21
 _WIDE = 2048
 MAX_COMPONENTS = 64
 
@@ -51,24 +47,6 @@ def normal_scores(pool: Pool) -> Encoder:
 @once_a_pool
 def components(pool: Pool) -> Components:
     return Components.learn(standardised(pool), pool.pilot, MAX_COMPONENTS)
-
-
-def gaussian_plan(view: Encoder, pool: Pool, multiscale: bool = True) -> Plan:
-    """Test the Gaussian MMD of a view, at bandwidths that a few pilot rows suggest."""
-    codes = view.codes(pool.pilot)[:256]
-    codes = codes[: max(64, 2**21 // codes.shape[1])]
-    kernel = EuclideanKernel.at(codes[:128])
-    squares = kernel(codes, 0.0)
-    sigmas = (
-        multiscale_bandwidths(squares) if multiscale else [median_bandwidth(squares)]
-    )
-    bandwidths = [kernel.unit * sigma for sigma in sigmas]
-    if pool.whole and len(pool) <= _MAX_GRAM_ROWS:
-        return Plan(gaussian_statistics(view, bandwidths, pool))
-    note_landmarks()
-    # Their number falls gradually, or power would drop where the Gram matrix ends.
-    count = min(_MAX_LANDMARKS, max(_MIN_LANDMARKS, _LANDMARK_VALUES // len(pool)))
-    return Plan(gaussian_statistics(view, bandwidths, pool, n_landmarks=count))
 
 
 def graph_smoother(neighbours: Tensor) -> Callable[[Tensor], Tensor]:

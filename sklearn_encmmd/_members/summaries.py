@@ -14,9 +14,9 @@ from .._engine.codes import Encoder
 from .._engine.comparison import Plan
 from .._engine.pool import Chunk, Pool
 from .._engine.readouts import ridge
+from .columns import shape_of_each
 from .member import MEMBERS, Member, Sources, has_images
 from .pixels import ImageView
-from .shapes import shape_of_each
 from .shared import feature_plan, largest_gap, once_a_pool
 
 _TINY = 1e-6

@@ -6,8 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._data.columns import RawColumn
-from .._data.datasets import Dataset, Labels
+from .._data.datasets import Dataset, Labels, columns_of
 from .._data.kinds import ColumnType
 from .._data.reading import Kinds, as_labels, read, with_kinds
 from .._data.table import read_tables
@@ -131,10 +130,7 @@ def _select(data: Dataset, labels: Labels) -> Dataset:
 
 def _cells(given: Sequence[Dataset]) -> tuple[np.ndarray, np.ndarray]:
     """Return the pooled cells, and flag the columns of levels."""
-    if all(data.columns is None and data.is_numeric for data in given):
-        cells = np.concatenate([data.numbers().load() for data in given]).astype(float)
-        return cells, np.zeros(cells.shape[1], bool)
-    columns = list(zip(*map(_columns, given), strict=True))
+    columns = list(zip(*map(columns_of, given), strict=True))
     # Of identifiers and texts, only an equal value is alike.
     types = [
         ColumnType("category") if type_.kind in ("identifier", "text") else type_
@@ -143,13 +139,3 @@ def _cells(given: Sequence[Dataset]) -> tuple[np.ndarray, np.ndarray]:
     first, second = read_tables(columns, types, revise=False)
     first.require_readable()
     return np.concatenate([first.cells, second.cells]), first.categorical
-
-
-def _columns(data: Dataset) -> list[RawColumn]:
-    if data.columns is not None:
-        return data.columns
-    cells = np.asarray(data.native).reshape(len(data), -1)
-    return [
-        RawColumn.of_objects(column.tolist(), i, data.name)
-        for i, column in enumerate(cells.T)
-    ]

@@ -19,9 +19,8 @@ from .._data.images import Pictures
 from .._data.sample import Sample
 from .._data.schema import Schema
 from .._encoders.fingerprints import Fingerprints
-from .._encoders.linearised import ModelCodes
 from .._encoders.pixels import PictureEncoding
-from .._encoders.pretrained import PretrainedEncoder
+from .._encoders.pretrained import ModelCodes, PretrainedEncoder
 from .._encoders.reference import EncoderLike, FittedEncoder, Reference, unfrozen
 from .._encoders.representations import (
     AsNumbers,

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import sklearn_encmmd as mmd
 from sklearn_encmmd import PretrainedEncoder
-from sklearn_encmmd._encoders import linearised
+from sklearn_encmmd._encoders import pretrained
 
 from ..commands import compare
 from ..models import WORDS, image_model, sentences, text_model
@@ -102,7 +102,7 @@ def test_jacobians_are_those_of_the_model_and_are_projected_if_large(
     )
     assert_allclose(test.jacobians_[0], expected.flatten(1), atol=1e-5)
 
-    monkeypatch.setattr(linearised, "_MAX_JACOBIAN_VALUES", 10 * 8 * 192)
+    monkeypatch.setattr(pretrained, "_MAX_JACOBIAN_VALUES", 10 * 8 * 192)
     result = test.fit(images[0]).test(*images[1:])
     assert test.jacobians_.shape == (10, 8, 192)
     assert "projected" in [note.code for note in result.notes]

@@ -114,6 +114,15 @@ def test_every_way_to_give_the_columns_agrees(rng):
         assert result.pvalue == pytest.approx(expected, abs=0.002)
 
 
+def test_given_numbers_are_alike_at_any_precision(rng):
+    known, (X, Y) = rng.integers(1, 5, (2, 60)) / 10, rng.normal(size=(2, 60))
+    expected, result = (
+        mmd.two_sample_test(X, Y, make("gaussian"), given=[known[0], second])
+        for second in (known[1], known[1].astype("f4"))
+    )
+    assert result.pvalue == expected.pvalue
+
+
 def test_images_and_text_given_their_classes(digits, rng):
     images, classes = digits
     kept = np.flatnonzero(

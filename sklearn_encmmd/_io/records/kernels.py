@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._encoders.linearised import ModelCodes
 from ..._encoders.modules import ModuleEncoder
+from ..._encoders.pretrained import ModelCodes
 from ..._encoders.reference import Transform
 from ..._encoders.scores import Standardised
 from ..._engine.anisotropic import JacobianKernel
