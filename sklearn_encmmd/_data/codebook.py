@@ -21,13 +21,15 @@ BY_LENGTH = "text", "identifier"  # Reading these in full would take most of the
 
 _QUANTILES = 32
 _BEYOND = np.array([0.001, 0.25, 1, 4, 16, 256])  # spreads past the most extreme value
-# An edge lies at no round share of its gap, so that no number is split from its variants.
+# Where edges lie in the gap between two values. At a round share of it, an edge could fall
+# on a number that occurs later, and part its float32 from its float64.
 _OFFSETS = np.array([0.0382, 0.382, 0.9618])
-_DROPPED_BITS = 12  # of a float32, which leaves a number within 0.05% of its distance
+# Without these last bits of a float32, a distance from the centre is known to 0.05%.
+_DROPPED_BITS = 12
 _SIGN = 2 ** (31 - _DROPPED_BITS)
 _INFINITY = 0x7F800000 >> _DROPPED_BITS
 _MAX_LEVELS, _BUCKETS = 512, 64
-_MIN_REPEATS = 4  # of a value, for a change of that value alone to show
+_MIN_REPEATS = 4  # A value needs this many rows for a change in it alone to show.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Intervals:
     spread: float = 1.0
     edges: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     precision: Precision | None = None  # set if some numbers are stored in two ways
-    lumps: bool = False  # whether a code hides values that could be compared one by one
+    lumps: bool = False  # whether one code may stand for several repeated values
 
     @classmethod
     def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Intervals":
@@ -62,28 +64,17 @@ class Intervals:
         cells = np.sort(cells[:, 0])
         values = np.unique(cells) if len(cells) else np.zeros(1)
         # A fill value such as -9999 must set neither the centre nor the spread.
-        low, centre, high = values[np.array([1, 2, 3]) * len(values) // 4]
+        low, median, high = values[np.array([1, 2, 3]) * len(values) // 4]
         spread = high - low or values[-1] - values[0] or 1.0
-        repeats = np.bincount(values.searchsorted(cells))
-        lumps = type_.kind in BY_LENGTH
-        if len(values) <= 2 * _QUANTILES:  # Each value, and each gap, has its own code.
-            below, offsets = np.arange(len(values) - 1), _OFFSETS[::2]
-        else:
-            tail = 2 ** np.arange(int(np.log2(len(cells) / _QUANTILES)) + 1)
-            middle = np.arange(1, _QUANTILES) * len(cells) // _QUANTILES
-            chosen = values.searchsorted(cells[np.r_[tail, middle, -tail]])
-            # A value that many rows hold gets an edge on both its sides.
-            is_repeated = repeats > len(cells) / 256
-            lumps |= bool(repeats.max() >= _MIN_REPEATS)
-            below = np.r_[chosen - 1, chosen[is_repeated[chosen]]]
-            below, offsets = below.clip(0, len(values) - 2), _OFFSETS[1:2]
-        inner = values[below, None] + np.diff(values)[below, None] * offsets
+        reader = replace(reader, centre=median + _OFFSETS[0] * spread, spread=spread)
+
+        inner, lumps = _inner_edges(cells, values)
         outer = values[0] - spread * _BEYOND, values[-1] + spread * _BEYOND
-        reader = replace(reader, centre=centre + 0.0382 * spread, spread=spread)
-        bits = reader._leading_bits(np.concatenate([inner.ravel(), *outer])).astype(int)
+        bits = reader._leading_bits(np.concatenate([inner, *outer])).astype(int)
+        # The bits of negative floats grow as the numbers fall, so their order is reversed.
         ranks = np.where(bits < _SIGN, bits, _SIGN - 1 - bits)
         edges = np.unique(ranks.clip(1 - _INFINITY, _INFINITY - 1))
-        return replace(reader, edges=edges, lumps=lumps)
+        return replace(reader, edges=edges, lumps=lumps or type_.kind in BY_LENGTH)
 
     @property
     def n_codes(self) -> int:
@@ -127,6 +118,25 @@ class Intervals:
         return table.take(self._leading_bits(self.numbers(column)))
 
 
+def _inner_edges(cells: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Put edges between the distinct `values` of some sorted cells.
+
+    Also tell whether values that repeat may then share a code.
+    """
+    if len(values) <= 2 * _QUANTILES:  # Each value, and each gap, has its own code.
+        gaps, offsets, lumps = np.arange(len(values) - 1), _OFFSETS[::2], False
+    else:
+        tail = 2 ** np.arange(int(np.log2(len(cells) / _QUANTILES)) + 1)
+        middle = np.arange(1, _QUANTILES) * len(cells) // _QUANTILES
+        chosen = values.searchsorted(cells[np.r_[tail, middle, -tail]])
+        repeats = np.bincount(values.searchsorted(cells))
+        # Each chosen value has an edge below it, and one above if many rows hold it.
+        common = chosen[repeats[chosen] > len(cells) / 256]
+        gaps = np.r_[chosen - 1, common].clip(0, len(values) - 2)
+        offsets, lumps = _OFFSETS[1:2], bool(repeats.max() >= _MIN_REPEATS)
+    return (values[gaps, None] + np.diff(values)[gaps, None] * offsets).ravel(), lumps
+
+
 @dataclass(frozen=True, eq=False)
 class Levels:
     """The commonest levels by their names, and any other by a hash of its name."""
@@ -139,7 +149,7 @@ class Levels:
     def learn(cls, type_: ColumnType, columns: Sequence[RawColumn]) -> "Levels":
         first, *others = (type_.categories(column).counts for column in columns)
         counts = sum(others, first)
-        # They are sorted first, as their order of appearance shows the sample.
+        # Ties are broken by name, as the order of appearance would reveal the sample.
         names = sorted(sorted(counts), key=counts.__getitem__)[-_MAX_LEVELS:]
         return cls(type_, {name: FIRST + i for i, name in enumerate(names)})
 
@@ -222,7 +232,7 @@ class Codebook:
 
 def _learn_coder(type_: ColumnType, columns: Sequence[RawColumn]) -> Intervals | Levels:
     if all(column.parsed.missing.all() for column in columns):
-        # The other rows may hold anything.
+        # No held row has a value, so the others could hold numbers or words.
         return Levels(ColumnType("category"), {}, _narrowest(columns))
     return (Levels if type_.has_levels else Intervals).learn(type_, columns)
 

@@ -38,7 +38,7 @@ class RawColumn:
     values: np.ndarray  # for a category, places in `levels`; NaN where missing
     levels: tuple[str, ...] = ()
     is_text: bool = False
-    origin: int = 0  # has been taken from integers that a float could not hold
+    origin: int = 0  # was subtracted from integers that a float could not hold
     forced: Kind | None = None  # the kind that the user has asked for
     stated: tuple[str, ...] = ()  # the command's --decimal and --dates; never saved
 
@@ -105,7 +105,7 @@ class RawColumn:
 
     @cached_property
     def readings(self) -> dict[Hashable, Any]:
-        """What has been made of the strings, as both the type and the cells need it."""
+        """A cache of the parsed strings, which both the type and the cells are made from."""
         return {}
 
     @cached_property
@@ -132,7 +132,7 @@ class RawColumn:
         if not is_dated and (_NOT_IN_NUMBERS.search(lines) or _PADDED.search(lines)):
             return self
         if "." in lines and not (is_dated or _NO_THOUSANDS.search(lines)):
-            return self  # 2.787 may be 2787
+            return self  # The point in 2.787 may group thousands.
         try:
             if is_dated:
                 words = ["NaT" if s in BLANKS else s.rstrip("Z") for s in self.levels]

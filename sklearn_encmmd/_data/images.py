@@ -135,7 +135,7 @@ class Pictures(Dataset):
                 shown = Image.composite(shown, white, image.convert("RGBA"))
             if turn := _TURNS.get(_orientation(stored)):
                 shown = shown.transpose(Image.Transpose[turn])
-            shown.info = {}  # Nothing that reads it later may apply these a second time.
+            shown.info = {}  # Later readers must not apply the profile or the turn again.
             return shown
 
     def numbers(self) -> Sample:
@@ -159,7 +159,7 @@ class Pictures(Dataset):
             is_tiff = getattr(row, "format", None) == "TIFF"
             is_unread = is_tiff and row.tile and row.filename and not row.tell()
             if is_unread and _orientation(row) >= 5:
-                row = Path(row.filename)  # It too must be opened as below.
+                row = Path(row.filename)  # A turned TIFF is opened again, as below.
             if not isinstance(row, Path):
                 yield row
                 return

@@ -11,18 +11,18 @@ import numpy as np
 from .._notes import warn
 from .columns import Kind, RawColumn, as_word
 from .spellings import BLANKS, CONVENTIONS, CURRENCIES, find_convention, read_word
-from .values import Values, sign
+from .values import Values, plain_unit
 
 _PREFIXES = 64, 12, 6, 3, 1
 _MIN_IDENTIFIERS = 20
-_MIN_AMOUNTS = 20  # fewer, such as "36 months" and "60 months", are levels
+_MIN_AMOUNTS = 20  # Fewer amounts, such as "36 months" and "60 months", are levels.
 _MANY_LEVELS = 64
-_MAX_CATEGORIES = 512  # of sentences; with more, they are free text
+_MAX_CATEGORIES = 512  # More distinct sentences than this are free text.
 _N_TYPICAL = 256
 _SENTENCE = re.compile(r"([^\W\d]\S{0,40}\s+\S{0,40}?){2}[^\W\d]")  # three words
 _PADDED = re.compile(r"(?<!\d)0\d+\D*$")
 _DIGITS = re.compile(r"\d+")
-_BARE_SIGNS = {"#", "#%", *CURRENCIES}  # these make numbers, however few are distinct
+_PLAIN_UNITS = {"#", "#%", *CURRENCIES}  # Values with these are never levels.
 _DOUBTS = {
     "number": "whose mark may be decimal or group thousands. Convert it to numbers first",
     "date": "which could start with the day or with the month. Convert it to dates first",
@@ -35,9 +35,9 @@ class ColumnType:
 
     kind: Kind
     # A category's levels, or the commonest patterns that stand beside the usual one. They
-    # are sorted, as their order of appearance shows the sample.
+    # are sorted, as their order of appearance would reveal the sample.
     levels: tuple[str, ...] = ()
-    origin: int = 0  # is taken from integers that a float could not hold
+    origin: int = 0  # is subtracted from integers that a float could not hold
     prefix: int = 0  # of a masked identifier, how many characters of its pattern count
     # How values are usually written as text, such as "$#", "ORD-####" or "day-first".
     unit: str | None = None
@@ -169,7 +169,7 @@ class ColumnType:
             _refuse_two_readings(found)
         if self.kind != "date":
             counts = _pooled_counts(values.patterns for values in found)
-            # A sample of bare numbers has no say, as it may have lost its currency.
+            # A sample of bare numbers may have lost its currency, so the others decide.
             units = [v.units for v in found if v.units and "#" not in v.units]
             usual = set[str]().union(*units or [values.units for values in found])
             unit = max(sorted(usual), key=counts.__getitem__, default="#")
@@ -238,7 +238,7 @@ def _recognise(columns: Sequence[RawColumn], counts: Counter[str]) -> ColumnType
         order = find_convention(counts, kind)[0] if kind == "date" else None
         type_ = ColumnType(kind, unit=order)._with_patterns_of(columns)
         numbers = np.concatenate([type_._values(column).numbers for column in columns])
-        is_bare = not type_.levels and sign(type_.unit or "#") in _BARE_SIGNS
+        is_bare = not type_.levels and plain_unit(type_.unit or "#") in _PLAIN_UNITS
         if kind != "number" or is_bare or len(np.unique(numbers)) > _MIN_AMOUNTS:
             return type_
     _refuse_lost_zeros(columns)
@@ -251,7 +251,8 @@ def _recognise(columns: Sequence[RawColumn], counts: Counter[str]) -> ColumnType
         type_ = ColumnType("identifier", unit=unit)
         pairs = {read_word(word, "identifier", type_._convention) for word in typical}
         patterns_repeat = 4 * len({pattern for _, pattern in pairs}) <= len(pairs)
-        if patterns_repeat and len(pairs) == len(set(typical)):  # no two became one
+        is_lossless = len(pairs) == len(set(typical))
+        if patterns_repeat and is_lossless:
             return type_._with_patterns_of(columns)
     return ColumnType("text")
 
@@ -284,14 +285,18 @@ def _doubt(values: Values, kind: Kind) -> ValueError:
 
 
 def _refuse_two_readings(found: Sequence[Values]) -> None:
-    """Beside whole numbers, 2.787 may be 2787. Beside 45%, 45 may be 45% or 4500%."""
+    """Refuse numbers whose meaning the other samples put in doubt.
+
+    If another sample has whole numbers, 2.787 may mean 2787. If one has 45%, a bare 45 may
+    mean 45% or 4500%.
+    """
     has_whole = any(v.units and not (v.numbers % 1 > 0).any() for v in found)
     has_bare = any(values.units == {"#"} for values in found)
     for values in found:
         if values.doubtful and has_whole:
             raise _doubt(values, "number")
-        signs, column = set(map(sign, values.units)), values.patterns
-        if has_bare and len(signs) == 1 and not signs <= {"#", *CURRENCIES}:
+        units, column = set(map(plain_unit, values.units)), values.patterns
+        if has_bare and len(units) == 1 and not units <= {"#", *CURRENCIES}:
             raise ValueError(
                 f"Column {column.label!r} has values such as {min(values.units)!r} in "
                 f"{column.sample}, but bare numbers elsewhere. Save both alike, or name it in "
@@ -300,7 +305,7 @@ def _refuse_two_readings(found: Sequence[Values]) -> None:
 
 
 def _refuse_lost_zeros(columns: Sequence[RawColumn]) -> None:
-    """A column that is stored as numbers could not have kept the zeros of 007."""
+    """Refuse codes such as 007 if a sample that is stored as numbers has them as 7."""
     numbers = [c.as_category for c in columns if c.kind == "number" and not c.is_text]
     bare = {level for column in numbers for level in column.levels}
     for column in columns if bare else ():

@@ -77,7 +77,8 @@ def _narrowed(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def _may_have_variants(ordered: np.ndarray) -> np.ndarray:
     """Flag the sorted columns in which more numbers nearly meet than would by chance.
 
-    In a continuous column, gaps just too wide to count are about as common as narrower ones.
+    In a continuous column, gaps of 1 to 2 millionths of a value are about as common as
+    narrower ones. Two forms of one number add only to the narrower ones.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         gaps, reach = np.diff(ordered), 1e-6 * np.abs(ordered[:, 1:])
@@ -91,7 +92,7 @@ def _merge_neighbours(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # A fill value such as -9999 must not widen the spread.
     spread = values[-1 - len(values) // 5] - values[len(values) // 5]
     if len(values) == 2:
-        spread = 1.0  # A constant has no spread, so it may move by 0.001 at the most.
+        spread = 1.0  # These may be two forms of a constant, which has no spread.
     starts = np.append(True, ~_are_equal(values[:-1], values[1:], spread))
     lows, highs, run = values[starts], values[np.roll(starts, -1)], starts.cumsum() - 1
     standards = np.where(_are_equal(lows, lows.round(), spread), lows.round(), lows)

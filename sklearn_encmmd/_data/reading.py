@@ -104,7 +104,7 @@ def read_samples(
 def with_kinds(
     datasets: list[Dataset], kinds: Kinds, but: Sequence[Hashable] = ()
 ) -> list[Dataset]:
-    """Make some columns of tables be read as the user has asked, `but` some that are gone."""
+    """Have columns read as the user has asked. Those in `but` were already left out."""
     if not kinds:
         return datasets
     fetched = [data.fetched() for data in datasets]
@@ -135,7 +135,7 @@ def as_labels(ignore: Ignored) -> Labels:
 def _wrap(value: Any, name: str, labels: Labels | None, seed: Seed | None) -> Dataset:
     if isinstance(value, Dataset):
         return value
-    if type(value) is np.ndarray and value.dtype.kind in "biuf":  # the usual, quickly
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":  # the usual case
         return Array(name, value)
     loading = sys.modules.get("torch.utils.data")
     if loading and isinstance(value, loading.Dataset | loading.DataLoader):

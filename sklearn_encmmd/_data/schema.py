@@ -61,8 +61,8 @@ class ImageLayout:
             images = centred.reshape(-1, *layout.shape)
             down, across = (1, 2) if layout.channels_last else (2, 3)
             near = min(_likeness(images, 1, down), _likeness(images, 1, across))
-            # In a smooth series, or a table with a common factor, half a line away is
-            # as alike as the line below.
+            # In a smooth series, or a table with a common factor, values half a line apart
+            # are as alike as neighbours. In an image they are not.
             far = _likeness(images, layout.width // 2, across)
             if near > max(best_likeness, far + 0.15):
                 best, best_likeness = layout, near

@@ -27,7 +27,7 @@ class Table:
     cells: np.ndarray
     texts: Mapping[int, np.ndarray] = field(default_factory=dict)  # by place
     # Why a column cannot be compared, by its place. Its cells are all missing. This is not
-    # raised at once, as the user's by_sample transformers may be able to read it.
+    # raised at once, as the user's own transformers may be able to read it.
     errors: Mapping[int, str] = field(default_factory=dict)
     # The type that holds every sample's cells, if they are all plain numbers.
     dtype: np.dtype | None = None
@@ -64,8 +64,8 @@ class Table:
         )
 
     def require_readable(self) -> None:
-        for message in self.errors.values():
-            raise ValueError(message)
+        if self.errors:
+            raise ValueError(self.errors[min(self.errors)])
 
 
 def read_tables(
@@ -77,7 +77,7 @@ def read_tables(
     """Take each column in every sample, decide its type, and return a table for each sample.
 
     The `known` types are those that a test was fitted with. Unless they may be revised, they
-    are kept whatever the cells suggest, as a batch of a few rows suggests anything.
+    are kept whatever the cells suggest, as a few rows are too few to decide a type by.
     """
     parts = [np.empty((len(c.values), len(columns)), order="F") for c in columns[0]]
     types, errors = [], {}

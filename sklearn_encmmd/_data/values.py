@@ -32,7 +32,7 @@ class Values:
         convention = shown or next(stated, usual)
         pairs = [read_word(level, kind, convention) for level in words.levels]
         numbers, origin = less_origin([number for number, _ in pairs])
-        if column.forced == "number":  # then units and leading zeros do not count
+        if column.forced == "number":  # Units and leading zeros then do not count.
             pairs = [(n, "#" if n == n else pattern) for n, pattern in pairs]
         patterns = words.renamed([pattern for _, pattern in pairs])
         doubtful = None if convention else doubtful
@@ -46,15 +46,17 @@ class Values:
 
     def strays(self, unit: str) -> RawColumn:
         """Return the patterns, with those that mean the same as `unit` as missing."""
-        usual = {pattern for pattern in self.units if sign(pattern) == sign(unit)}
-        if self.units == {"#"} and sign(unit) in CURRENCIES:
-            usual = self.units  # the sample was saved without its currency
+        usual = {
+            pattern for pattern in self.units if plain_unit(pattern) == plain_unit(unit)
+        }
+        if self.units == {"#"} and plain_unit(unit) in CURRENCIES:
+            usual = self.units  # The sample was saved without its currency.
         held = self.patterns.counts.keys() - usual
         names = [pattern if pattern in held else "" for pattern in self.patterns.levels]
         return self.patterns.renamed(names)
 
 
-def sign(pattern: str) -> str:
-    """Write a pattern with no regard to spaces, or to the side that a currency is on."""
+def plain_unit(pattern: str) -> str:
+    """Drop a pattern's spaces, and write both "$#" and "# $" as "$"."""
     pattern = "".join(pattern.split())
     return pattern.strip("#") if pattern.strip("#") in CURRENCIES else pattern

@@ -22,9 +22,9 @@ Hits = list[tuple[np.ndarray, np.ndarray, np.ndarray]]
 class Sighting:
     """Which rows of a pool something has learned from."""
 
-    rows: np.ndarray  # flags them
-    whole: bool = False  # it was given all, so its state is no clue to any label
-    labelled: bool = False  # they came with a y that tells the samples apart
+    rows: np.ndarray  # a flag for each pooled row
+    whole: bool = False  # whether it saw all rows alike, and so learned of no label
+    labelled: bool = False  # whether they came with a y that tells the samples apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +80,10 @@ class Fingerprints:
         all_found, labelled, even = False, False, True
         if len(rows):
             labels, sizes = pool.labels[rows], np.array(pool.sizes)
-            # Equal rows have one value, which is a number from 0.
-            value = np.unique(_keys(self.prints), return_inverse=True)[1]
-            all_found, even = _coverage(value, matches, labels)
-            labelled = self._agree_with(labels, matches, value, sizes)
+            # Number the remembered rows, so that equal ones share a number.
+            ids = np.unique(_keys(self.prints), return_inverse=True)[1]
+            all_found, even = _coverage(ids, matches, labels)
+            labelled = self._agree_with(labels, matches, ids, sizes)
             # In discrete data, most rows have a match whether they were seen or not.
             few = len(rows) <= len(pool) / 4
             seen[rows] = (
@@ -146,7 +146,7 @@ class Fingerprints:
         self,
         labels: np.ndarray,
         matches: np.ndarray,
-        value: np.ndarray,
+        ids: np.ndarray,
         sizes: np.ndarray,
     ) -> bool:
         """Tell whether the remembered y is the samples' labels, by whatever names."""
@@ -162,8 +162,8 @@ class Fingerprints:
             return False
         # Equal rows of discrete data match either class. But a sample that was seen has
         # nearly the same count of each value as its class, which a fresh one has not.
-        samples = _crosstab(labels, value[matches], value.max() + 1)
-        classes = _crosstab(self.classes, value)
+        samples = _crosstab(labels, ids[matches], ids.max() + 1)
+        classes = _crosstab(self.classes, ids)
         chances = [min(_so_alike(a, b) for b in classes if b.any()) for a in samples]
         return bool(np.prod(chances) < _UNLIKELY / 100 and max(chances) < 0.05)
 
@@ -194,13 +194,13 @@ def _spacing(prints: np.ndarray) -> float:
 
 
 def _coverage(
-    value: np.ndarray, matches: np.ndarray, labels: np.ndarray
+    ids: np.ndarray, matches: np.ndarray, labels: np.ndarray
 ) -> tuple[bool, bool]:
     """Tell whether all remembered rows were found, and each sample's about as often."""
-    repeats = np.bincount(value)
-    found = np.bincount(value[matches], minlength=len(repeats))
-    # A reference that holds one sample twice has all rows, but is not the pool.
-    copies = (repeats / found.clip(1))[value[matches]]
+    repeats = np.bincount(ids)
+    found = np.bincount(ids[matches], minlength=len(repeats))
+    # A reference that holds one sample twice has seen every row, but not all alike.
+    copies = (repeats / found.clip(1))[ids[matches]]
     means = [copies[labels == label].mean() for label in np.unique(labels)]
     return bool((found >= repeats).all()), max(means) < 1.2 * min(means)
 
@@ -215,7 +215,7 @@ def _so_alike(a: np.ndarray, b: np.ndarray) -> float:
     """Return the chance that independent samples have counts as alike as these."""
     a, totals = a[a + b > 0], (a + b)[a + b > 0]
     share = a.sum() / totals.sum()
-    # Whole numbers can tie by chance.
+    # Counts can be equal by chance, so no gap is taken to be exactly 0.
     gaps = np.maximum(np.abs(a - share * totals), 0.25)
     squares = np.sum(gaps**2 / (totals * share * (1 - share)))
     return float(stats.chi2.cdf(squares, len(a) - 1)) if len(a) > 1 else 1.0

@@ -30,7 +30,7 @@ def default_views(pool: Pool, layout: ImageLayout | None) -> list[View]:
     if layout:
         return [partial(_thumbnails, layout), partial(_spectra, layout)]
     n_columns, views = len(pool.categorical), list[View]()
-    # A generator's wild values must not set the scale.
+    # The scale is learned from the real rows, as a generator may give wild values.
     rng = pool.seed.rng("scale")
     real = pool.sizes[0] + rng.permutation(sum(pool.sizes[1:]))[: len(pool.pilot_index)]
     chunk = pool.take(real)

@@ -130,7 +130,7 @@ class ModuleEncoder(Encoder):
         return batched_jacobians(forward, points, points.device, self.dtype, verbose)
 
     def _encode(self, chunk: Chunk) -> Tensor:
-        # Only a user's module has examples. Ours are too quick to be worth a look-up.
+        # Our own networks, which have no examples, are too quick for a cache to pay.
         if self.examples is None:
             return self._run(chunk.rows, chunk.device)
         device = chunk.device if self.dtype == torch.float64 else chunk.networks

@@ -94,7 +94,7 @@ class Reference:
         )
 
     def head(self, count: int) -> Chunk:
-        """Return a random subset, the same for all that ask."""
+        """Return a random subset of the rows, which is made only once for each count."""
         if count >= len(self.rows):
             return self.chunk
         return self.chunk.once(count, lambda: self.select(np.arange(count)))

@@ -118,7 +118,7 @@ def learn_representation(
         return PictureEncoding.learn(datasets, NETWORK_SIDE if pretrained else SIDE)
     if _need_encoding(datasets) and not pretrained:
         return TableEncoding.learn([d.table for d in datasets if d.table], open_ended)
-    return AsNumbers()  # which will say what is wrong with them
+    return AsNumbers()  # Its `encode` says why these rows are not numbers.
 
 
 def encode_beside(

@@ -11,10 +11,10 @@ from .._engine.codes import Encoder
 from .._engine.features import by_columns
 from .._engine.pool import Chunk
 
-_MAX_ORDERED = 2**22  # of very wide rows, fewer make the ranks
-_MAX_DECOMPOSED = 2**24  # and likewise the components
+_MAX_ORDERED = 2**22  # Ranks are learned from at most this many values.
+_MAX_DECOMPOSED = 2**24  # So are components, from this many.
 _BLOCK_VALUES = 2**22
-_SAME = 1e-15  # 3 * 0.1 and 3 / 10 are one value
+_SAME = 1e-15  # Within this relative gap, 3 * 0.1 and 3 / 10 are one value.
 
 
 @dataclass(eq=False)

@@ -16,8 +16,8 @@ from torch import Tensor
 from .._memory import refuse_if_too_large
 from .pool import Chunk
 
-_MAX_KEPT_VALUES = 2**24  # of a chunk, beyond which cheap codes are not kept
-# Of more rows, looking each up can cost more than encoding it again.
+_MAX_KEPT_VALUES = 2**24  # The cheap codes of a larger chunk are made again each time.
+# With more rows than this, looking each up can cost more than encoding it again.
 _MAX_STORED_ROWS = 200_000
 _MAX_STORED_BYTES = 2**28
 
@@ -159,7 +159,7 @@ def reusing_codes(n_rows: int) -> Iterator[None]:
     """Let encoders remember their codes within the block, unless the rows are too many.
 
     A code's last digits depend on the batch that it was made in. So codes never outlive a
-    call: a batch of an earlier one may have held a single sample.
+    call: a batch of an earlier call may have held one sample only, and so reveal the label.
     """
     token = _STORE.set(_Store() if n_rows <= _MAX_STORED_ROWS else None)
     try:

@@ -170,7 +170,8 @@ class Comparison:
             # Identical rows may still get codes that differ in their last digit.
             blocks = [np.broadcast_to(values.min(0), values.shape) for values in blocks]
         elif pool.whole and design.contexts is None and not pool.unshared:
-            # The samples are copies, but a row that is a landmark differs from its twin.
+            # The samples are copies, so no split may come out below the observed one. Yet a
+            # row that is a landmark has slightly other features than its copy.
             blocks = [np.vstack([values.min(0), values[1:]]) for values in blocks]
         outcomes = {}
         for statistic, form, values in zip(statistics, forms, blocks, strict=True):

@@ -10,7 +10,7 @@ from .designs import N_BINS, Design, Strata, coarsen
 HELD = 0  # the tag of a held row; each sample's bins are numbered from 1
 
 _MAX_IMBALANCE = 4  # More rows of the larger sample than this would add little power.
-_MIN_GROUPS = 1000  # are held, as it is the groups and not their rows that give power
+_MIN_GROUPS = 1000  # This many are held, as power depends on groups and not on rows.
 
 
 # The tags of each sample's rows, and a design whose units are the bins, in the tags' order.
@@ -46,7 +46,10 @@ def deal(
 def _deal_rows(
     sizes: np.ndarray, max_rows: int, rng: np.random.Generator
 ) -> Dealt | None:
-    """Do what `coarsen` would for independent rows, in two bytes for each."""
+    """Deal independent rows, in two bytes for each.
+
+    `coarsen` would need several integers for each row, and the rows may be billions.
+    """
     most = max_rows * np.minimum(sizes / sizes.min(), _MAX_IMBALANCE)
     n_held = np.minimum(sizes, most).astype(int)
     if not (n_rest := sizes - n_held).any():

@@ -22,7 +22,7 @@ class Dependence:
     groups: np.ndarray | None = None
     paired: bool = False
     serial: bool = False  # the groups are blocks of a series, numbered in order
-    # A number for each row, which an edited row shares with its original. They trade places.
+    # A number for each row, which an edited row shares with its original, to pair the two.
     edits: np.ndarray | None = None
     is_declared: bool = False  # the user has said that the rows are independent
     given: Stratification | None = None  # set if only like rows may be compared

@@ -230,7 +230,7 @@ def coarsen(design: Design, rng: np.random.Generator, n_wanted: int = N_BINS) ->
     n_bins = n_samples
     for strata in design.strata:
         budget = n_wanted
-        if design.contexts is not None:  # its many kinds of strata share the bins
+        if design.contexts is not None:  # The many kinds of strata share the bins.
             budget = max(1, n_wanted * strata.units.size // design.n_units)
         # Many small strata, such as pairs, are batched, and move in step.
         n_batches = min(len(strata.units), budget)

@@ -13,7 +13,7 @@ CPU = torch.device("cpu")
 class Resources:
     """The means of a computation. None of them may change its answer."""
 
-    networks: torch.device = CPU  # the device that the user has asked for
+    networks: torch.device = CPU  # where networks run, which is the user's `device`
     n_jobs: int | None = None
     memory: float = 2.0**30  # bytes that may be spent to avoid recomputing
     verbose: int = 0

@@ -89,7 +89,7 @@ class FeatureStatistic:
 
     def features(self, chunk: Chunk) -> Tensor:
         """Return the centred features of a chunk."""
-        # Only the pilot remembers: other chunks would hold every statistic's features.
+        # Only the pilot keeps its features, as those of all statistics take much memory.
         known = chunk.recall(self.feature_map)
         features = self.feature_map(chunk) if known is None else known
         return features - self.centre if self.centre.any() else features

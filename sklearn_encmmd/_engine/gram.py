@@ -18,7 +18,7 @@ from .parallel import spread
 from .pool import Chunk, Pool
 
 _BAND, _TILE = 256, 2048  # a tile's rows and columns
-_MAX_DENSE_UNITS = 4608  # the most that binning two samples of rows can leave
+_MAX_DENSE_UNITS = 4608  # Binning two samples of rows leaves at most this many units.
 
 Tile = tuple[slice, slice, Tensor]  # rows, columns, and values for each bandwidth
 

@@ -60,8 +60,8 @@ class Moments:
         mmd2 = float(biased - traces @ (1 / sizes))
         squares, cube = _higher_traces(gram, pool)
         if _rests_on_few_rows(x[:, 2], x[:, 0]) or _rests_on_few_rows(y[:, 2], y[:, 1]):
-            # Pairs of those rows are too rare to count on, so we take the most that these
-            # traces could be. They are that if all the variance is in one direction.
+            # Pairs of such rows are too rare to estimate these traces from. We take their
+            # upper bounds, which they reach if all the variance is in one direction.
             squares, cube = np.outer(traces, traces), lambda: float(traces.sum() ** 3)
         return cls(sizes, mmd2, along, traces, squares, cube)
 

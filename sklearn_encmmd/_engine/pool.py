@@ -43,6 +43,7 @@ class Chunk:
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        # As in `Resources`, networks and statistics may have to use different devices.
         self.networks, self.device = self.device, with_float64(self.device)
 
     @classmethod
@@ -174,8 +175,9 @@ class Pool:
             (place,) = samples[label].places_at(np.array([row - starts[label]]))
             return f"row {place} of {samples[label].name}"
 
-        extras = (rows_at(values, index) for values in self._codes_and_image_sizes)
-        return Chunk(rows, self.resources.networks, locate, self.table(index), *extras)
+        codes, sizes = (rows_at(each, index) for each in self._codes_and_image_sizes)
+        table = self.table(index)
+        return Chunk(rows, self.resources.networks, locate, table, codes, sizes)
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -243,9 +245,9 @@ class Pool:
         tags: np.ndarray,
         label: str,
     ) -> T:
-        """Summarise each chunk with its share of the arranged `tags`, and merge.
+        """Summarise each chunk with its rows' `tags`, which follow `order`, and merge.
 
-        Rows are visited in their own order only if the tags never fall.
+        Unless the tags are ascending, rows with the same tag are brought together first.
         """
         if self.whole:
             return summarise(self.pilot, tags)
@@ -259,7 +261,7 @@ class Pool:
                     parts = _map_segments(sample, own, work, self.resources, label)
                     totals.append(tree_reduce(merge, parts))
             except NonFiniteError:
-                sample.require_finite()  # the task that failed first may hold a later row
+                sample.require_finite()  # This names the first such row.
                 raise
         return tree_reduce(merge, totals)
 

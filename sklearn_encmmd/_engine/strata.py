@@ -7,7 +7,7 @@ from scipy import stats
 
 from .designs import MAX_OWN_CONTEXTS
 
-_MAX_LEVELS = 256  # of a number that is taken as discrete
+_MAX_LEVELS = 256  # A number with more distinct values is taken as continuous.
 _ROWS_A_LEVEL = 16
 _CELL_ROWS = 128
 _STRATUM_ROWS = 5
@@ -22,7 +22,8 @@ class Stratification:
     contexts: np.ndarray
     continuous: np.ndarray  # flags the columns that were cut into narrow ranges
     levels: np.ndarray  # each row's stratum before that cut
-    imbalance: float = 1.0  # a p-value: do those still differ within the strata?
+    # The p-value of a test that the continuous columns are alike within the strata.
+    imbalance: float = 1.0
 
     @classmethod
     def of(
@@ -48,7 +49,7 @@ class Stratification:
             strata = _narrow(strata, scores, labels, rng)
             imbalance = _imbalance(strata, scores, labels)
         contexts, sizes = strata, np.bincount(strata)
-        if len(sizes) > MAX_OWN_CONTEXTS:  # fewer strata are each a context
+        if len(sizes) > MAX_OWN_CONTEXTS:  # If they are few, each is its own context.
             middles = sizes.cumsum() - sizes // 2 - 1
             contexts = (middles * _CONTEXTS // len(cells))[strata]
         return cls(strata, contexts, continuous, levels, imbalance)
@@ -84,7 +85,7 @@ def _narrow(
     """
     is_line = scores.shape[1] == 1
     position = scores[:, 0] if is_line else _propensity(scores, labels)
-    # Ties must not keep their samples.
+    # Ties are broken at random, as the rows come in the order of their samples.
     order = np.lexsort((rng.random(len(levels)), levels))
     pending = np.split(order, np.flatnonzero(np.diff(levels[order])) + 1)[::-1]
     strata, count = np.empty(len(levels), int), 0

@@ -14,8 +14,9 @@ from .comparison import Outcome
 from .counts import likelihood_ratio, normal_deviate
 from .draws import Draws, Scan
 
-_MIN_ROWS = 4  # of an event in the pool
-_GAP_MERIT = 10.0
+_MIN_ROWS = 4  # An event that fewer pooled rows have is not tested.
+# This is added to the ratio of an event that has unused codes on both sides.
+_GAP_BONUS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,10 +160,10 @@ class TallyScan:
         tally = self.tally
         (ratios,) = tally.ratios(tally.excess(tally.labels[None]))
         columns = tally.column_of[tally.events[0]]
-        # Rows beyond a gap are one event, which should not take in a few usual rows by luck.
+        # Prefer an event that is set apart to a wider one, which may win by a few chance rows.
         steps = np.diff(tally.used + 2 * tally.column_of, prepend=-2, append=np.inf)
         is_apart = (steps > 1)[tally.events].all(0)
-        merits = ratios + _GAP_MERIT * (is_apart & (ratios > _GAP_MERIT))
+        merits = ratios + _GAP_BONUS * (is_apart & (ratios > _GAP_BONUS))
         # An event ties with its complement, and the rarer one has the rows that changed.
         is_usual = 2 * tally.of_events(tally.totals[tally.used]) > tally.sizes.sum()
         merits = np.where(is_usual, 0.9 * ratios, merits)

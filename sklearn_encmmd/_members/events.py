@@ -21,9 +21,9 @@ from .._engine.readouts import Readout
 from .shared import once_a_pool
 
 MISSING = -np.inf
-LOWEST = float(np.finfo(float).min)  # so every number is at least this, and no gap is
-MIN_EVENT_ROWS = 6  # an event of fewer rows could not stand out
-_FEW_EDGES = 64  # comparing a column with each of so few is quicker than searching
+LOWEST = float(np.finfo(float).min)  # Only a missing cell is below this.
+MIN_EVENT_ROWS = 6  # An event of fewer rows could not stand out.
+_FEW_EDGES = 64  # With fewer edges, comparing with each is quicker than searching.
 
 Interval = tuple[float, float]
 Rule = Callable[[int, np.ndarray], Sequence[Interval]]  # from a column and its values

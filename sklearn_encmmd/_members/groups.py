@@ -91,7 +91,7 @@ def _directions(components: Components, chunk: Chunk) -> Tensor:
 
 
 def _smoothed(points: Tensor) -> Tensor:
-    """Average each point twice with its neighbours, which draws a stray row to its own kind."""
+    """Average each point twice with its neighbours, which pulls outliers into groups."""
     count = min(_NEIGHBOURS + 1, len(points))
     smooth = graph_smoother((points @ points.T).topk(count, sorted=False).indices)
     return normalize(smooth(smooth(points)))

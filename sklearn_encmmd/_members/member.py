@@ -48,7 +48,7 @@ class Member:
     needs_encoder
         Whether an autoencoder is to be trained for it, if no encoder is given.
     min_rows
-        In a smaller pool it does not repay its share, and so leaves it to the others.
+        In a smaller pool it costs more power than it adds, and so is left out.
     """
 
     weights: Mapping[Profile, float]

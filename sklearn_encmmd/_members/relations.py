@@ -95,7 +95,7 @@ class Residuals(Encoder):
         owners = (columns[:, None] == columns.unique()).double()
         # A category's indicators are predicted together, from the other columns alone.
         errors = precision @ torch.linalg.inv(precision * (owners @ owners.T))
-        # A rare level is always a surprise, so errors of indicators keep their own unit.
+        # Errors of indicators are not standardised, or every rare level would stand out.
         gains = units.nan_to_num(posinf=0.0)
         gains[: len(predictors.numbers)] = 1
         return cls(predictors, mean, errors * gains / units[:, None], owners)

@@ -70,7 +70,7 @@ class Multiples:
 
 def is_multiple(values: np.ndarray, steps: np.ndarray | float) -> np.ndarray:
     ratios = values / steps
-    # A fraction may have been through float32, but a large whole number means every digit.
+    # A fraction may have lost digits in float32, but those of a whole number all count.
     most = np.where(values == values.round(), 1e-3, np.inf)
     return np.abs(ratios - ratios.round()) <= np.minimum(2e-7 * np.abs(ratios), most)
 

@@ -50,12 +50,9 @@ class Counted:
 
     @property
     def share_held(self) -> float:
-        """The share of the information on a difference of means that its held rows have."""
-        seen, whole = (
-            1 / sum(1 / len(data) for data in part)
-            for part in (self.held, self.samples)
-        )
-        return seen / whole
+        """The variance of a difference of means in all the rows, over that in the held ones."""
+        variance = sum(1 / len(data) for data in self.samples)
+        return variance / sum(1 / len(data) for data in self.held)
 
     def scan(self, comparison: Comparison) -> TallyScan:
         """Evaluate the counts of all the rows, on the splits that the other members use."""
@@ -107,9 +104,9 @@ class Budget:
         samples: Sequence[Dataset],
         dependence: Dependence,
         read: Callable[[list[Dataset]], list[Dataset]],
-        left_out: Labels,
+        ignored: Labels,
     ) -> Counted | None:
-        """Return None if all the rows are needed. `read` types them, less `left_out`."""
+        """Return None if all the rows are needed. `read` types them, less `ignored`."""
         sizes, rng = list(map(len, samples)), self.seed.rng("budget")
         if not (dealt := deal(sizes, dependence, self.max_rows, rng)):
             return None
@@ -123,13 +120,13 @@ class Budget:
         # Rows that both samples hold can be matched only among all the rows.
         if is_free and Overlap.find(held, [], self.seed.rng("overlap")):
             return None
-        columns = map(partial(_columns, left_out), samples, held)
+        columns = map(partial(_columns, ignored), samples, held)
         codebook = Codebook.learn(held, list(columns))
         n_tags = (1 + np.bincount(design.labels)).tolist()
         parts = zip(samples, unread, codebook.places, tags, n_tags, strict=True)
         counts = [self._count(codebook, *part, held[0].table is None) for part in parts]
         totals = np.column_stack([found.sum(1) for found in counts])
-        # Random parts of two copies differ by chance, but the same rows are never a change.
+        # Random parts of a table and of its copy differ by chance, so copies are held whole.
         is_paired = dependence.paired or dependence.edits is not None
         if not is_paired and Tally(codebook, totals, np.arange(2)).is_too_alike:
             return None
@@ -180,9 +177,9 @@ def _is_countable(data: Dataset) -> bool:
     return 0 < data.width <= MAX_SCANNED_COLUMNS
 
 
-def _columns(left_out: Labels, data: Dataset, held: Dataset) -> list[int]:
-    """Find in a whole sample the columns that the held rows were left with."""
+def _columns(ignored: Labels, data: Dataset, held: Dataset) -> list[int]:
+    """Return the place in a whole sample of each column of its held rows."""
     if data.labels and held.labels:
         return list(map(data.labels.index, held.labels))
     labels = data.labels or range(data.width)
-    return [place for place, label in enumerate(labels) if label not in left_out]
+    return [place for place, label in enumerate(labels) if label not in ignored]

@@ -22,7 +22,8 @@ from .._engine.references import FittedKernel
 from .._notes import note, warn
 
 _SCALE_RATIO = 20
-_TELLTALE_ROWS = 15  # with so many in each sample, chance separates 1 column in 10**8
+# With this many rows in each sample, chance separates only 1 column in 10**8.
+_TELLTALE_ROWS = 15
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def warn_if_rescaled(pool: Pool, reference: Scale) -> None:
 def warn_if_collapsed(encoder: Encoder, chunk: Chunk, where: str) -> bool:
     codes = encoder.codes(chunk)
     noise = 2 * torch.finfo(codes.dtype).eps * codes[0].abs()
-    # Most encoders pass on the first few rows.
+    # The first few rows usually settle it.
     for some in codes[:8], codes:
         if type(encoder) is Encoder or ((some - codes[0]).abs() > noise).any():
             return False

@@ -16,7 +16,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
-from .._data.datasets import Dataset, stack, typed
+from .._data.datasets import Dataset, Labels, stack, typed
 from .._encoders.representations import shuffled
 from .._encoders.transformers import may_disguise_rows, seed_unseeded
 from .._engine.dependence import Dependence
@@ -43,8 +43,10 @@ class Request:
     dependence: Dependence  # of the rows that an overlap leaves to be tested
     seed: Seed
     options: Mapping[str, object]  # these replace parameters of the test
-    overlap: Overlap | None = None
+    unread: list[Dataset]  # the samples with their ignored columns
+    ignored: Labels
     counted: Counted | None = None
+    overlap: Overlap | None = None
 
     def attach(self, chain: Chain, inputs: list[Dataset]) -> Run:
         """Use a fitted estimator as it is, on the `inputs` that its steps have given."""
@@ -59,10 +61,19 @@ class Request:
     def _run(
         self, chain: Chain, datasets: list[Dataset], inputs: list[Dataset], pool: Pool
     ) -> Run:
-        run = Run(
-            chain, datasets, inputs, pool, self.dependence, seed=self.seed.entropy
+        return Run(
+            chain,
+            datasets,
+            inputs,
+            pool,
+            self.dependence,
+            tested=self._tested,
+            overlap=self.overlap,
+            counted=self.counted,
+            unread=self.unread,
+            ignored=self.ignored,
+            seed=self.seed.entropy,
         )
-        return replace(run, overlap=self.overlap, tested=self._tested)
 
     @property
     def _tested(self) -> np.ndarray | None:
@@ -78,7 +89,7 @@ class Request:
             return self._tune(unfitted, chain)
         datasets = self.datasets
         if self.overlap:
-            # A row that was learned from twice would be unlike those that it is tested against.
+            # Learning from both copies of a shared row would set it apart from the others.
             datasets = flagged_rows(datasets, self.overlap.distinct)
         if not chain.steps:
             pool = fit_on_pool(chain.test, datasets)
@@ -111,7 +122,7 @@ class Request:
         labels = np.repeat(np.arange(len(sizes)), sizes)
         ties = self.dependence
         if self.overlap and self.overlap.has_twins:
-            # What a row taught about one sample, its twin would show in the other.
+            # A row and its copy stay in one half, or tuning would have seen a tested row.
             ties = replace(ties, edits=self.overlap.ids[self._tested])
         tuning = _draw_part(sizes, ties, 0.5, self.seed.rng("half"))
         if tuning is None:
@@ -138,24 +149,23 @@ class Request:
         return replace(run, tested=tested, dependence=self.dependence.subset(~tuning))
 
     def _attach_own(self, estimator: BaseEstimator) -> Run:
-        """Attach an estimator that we have just fitted, whose rows need no looking for."""
+        """Attach an estimator that we have just fitted, and so need not check for leaks."""
         chain = Chain.of(estimator)
         remember(chain.test, replace(chain.memory, fingerprints=None))
         inputs = chain.inputs(self.datasets, self.seed)
         if not chain.memory.representation.covers(inputs):
-            # Rows that tuning did not see have missing cells. The kernel reads no labels.
+            # Only rows that tuning did not see have missing cells. The kernel reads no labels,
+            # so it may be fitted again on all the rows.
             fit_on_pool(chain.test, inputs)
         return self.attach(chain, inputs)
 
 
-def start(
-    request: Request, estimator: BaseEstimator, chain: Chain, ignoring: bool
-) -> Run:
+def start(request: Request, estimator: BaseEstimator, chain: Chain) -> Run:
     """Use the estimator as it is if it has been fitted on data like this, or fit it."""
     if not chain.is_fitted:
         return request.fit(estimator, chain.uses_labels)
-    width = request.datasets[0].width
-    if ignoring and getattr([*chain.steps, chain.test][0], "n_features_in_", 0) > width:
+    n_fitted_columns = getattr([*chain.steps, chain.test][0], "n_features_in_", 0)
+    if request.ignored and n_fitted_columns > request.datasets[0].width:
         reason = "on columns that are now ignored or given. To save time, fit it without them"
     else:
         inputs = chain.inputs(request.datasets, request.seed)
@@ -174,9 +184,10 @@ def make_exact(request: Request, estimator: BaseEstimator, run: Run) -> Run:
     chain = run.chain
     exposure = Exposure.find(chain, run.datasets, run.inputs, run.everything)
     by_fit = exposure.fitted
-    # A search leaves its mark on the best estimator by setting parameters.
+    # The best estimator of a search can be known by the parameters that the search has set.
     is_scored = by_fit is not None and by_fit.labelled and not chain.searches
     tuned = chain.test._replaced if is_scored else {}
+    # A cross-fitted step gives other codes in fit, so the rows could not be recognised.
     disguised = by_fit is not None and may_disguise_rows(chain.steps)
 
     seen = np.full(len(run.everything), disguised)
@@ -194,7 +205,7 @@ def make_exact(request: Request, estimator: BaseEstimator, run: Run) -> Run:
     labels, prints = chain.uses_labels, chain.memory.fingerprints
     if labels is None and prints and prints.classes is not None:
         labels = True  # It was given some, and may have used them.
-    # Later frozen steps were trained on what a leaking one gave, so they go with it.
+    # Later frozen steps were trained on the output of a leaking one, so they are refitted too.
     leaking = exposure.leaking
     fresh = _unfreeze(estimator, leaking and [*leaking, *chain.steps])
     if tuned:

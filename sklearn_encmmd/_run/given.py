@@ -18,7 +18,8 @@ from .._seeds import Seed
 Given: TypeAlias = Hashable | Sequence[object] | None
 
 _MAX_COLUMNS = 64
-# Beyond chance, these shares of Y may have levels that X lacks, and no neighbour in X.
+# The largest shares of Y, beyond what chance gives, that may have levels which X lacks, and
+# that may be in a stratum with no row of X.
 _MAX_NEW, _MAX_ALONE = 0.1, 0.75
 
 

@@ -26,7 +26,7 @@ from .._seeds import Seed
 from .chain import Chain, active_steps
 
 Owners = tuple[FrozenEstimator, ...]
-Finding = tuple[Owners, BaseEstimator, Sighting | None]  # None: it keeps no record
+Finding = tuple[Owners, BaseEstimator, Sighting | None]  # None if we cannot tell
 
 _MAX_TRANSFORMED_VALUES = 2**26
 _UNLIKELY = 1e-4
@@ -66,7 +66,7 @@ class Exposure:
 
     @property
     def leaking(self) -> list[FrozenEstimator]:
-        """The frozen parts that have seen some of the rows, but not simply all."""
+        """The frozen parts that have seen some of the rows, and not just the unordered pool."""
         return [
             owner
             for owners, seen in self.frozen

@@ -65,9 +65,9 @@ class Memory:
 class Needs(NamedTuple):
     """What a test asks of its reference."""
 
-    n_rows: float = 0  # These many are read, even if they pass the usual limit.
-    jacobians: bool = False  # A pretrained model then runs within the test.
-    raw_rows: bool = False  # A pretrained model then adds to the pixels or the words.
+    n_rows: float = 0  # This many are read, even if that is above the usual limit.
+    jacobians: bool = False  # If so, a pretrained model runs on each chunk of pixels.
+    raw_rows: bool = False  # If so, a pretrained model's codes go beside the rows.
 
 
 class Test(BaseEstimator, metaclass=ABCMeta):

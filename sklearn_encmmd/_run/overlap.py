@@ -40,8 +40,8 @@ class Overlap:
     tested: np.ndarray
     # The gap between the samples is this multiple of that between their tested rows.
     weight: float
-    ids: np.ndarray  # Only equal rows share one, and their order means nothing.
-    has_twins: bool = False  # among the tested rows
+    ids: np.ndarray  # a number for each row, which only equal rows share
+    has_twins: bool = False  # whether both copies of some shared rows are tested
 
     @classmethod
     def find(
@@ -54,7 +54,7 @@ class Overlap:
         # Rows that differ only in what is given are not the same rows.
         if given and (contexts := _hashes(typed(given))) is not None:
             hashes = hashes + 1_000_003 * contexts
-        # Equal rows have equal hashes, so a slice of the hashes keeps them together.
+        # A first look is at some of the rows. Choosing by hash keeps equal rows together.
         in_slice = (hashes >> 32) % (len(hashes) // _MAX_SURVEYED + 1) == 0
         if not _are_shared(hashes[in_slice], int(in_slice[:n].sum())):
             return None
@@ -72,7 +72,7 @@ class Overlap:
         distinct = in_smaller | ~np.isin(rows, twins)
         return cls(n_shared, distinct, tested, 1 - len(twins) / max(n, m), rows)
 
-    def if_testable(
+    def with_enough_rows(
         self, sizes: Sequence[int], dependence: Dependence, alpha: float
     ) -> "Overlap":
         """Test shared rows after all, if the others are too few ever to show a change."""
@@ -135,7 +135,8 @@ def _count(hashes: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
 def _are_shared(hashes: np.ndarray, n: int) -> bool:
     """Tell whether equal rows are in both samples more often than independent ones would be.
 
-    In discrete data, equal rows are no sign of one record, but then some keep to one sample.
+    Independent rows of discrete data are often equal too. But then some of the repeated rows
+    are in one sample only, so we count those.
     """
     in_x, in_y, _ = _count(hashes, n)
     is_repeated, share = in_x + in_y > 1, n / max(1, len(hashes))

@@ -26,9 +26,9 @@ class Run:
     chain: Chain
     datasets: list[Dataset]  # the samples as given, less any ignored columns
     inputs: list[Dataset]  # the same after the steps
-    everything: Pool  # the same as floats
+    everything: Pool  # the same as floats, including any rows that are not tested
     dependence: Dependence  # of the tested rows
-    # Flags the rows that are left, if tuning took any or the samples share some.
+    # Flags on the rows to test, if some were used for tuning or are in both samples.
     tested: np.ndarray | None = None
     held: np.ndarray | None = None  # flags the tested rows whose labels may not move
     # The plan once its learners are trained, and flags on the rows that trained them.
@@ -82,7 +82,7 @@ class Run:
         outcome = self.comparison.outcome
         if not (self.counted and self.counts):
             return outcome
-        # The counts are a member whose weight is the share that only they can see.
+        # The counts are one more member. The fewer rows the others see, the more it weighs.
         weight = sum(outcome.weights) * (1 - self.counted.share_held)
         parts = [*outcome.parts, self.counts.outcome("counts")]
         return Outcome.combine(outcome.name, parts, [*outcome.weights, weight])
@@ -145,7 +145,7 @@ class Run:
 
     def diagnose(self) -> None:
         """Warn if the kernel does not suit the tested rows."""
-        # The default members cover for each other.
+        # One default member with a poor kernel does no harm, as the others make up for it.
         for _, test in walk_tests(self.chain.test, defaults=False):
             if test._kernel:
                 check_kernel(test._kernel, self.pool)

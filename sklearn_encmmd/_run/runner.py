@@ -68,45 +68,49 @@ def answer(
     whose answer refers to rows by their places needs them `ordered`. One that asks
     whether two samples differ must `mind_overlap`.
     """
-    chain, left_out = Chain.of(estimator), as_labels(ignore)
+    chain, ignored = Chain.of(estimator), as_labels(ignore)
     if isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
     options, seed, alpha = _settings(chain.test, options or {}, random_state)
     with recording():
-        whole = wrap_samples(samples, names, chain.labels, seed)
-        for data in whole:
+        unread = wrap_samples(samples, names, chain.labels, seed)
+        for data in unread:
             require_rows(data.shape, data.name, min_rows)
-        check_ignored(whole, left_out, chain.labels)
-        dependence = Dependence.parse(list(map(len, whole)), groups, paired, block_size)
-        known = []
+        check_ignored(unread, ignored, chain.labels)
+
+        # Decide which rows may trade labels.
+        sizes, conditions = list(map(len, unread)), []
+        dependence = Dependence.parse(sizes, groups, paired, block_size)
         if as_labels(given):
-            whole = [data.opened() for data in whole]
-            known = read_given(given, whole, kinds, dependence)
-            if strata := _strata(known, given_labels(given), chain, seed):
+            unread = [data.opened() for data in unread]
+            conditions = read_given(given, unread, kinds, dependence)
+            if strata := _strata(conditions, given_labels(given), chain, seed):
                 dependence = replace(dependence, given=strata)
-                left_out += given_labels(given)
+                ignored += given_labels(given)
         if ordered or not dependence.is_free:
             _require_order(samples)
 
-        read = partial(_read, chain, left_out, kinds, min_rows)
-        mind_overlap = mind_overlap and len(whole) == 2
-        may_count = mind_overlap and not known
-        budget = Budget.of(chain, whole, seed, options) if may_count else None
-        if budget and (counted := budget.spend(whole, dependence, read, left_out)):
-            whole, dependence = counted.unread, counted.dependence
-            request = Request(counted.held, dependence, seed, options, counted=counted)
+        # Decide which rows to test: a random part of large tables, and no shared ones.
+        read = partial(_read, chain, ignored, kinds, min_rows)
+        mind_overlap = mind_overlap and len(unread) == 2
+        may_count = mind_overlap and not conditions
+        budget = Budget.of(chain, unread, seed, options) if may_count else None
+        counted = budget.spend(unread, dependence, read, ignored) if budget else None
+        if counted:
+            datasets, dependence = counted.held, counted.dependence
+            unread = counted.unread
         else:
-            whole = [data.opened() for data in whole]
-            request = Request(read(whole), dependence, seed, options)
-            if mind_overlap and dependence.groups is None:
-                request = _less_shared_rows(request, known, alpha, budget)
+            unread = [data.opened() for data in unread]
+            datasets = read(unread)
+        request = Request(datasets, dependence, seed, options, unread, ignored, counted)
+        if mind_overlap and not counted and dependence.groups is None:
+            request = _less_shared_rows(request, conditions, alpha, budget)
 
-        with reusing_codes(sum(map(len, request.datasets))):
-            run = start(request, estimator, chain, bool(left_out))
+        with reusing_codes(sum(map(len, datasets))):
+            run = start(request, estimator, chain)
             if verify:
                 run = make_exact(request, estimator, run)
             _describe(run)
-            run = replace(run, ignored=left_out, unread=whole, counted=request.counted)
             with full_precision(run.pool.resources.device):
                 return hypothesis(train_members(run))
 
@@ -118,13 +122,15 @@ def _less_shared_rows(
     datasets, sizes = request.datasets, list(map(len, request.datasets))
     if not (overlap := Overlap.find(datasets, given, request.seed.rng("overlap"))):
         return request
-    overlap = overlap.if_testable(sizes, request.dependence, alpha)
+    overlap = overlap.with_enough_rows(sizes, request.dependence, alpha)
     overlap.describe(sizes)
     dependence = overlap.dependence(request.dependence, datasets)
-    unshared = flagged_rows(datasets, overlap.tested) if budget else []
-    if counted := budget and budget.spend(unshared, dependence, list, []):
-        overlap, dependence = overlap.keeping(counted.is_held), counted.dependence
-    return replace(request, overlap=overlap, dependence=dependence, counted=counted)
+    if budget:
+        unshared = flagged_rows(datasets, overlap.tested)
+        if counted := budget.spend(unshared, dependence, list, []):
+            overlap, dependence = overlap.keeping(counted.is_held), counted.dependence
+            request = replace(request, counted=counted)
+    return replace(request, overlap=overlap, dependence=dependence)
 
 
 def _settings(
@@ -144,13 +150,14 @@ def _settings(
 
 
 def _strata(
-    known: list[Dataset], labels: Labels, chain: Chain, seed: Seed
+    conditions: list[Dataset], labels: Labels, chain: Chain, seed: Seed
 ) -> Stratification | None:
     """Return None if the given columns have changed so much that they are the finding."""
     try:
-        return stratify(known, seed)
+        return stratify(conditions, seed)
     except NoCounterpartError as error:
-        # Only an unfitted default test is sure to see those columns, once they are back in.
+        # The given columns can be compared instead, but only an unfitted default test is
+        # sure to see a change in them.
         if chain.is_fitted or not chain.test._is_default or not labels:
             raise
         note("no_counterpart", f"{error} As it is, nothing was taken as given.")
@@ -167,15 +174,15 @@ def _describe(run: Run) -> None:
 
 
 def _read(
-    chain: Chain, left_out: Labels, kinds: Kinds, min_rows: int, whole: list[Dataset]
+    chain: Chain, ignored: Labels, kinds: Kinds, min_rows: int, unread: list[Dataset]
 ) -> list[Dataset]:
-    """Match the samples' columns, less those that are left out, and type them."""
-    datasets = read_samples(whole, chain.labels, ignore=left_out, min_rows=min_rows)
+    """Match the samples' columns, less those that are ignored, and type them."""
+    datasets = read_samples(unread, chain.labels, ignore=ignored, min_rows=min_rows)
     if kinds and chain.steps:
         raise ValueError(
             "kinds has no effect on a Pipeline, whose steps read the columns themselves."
         )
-    datasets = with_kinds(datasets, kinds, but=left_out)
+    datasets = with_kinds(datasets, kinds, but=ignored)
     return typed(datasets, () if chain.steps else chain.known_types)
 
 
