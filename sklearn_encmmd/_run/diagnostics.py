@@ -18,9 +18,13 @@ from .._engine.kernels import (
     second_nearest,
 )
 from .._engine.pool import Chunk, Pool
-from .._engine.references import FittedKernel
+from .._engine.references import FittedKernel, Mollified
 from .._notes import note, warn
 
+_COLLAPSED = (
+    "The encoder maps all of {} to one point, so the test cannot see any difference. Check "
+    "its weights, and the scale of the data."
+)
 _SCALE_RATIO = 20
 # With this many rows in each sample, chance separates only 1 column in 10**8.
 _TELLTALE_ROWS = 15
@@ -69,18 +73,17 @@ def warn_if_collapsed(encoder: Encoder, chunk: Chunk, where: str) -> bool:
             return False
     if (chunk.rows == chunk.rows[0]).all() and type(encoder) is not AlreadyEncoded:
         return False
-    warn(
-        "collapsed",
-        f"The encoder maps all of {where} to one point, so the test cannot see any "
-        "difference. Check its weights, and the scale of the data.",
-    )
+    warn("collapsed", _COLLAPSED.format(where))
     return True
 
 
-def check_kernel(kernel: FittedKernel, pool: Pool) -> None:
+def check_kernel(kernel: FittedKernel, pool: Pool, is_member: bool) -> None:
     """Warn if a fitted kernel cannot tell the rows apart, or reach between them."""
     distances, unit = kernel.distances, kernel.distances.kernel.unit
     is_collapsed = warn_if_collapsed(distances.encoder, pool.pilot, "the rows")
+    has_help = is_member or kernel.is_adaptive or isinstance(distances, Mollified)
+    if is_collapsed and not has_help:  # Its p-value would rank only rounding errors.
+        raise ValueError(_COLLAPSED.format("the rows"))
     if is_collapsed or kernel.is_adaptive:
         return
     if kernel.pairwise:

@@ -146,6 +146,6 @@ class Run:
     def diagnose(self) -> None:
         """Warn if the kernel does not suit the tested rows."""
         # One default member with a poor kernel does no harm, as the others make up for it.
-        for _, test in walk_tests(self.chain.test, defaults=False):
+        for name, test in walk_tests(self.chain.test, defaults=False):
             if test._kernel:
-                check_kernel(test._kernel, self.pool)
+                check_kernel(test._kernel, self.pool, is_member=bool(name))
