@@ -18,6 +18,8 @@ from sklearn_encmmd import (
 
 SINGLE = ["encoder", "anisotropic", "gaussian"]
 ALL = [*SINGLE, "aggregated"]
+# These options halve the time of a small default test, whose p-value can still be 0.005.
+QUICKLY = {"n_permutations": 199, "random_state": 0}
 
 
 def mlp(width=6, latent=3):

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 from sklearn_encmmd import two_sample_test
 
-from ..oracles import ALL, SINGLE, make
+from ..oracles import ALL, QUICKLY, SINGLE, make
 
 every = pytest.mark.parametrize("kind", ALL)
 
@@ -185,12 +185,18 @@ CONTAINERS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["anisotropic", "gaussian", "aggregated"])
-@pytest.mark.parametrize("convert", CONTAINERS.values(), ids=CONTAINERS)
-def test_containers_and_dtypes_give_the_result_of_floats(kind, convert, rng, tmp_path):
+@pytest.fixture(scope="module", params=["anisotropic", "gaussian", "aggregated"])
+def of_floats(request):
+    """Two samples of zeros and ones, a test, and its result."""
+    rng = np.random.default_rng(0)
     X, Y = (1.0 * (rng.random((n, 12)) < 0.4) for n in (30, 25))
-    test = make(kind, 12, n_permutations=99)
-    expected = two_sample_test(X, Y, test)
+    test = make(request.param, 12, n_permutations=99)
+    return X, Y, test, two_sample_test(X, Y, test)
+
+
+@pytest.mark.parametrize("convert", CONTAINERS.values(), ids=CONTAINERS)
+def test_containers_and_dtypes_give_the_result_of_floats(convert, of_floats, tmp_path):
+    X, Y, test, expected = of_floats
     result = two_sample_test(convert(X, tmp_path), convert(Y, tmp_path), test)
     assert result.pvalue == expected.pvalue
     assert_allclose(result.statistic, expected.statistic, rtol=1e-3)
@@ -250,7 +256,7 @@ def test_mismatched_scales_warn(kind, rng):
 )
 def test_any_row_shape(shape, rng):
     X, Y = rng.random((2, 60, *shape))
-    assert two_sample_test(X, Y**4, random_state=0).reject
+    assert two_sample_test(X, Y**4, **QUICKLY).reject
 
 
 @pytest.mark.parametrize("shape", [(9, 9), (4, 16), (63,)])
@@ -275,7 +281,7 @@ def test_reordered_columns_are_matched_by_name(library, rng):
         make("gaussian").fit(reference.to_numpy()),
     ):
         assert test.test(X, Y[["b", "a"]]).pvalue == test.test(X, Y).pvalue > 0.05
-    same, swapped = (two_sample_test(X, y, random_state=0) for y in (Y, Y[["b", "a"]]))
+    same, swapped = (two_sample_test(X, y, **QUICKLY) for y in (Y, Y[["b", "a"]]))
     assert same.pvalue == swapped.pvalue
     with pytest.raises(ValueError, match=r"lacks \['b'\]"):
         two_sample_test(X, Y[["a"]])
@@ -292,26 +298,21 @@ def test_rounding_in_one_sample_is_not_taken_for_copies(rng):
 )
 def test_discrete_data_does_not_warn(levels, width, shift, rng):
     X, Y = rng.integers(levels, size=(2, 200, width))
-    assert two_sample_test(X, Y + shift, random_state=0).reject == bool(shift)
+    assert two_sample_test(X, Y + shift, **QUICKLY).reject == bool(shift)
 
 
-@pytest.mark.parametrize(
-    "store",
-    [
-        lambda k: (k / 10).astype(np.float32),
-        lambda k: (k / 10).astype(np.float32).astype(float),
-        lambda k: k * 0.1,
-        lambda k: pd.DataFrame(k / 10).astype({0: "f4", 2: "f4"}),
-    ],
-    ids=["float32", "through float32", "other arithmetic", "some columns"],
-)
-def test_rounding_is_not_drift(store, rng):
-    X, Y = rng.integers(1, 8, (2, 500, 3))
+def test_rounding_is_not_drift(rng):
+    X, Y = rng.integers(1, 8, (2, 300, 3))
     X[:, 0] = Y[:, 0] = 3
-    expected = two_sample_test(X / 10, Y / 10, random_state=0).pvalue
-    assert two_sample_test(store(X), Y / 10, random_state=0).pvalue == pytest.approx(
-        expected, abs=0.1
-    )
+    expected = two_sample_test(X / 10, Y / 10, **QUICKLY).pvalue
+    for stored in (
+        (X / 10).astype(np.float32),
+        (X / 10).astype(np.float32).astype(float),
+        X * 0.1,
+        pd.DataFrame(X / 10).astype({0: "f4", 2: "f4"}),
+    ):
+        result = two_sample_test(stored, Y / 10, **QUICKLY)
+        assert result.pvalue == pytest.approx(expected, abs=0.1)
 
 
 def test_loaders_that_would_be_misread(data):

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset, SubsetRandomSampler
 import sklearn_encmmd as mmd
 from sklearn_encmmd._data.images import Pictures
 
-from ..oracles import assert_uniform, make, simulate
+from ..oracles import QUICKLY, assert_uniform, make, simulate
 
 QUICK = make("gaussian")
 
@@ -111,7 +111,7 @@ def test_grey_images_are_the_same_in_files_of_any_mode(digits):
     )
     for old in X, Y:
         new = [image.convert("RGB") for image in Y]
-        assert not mmd.two_sample_test(old, new, random_state=0).reject
+        assert not mmd.two_sample_test(old, new, **QUICKLY).reject
 
 
 @pytest.mark.parametrize("suffix", [".tif", ".png", ".webp"])
@@ -163,7 +163,7 @@ def display_p3():
 
 def test_photographs_in_display_p3_are_those_in_srgb(tmp_path, rng):
     photographs = load_sample_images().images
-    corners = rng.integers([2, 390, 600], size=(150, 3))
+    corners = rng.integers([2, 390, 600], size=(60, 3))
     crops = [photographs[i][y : y + 32, x : x + 32] for i, y, x in corners]
     profile = display_p3()
     to_p3 = ImageCms.buildTransform(
@@ -178,7 +178,7 @@ def test_photographs_in_display_p3_are_those_in_srgb(tmp_path, rng):
                 path.with_suffix(".png"), icc_profile=tag
             ),
         )
-        result = mmd.two_sample_test(X, Y, random_state=0)
+        result = mmd.two_sample_test(X, Y, **QUICKLY)
         assert result.reject == (tag is None)
 
 

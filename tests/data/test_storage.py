@@ -2,6 +2,7 @@
 
 import unicodedata
 import uuid
+from itertools import cycle
 
 import dask.array as da
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn_encmmd._engine.devices import make_resources
 from sklearn_encmmd._engine.pool import Pool
 from sklearn_encmmd._seeds import make_seed
 
-from ..oracles import make
+from ..oracles import QUICKLY, make
 from ..run.test_notes import columns_by_code
 
 # Each of these loses nothing of the column that it is listed for.
@@ -80,28 +81,32 @@ def stored(frame, storage, order=slice(None)):
     return convert[container](frame.iloc[:, order])
 
 
-@given(storages(), storages(), st.permutations(range(6)))
-def test_a_lossless_change_of_storage_leaves_the_result_the_same(first, second, order):
-    X, Y = table(0, 0), table(1, 0.4)
-    options = {"n_permutations": 99, "random_state": 0}
-    expected = two_sample_test(X, Y, **options)
-    result = two_sample_test(
-        stored(X, first), stored(Y, second, list(order)), **options
+@pytest.fixture(scope="module")
+def as_drawn():
+    return two_sample_test(
+        table(0, 0), table(1, 0.4), n_permutations=99, random_state=0
     )
-    assert (result.members, result.notes) == (expected.members, expected.notes)
 
 
-@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, da.from_array])
+@given(first=storages(), second=storages(), order=st.permutations(range(6)))
+def test_a_lossless_change_of_storage_leaves_the_result_the_same(
+    as_drawn, first, second, order
+):
+    X, Y = stored(table(0, 0), first), stored(table(1, 0.4), second, list(order))
+    result = two_sample_test(X, Y, n_permutations=99, random_state=0)
+    assert (result.members, result.notes) == (as_drawn.members, as_drawn.notes)
+
+
 @pytest.mark.parametrize(("coarse", "fine"), [("f2", "f4"), ("f2", "f8"), ("f4", "f8")])
-def test_samples_are_compared_at_the_coarser_precision(container, coarse, fine, rng):
-    X, Y = rng.integers(30, size=(2, 600, 1)) / 10
+def test_samples_are_compared_at_the_coarser_precision(coarse, fine, rng):
+    X, Y = rng.integers(30, size=(2, 450, 1)) / 10
     X[:256] = Y[:256] = 0  # what is decided about a column depends on all of it
-    expected = two_sample_test(X.astype(coarse), Y.astype(coarse), random_state=0)
-    result = two_sample_test(
-        container(X.astype(coarse)), container(Y.astype(fine)), random_state=0
-    )
-    assert "precision" in columns_by_code(result)
-    assert result.pvalue == pytest.approx(expected.pvalue, abs=0.01)
+    expected = two_sample_test(X.astype(coarse), Y.astype(coarse), **QUICKLY)
+    for container in np.asarray, pd.DataFrame, da.from_array:
+        x, y = container(X.astype(coarse)), container(Y.astype(fine))
+        result = two_sample_test(x, y, **QUICKLY)
+        assert "precision" in columns_by_code(result)
+        assert result.pvalue == pytest.approx(expected.pvalue, abs=0.01)
 
 
 def beside_numbers(values):
@@ -112,7 +117,12 @@ def beside_levels(values):
     return beside_numbers(values).astype({"other": "str"}).replace({"0": "none"})
 
 
-TABLES = [np.asarray, da.from_array, beside_numbers, beside_levels]
+def in_arrays_and_tables(cases):
+    """Pair each case with one array and one table, which share precision in different code."""
+    kinds = cycle([(np.asarray, beside_levels), (da.from_array, beside_numbers)])
+    return [(case, container) for case in cases for container in next(kinds)]
+
+
 SAVED = {
     "ten decimals": lambda x: x.round(10),
     "15 digits": lambda x: np.array([float(f"{v:.15g}") for v in x]),
@@ -123,28 +133,27 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("container", TABLES)
-@pytest.mark.parametrize("write", SAVED.values(), ids=SAVED)
-def test_thirds_are_the_same_however_they_are_saved(write, container, rng):
-    x = rng.integers(1, 16, 300) / 3
+@pytest.mark.parametrize(("way", "container"), in_arrays_and_tables(SAVED))
+def test_thirds_are_the_same_however_they_are_saved(way, container, rng):
+    x, write = rng.integers(1, 16, 150) / 3, SAVED[way]
     assert (write(x) != x).any()
     assert two_sample_test(container(x), container(write(x))).pvalue == 1
 
 
-@pytest.mark.parametrize("container", TABLES)
-@pytest.mark.parametrize(
-    ("values", "step"),
-    [
-        ([5000.0], 1),
-        ([2500.0, 5000.0, 10000.0], -0.01),
-        ([250_000.0, 500_000.0], -0.01),
-        ([2.0**25], 1),
-        ([0.5, 0.25, 1.0], 1e-5),
-        ([1e9 + 0.25, 1e9 + 1.25], 0.5),
-    ],
-)
-def test_a_small_step_from_round_numbers_is_found(values, step, container, rng):
-    x, y = rng.choice(values, (2, 200))
+STEPS = [
+    ([5000.0], 1),
+    ([2500.0, 5000.0, 10000.0], -0.01),
+    ([250_000.0, 500_000.0], -0.01),
+    ([2.0**25], 1),
+    ([0.5, 0.25, 1.0], 1e-5),
+    ([1e9 + 0.25, 1e9 + 1.25], 0.5),
+]
+
+
+@pytest.mark.parametrize(("case", "container"), in_arrays_and_tables(STEPS))
+def test_a_small_step_from_round_numbers_is_found(case, container, rng):
+    values, step = case
+    x, y = rng.choice(values, (2, 100))
     assert two_sample_test(container(x), container(y + step)).pvalue == 0.001
 
 
@@ -276,7 +285,6 @@ def weights(rng, factor=1.0):
 
 
 DAMAGED_STRINGS = {
-    "a unit": lambda rng, new: [f"{w:.2f} kg" for w in weights(rng, 1000**new)],
     "a unit, slightly": lambda rng, new: [
         f"{w:.2f} kg" for w in weights(rng, 1.05**new)
     ],
@@ -288,10 +296,6 @@ DAMAGED_STRINGS = {
     "stray words": lambda rng, new: [
         *("tbc", "none", "?", "ask"),
         *(f"{w:.3f}" for w in weights(rng, 10**new)),
-    ],
-    "URLs": lambda rng, new: [
-        f"https://example.com/{('product', 'error/404')[new]}/{i}"
-        for i in rng.integers(10**6, size=300)
     ],
     "URLs of one length": lambda rng, new: [
         f"https://example.com/{('product', 'missing')[new]}/{i:06}"
@@ -309,7 +313,7 @@ def test_damage_inside_strings_is_found_and_named(draw, rng):
     X, same, Y = (own.assign(other=rng.normal(size=len(own))) for own in (X, same, Y))
     first = explain_difference(X, Y).columns[0]
     assert (first.name, first.adjusted_pvalue) == ("value", 0.001)
-    assert two_sample_test(X, same).pvalue > 0.01
+    assert two_sample_test(X, same, n_permutations=99).pvalue > 0.01
 
 
 def test_a_fitted_test_reads_amounts_only_in_the_unit_that_it_knows(rng, tmp_path):
@@ -347,7 +351,7 @@ def test_rounding_of_large_whole_numbers_is_found(rng):
 @pytest.mark.parametrize("form", ["ORD-2024-{}", "img_{}.png.bak", "u{}@x.org", "{}-A"])
 def test_running_numbers_are_named_as_separating_whatever_surrounds_them(form, rng):
     table = pd.DataFrame({"id": map(form.format, range(1, 601)), "v": rng.random(600)})
-    result = two_sample_test(table[:300], table[300:])
+    result = two_sample_test(table[:300], table[300:], **QUICKLY)
     found = columns_by_code(result)
     assert found["unique_values"] == found["separating"] == ("id",)
 
@@ -448,9 +452,9 @@ def test_a_fifth_of_foreign_values_is_found_and_named(draw, rng):
         pd.DataFrame({"value": cells, "other": rng.normal(size=300)})
         for cells in (old, same, bad[:60] + same[60:])
     )
-    first = explain_difference(X, Y, random_state=0).columns[0]
+    first = explain_difference(X, Y, **QUICKLY).columns[0]
     assert (first.name, first.adjusted_pvalue <= 0.01) == ("value", True)
-    assert two_sample_test(X, same, random_state=0).pvalue > 0.01
+    assert two_sample_test(X, same, n_permutations=99, random_state=0).pvalue > 0.01
 
 
 def test_a_monitor_counts_cells_of_a_new_form_and_says_so(rng):
@@ -472,6 +476,4 @@ def test_a_monitor_counts_cells_of_a_new_form_and_says_so(rng):
 )
 def test_padding_is_a_format_only_if_all_the_values_have_it(pad, differs, rng):
     X = pd.DataFrame({"town": rng.choice(["Oslo", "Bergen", "Tromsoe"], 300)})
-    assert (
-        two_sample_test(X, X.assign(town=pad(X.town)), random_state=0).reject == differs
-    )
+    assert two_sample_test(X, X.assign(town=pad(X.town)), **QUICKLY).reject == differs

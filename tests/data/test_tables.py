@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_encmmd import stack_samples, two_sample_test
 
-from ..oracles import assert_level, make, simulate
+from ..oracles import QUICKLY, assert_level, make, simulate
 
 arrow = SimpleNamespace(DataFrame=pa.table)
 libraries = pytest.mark.parametrize("library", [pd, pl, arrow], ids=["pd", "pl", "pa"])
@@ -48,15 +48,21 @@ def customers(rng, library, n=200, shift=0.0, north=0.5, missing=0.05, days=0):
     )
 
 
-@libraries
 @pytest.mark.parametrize(
-    "change", [{"shift": 3}, {"north": 0.75}, {"missing": 0.25}, {"days": 200}]
+    ("library", "change"),
+    [
+        (pd, {"shift": 3}),
+        (pl, {"north": 0.75}),
+        (arrow, {"missing": 0.25}),
+        (pd, {"days": 200}),
+    ],
 )
 def test_each_kind_of_change_is_found(library, change, rng):
     X, Y = customers(rng, library), customers(rng, library, **change)
-    assert two_sample_test(X, Y, random_state=0).pvalue < 0.01
+    assert two_sample_test(X, Y, **QUICKLY).pvalue < 0.01
 
 
+@pytest.mark.slow
 def test_level_on_mixed_tables():
     def trial(rng, seed):
         X, Y = customers(rng, pd, 15), customers(rng, pl, 45)
@@ -79,8 +85,8 @@ def test_storage_types_are_not_drift(rng):
         }
     )
     Y = pd.DataFrame({"a": values[1].astype(float), "b": values[1].astype(str)})
-    assert not two_sample_test(X, Y, random_state=0).reject
-    assert not two_sample_test(X, Y.assign(b=values[1]), random_state=0).reject
+    assert not two_sample_test(X, Y, **QUICKLY).reject
+    assert not two_sample_test(X, Y.assign(b=values[1]), **QUICKLY).reject
     assert two_sample_test(X.assign(b="none"), Y.assign(b=values[1])).reject
     with pytest.raises(ValueError, match="'b' of Y holds a number where"):
         two_sample_test(X.assign(b="2020-01-31"), Y.assign(b=values[1]))
@@ -90,7 +96,7 @@ def test_time_zones_and_units_are_not_drift(rng):
     times = pd.to_datetime(rng.integers(3600, size=(200)), unit="s", utc=True)
     X = pd.DataFrame({"time": times[:100].as_unit("ns")})
     Y = pd.DataFrame({"time": times[100:].tz_convert("Etc/GMT+5").as_unit("ms")})
-    assert not two_sample_test(X, Y, random_state=0).reject
+    assert not two_sample_test(X, Y, **QUICKLY).reject
 
 
 @libraries
@@ -100,9 +106,9 @@ def test_lists_are_compared_by_their_lengths_and_items(library, rng):
         return library.DataFrame({"a": lists, "b": rng.random(100)})
 
     X = baskets(5, 30)
-    assert not two_sample_test(X, baskets(5, 30), random_state=0).reject
+    assert not two_sample_test(X, baskets(5, 30), **QUICKLY).reject
     for Y in baskets(9, 30), baskets(5, 60):
-        assert two_sample_test(X, Y, random_state=0).reject
+        assert two_sample_test(X, Y, **QUICKLY).reject
 
 
 def test_embeddings_in_a_column_are_named_and_can_be_ignored():
@@ -118,7 +124,7 @@ def test_embeddings_in_a_column_are_named_and_can_be_ignored():
 @indexable
 def test_series_and_pipelines_get_the_frames_themselves(library, rng):
     X, Y = customers(rng, library), customers(rng, library, north=0.8)
-    assert two_sample_test(X["region"], Y["region"], random_state=0).reject
+    assert two_sample_test(X["region"], Y["region"], **QUICKLY).reject
     one_hot = make_column_transformer((OneHotEncoder(), ["region"]))
     assert two_sample_test(X, Y, make_pipeline(one_hot, make("gaussian"))).reject
     rows, labels = stack_samples(X, Y)
@@ -147,9 +153,9 @@ def test_times_of_day_fill_values_and_float32(library, rng):
             {"at": times, "level": level, "rate": np.full(150, 0.1, dtype)}
         )
 
-    assert not two_sample_test(table(), table(dtype="f4"), random_state=0).reject
+    assert not two_sample_test(table(), table(dtype="f4"), **QUICKLY).reject
     for changed in table(hours=18), table(shift=1):
-        assert two_sample_test(table(), changed, random_state=0).reject
+        assert two_sample_test(table(), changed, **QUICKLY).reject
 
 
 def test_a_word_among_numbers_is_named(rng):

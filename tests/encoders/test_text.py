@@ -12,9 +12,11 @@ from sklearn.preprocessing import FunctionTransformer
 from torch.utils.data import DataLoader
 
 import sklearn_encmmd as mmd
+from sklearn_encmmd._data.datasets import Text
+from sklearn_encmmd._data.reading import read
 
 from ..models import WORDS, sentences
-from ..oracles import ALL, assert_level, assert_uniform, make, simulate
+from ..oracles import ALL, QUICKLY, assert_level, assert_uniform, make, simulate
 
 
 @pytest.fixture
@@ -24,18 +26,21 @@ def topics(rng):
     return X, [f"{text} bank" for text in Y[:30]] + Y[30:]
 
 
+def test_sentences_name_their_words(topics):
+    found = mmd.explain_difference(*map(pd.Series, topics), random_state=0)
+    assert found.terms[0] == ("bank", 0, pytest.approx(1 / 3), 0.001)
+    assert found.feature_names[found.attributions.argmax()] == "bank"
+    assert "bank" in found.items_y[found.typical_of_y[0]]
+
+
 @pytest.mark.parametrize(
     "form",
     [list, np.array, pd.Series, pl.Series, lambda own: pa.chunked_array([own])]
     + [lambda own: DataLoader(own, 16), lambda own: pd.Series(own, dtype="category")],
 )
-def test_sentences_in_any_container_name_their_words(form, topics):
-    expected = mmd.two_sample_test(*topics, random_state=0)
-    found = mmd.explain_difference(*map(form, topics), random_state=0)
-    assert found.result.statistic == expected.statistic
-    assert found.terms[0] == ("bank", 0, pytest.approx(1 / 3), 0.001)
-    assert found.feature_names[found.attributions.argmax()] == "bank"
-    assert "bank" in found.items_y[found.typical_of_y[0]]
+def test_sentences_in_any_container_are_the_same_texts(form, topics):
+    data = read(form(topics[0]), "X")
+    assert (type(data), data.items) == (Text, tuple(topics[0]))
 
 
 def test_terms_are_ranked_by_their_likelihood_ratios(topics):
@@ -62,9 +67,7 @@ def test_terms_are_ranked_by_their_likelihood_ratios(topics):
 )
 def test_changes_that_are_not_of_words_are_found(change, rng):
     X, Y = sentences(rng, 100), sentences(rng, 100)
-    assert mmd.two_sample_test(
-        X, [*map(change, Y[:30]), *Y[30:]], random_state=0
-    ).reject
+    assert mmd.two_sample_test(X, [*map(change, Y[:30]), *Y[30:]], **QUICKLY).reject
 
 
 def test_a_script_without_spaces_and_of_one_length(rng):
@@ -199,7 +202,7 @@ def test_sentences_that_have_lost_their_case_are_found_and_counted(change, rng):
         for _ in "XY"
     )
     Y[:50] = map(change, Y[:50])
-    found = mmd.explain_difference(X, Y, random_state=0)
+    found = mmd.explain_difference(X, Y, **QUICKLY)
     assert "capitals)" in found.findings[0].summary
     assert found.findings[0].share_y == pytest.approx(0.1)
     assert found.changed_share.estimate == pytest.approx(0.1, abs=0.025)

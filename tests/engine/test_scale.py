@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import dask.array as da
@@ -26,7 +26,6 @@ from sklearn_encmmd import (
     AggregatedMMDTest,
     Autoencoder,
     DriftMonitor,
-    EncoderKernelMMDTest,
     _memory,
     explain_difference,
     power_curve,
@@ -120,10 +119,10 @@ def test_tests_in_two_threads_do_not_disturb_each_other(digits):
         X = DataLoader(digits[0][:40], 8, shuffle=True)
         return two_sample_test(X, digits[0][40:80], n_jobs=2, random_state=seed)
 
-    expected, seen = list(map(run, range(4))), set()
+    expected, seen = list(map(run, range(2))), set()
     with ThreadPoolExecutor(2) as executor:
-        futures = [executor.submit(run, seed) for seed in range(4)]
-        while not all(future.done() for future in futures):
+        futures = [executor.submit(run, seed) for seed in range(2)]
+        while wait(futures, timeout=0.001).not_done:
             seen.add(
                 (torch.get_num_threads(), joblib.hash(torch.get_rng_state().numpy()))
             )
@@ -211,26 +210,21 @@ class Batches(IterableDataset):
         return (np.array(self.rows[i : i + 500]) for i in range(0, len(self.rows), 500))
 
 
-@pytest.mark.parametrize("source", ["memmap", "loader"])
-def test_large_sources_are_never_loaded_whole(source, tmp_path, rng):
+def test_large_sources_are_never_loaded_whole(tmp_path, rng):
     rows = np.lib.format.open_memmap(
         tmp_path / "rows.npy", "w+", np.float32, (200_000, 256)
     )
-    for start in range(0, len(rows), 20_000):
-        rows[start : start + 20_000] = rng.random((20_000, 256), np.float32)
+    rng.random(dtype=np.float32, out=rows)
     test = make("encoder", 256, n_references=16).fit(rng.random((50, 256)))
     Y = rng.random((5000, 256), np.float32)
-    X = rows
-    if source == "loader":
-        X = DataLoader(
-            Batches(rows), batch_size=1, collate_fn=lambda batches: batches[0]
-        )
-    tracemalloc.start()
-    result = test.test(X, Y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < rows.nbytes / 4
-    assert_same(result, test.test(np.array(rows), Y))
+    expected = test.test(np.array(rows), Y)
+    for X in rows, DataLoader(Batches(rows), 1, collate_fn=lambda batches: batches[0]):
+        tracemalloc.start()
+        result = test.test(X, Y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < rows.nbytes / 4
+        assert_same(result, expected)
 
 
 def test_a_bad_row_deep_in_a_large_sample_is_named(large, rng):
@@ -248,7 +242,7 @@ def test_a_row_that_breaks_the_encoder_is_named_though_rows_go_by_bins(large, rn
 
     X = rng.normal(size=(70_000, 6))
     X[40_001, 3] = -60
-    test = EncoderKernelMMDTest(Fragile(), random_state=0).fit(large[0])
+    test = make("encoder", encoder=Fragile()).fit(large[0])
     with pytest.raises(ValueError, match="latent code of row 40001 of X"):
         test.test(X, large[2])
 

@@ -30,12 +30,13 @@ def test_statistic_matches_algorithm_1(kind, bandwidth, dtype, data):
 
 
 @single
-@pytest.mark.parametrize("calibration", ["permutation", "binned", "asymptotic"])
 @pytest.mark.parametrize("size", [700, 2200], ids=["tiled", "streamed"])
-def test_statistic_is_the_same_on_every_path(kind, calibration, size, data, rng):
+def test_statistic_is_the_same_on_every_path(kind, size, data, rng):
     X, Y = rng.normal(size=(size, 6)), rng.normal(size=(size - 101, 6))
-    test = make(kind, calibration=calibration, n_permutations=19).fit(data[0])
-    assert_allclose(test.test(X, Y).statistic, oracles.statistic(test, X, Y), rtol=1e-4)
+    expected = oracles.statistic(make(kind).fit(data[0]), X, Y)
+    for calibration in "permutation", "binned", "asymptotic":
+        test = make(kind, calibration=calibration, n_permutations=19).fit(data[0])
+        assert_allclose(test.test(X, Y).statistic, expected, rtol=1e-4)
 
 
 @single

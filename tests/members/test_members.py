@@ -10,7 +10,7 @@ from sklearn_encmmd import DriftMonitor, ViewMMDTest, two_sample_test
 from sklearn_encmmd._members.member import MEMBERS
 
 from ..data.test_tables import customers
-from ..oracles import assert_level, assert_uniform, make, simulate
+from ..oracles import QUICKLY, assert_level, assert_uniform, make, simulate
 
 VIEWS = [name for name, member in MEMBERS.items() if member.plan]
 # Distinct images in an array have nothing for these to look at.
@@ -67,6 +67,7 @@ def test_level_of_the_views(digits):
     assert_uniform(simulate(trial, 400))
 
 
+@pytest.mark.slow
 def test_level_of_the_views_of_copies_and_sizes():
     def trial(rng, seed):
         sides = rng.integers(4, 30, (60, 2)).tolist()
@@ -83,7 +84,7 @@ def test_level_of_the_views_of_copies_and_sizes():
 @pytest.mark.parametrize("view", OF_IMAGES)
 def test_each_view_explains_and_monitors(view, digits):
     reference, X, Y = digits[0][:240].reshape(3, 80, 8, 8)
-    test, Y = ViewMMDTest(view, random_state=0), Y[:, ::-1] / 2
+    test, Y = ViewMMDTest(view, **QUICKLY), Y[:, ::-1] / 2
     assert test.fit(reference).explain(X, Y).result.reject
     assert DriftMonitor(test, random_state=0).fit(reference).update(Y).alarm
 
@@ -124,15 +125,19 @@ def test_only_the_shared_encoder_reads_raw_rows():
         two_sample_test(X, Y, make("aggregated", tests=members))
 
 
-@pytest.mark.parametrize("view", ["levels", "repeats"])
-def test_level_with_forms_of_levels_odd_padding_and_steps_of_dates(view):
+@pytest.mark.slow
+def test_level_with_forms_of_levels_odd_padding_and_steps_of_dates():
+    members = [(view, ViewMMDTest(view)) for view in ("levels", "repeats")]
+
     def trial(rng, seed):
         towns = pd.Series([f"town{chr(97 + i)}" for i in rng.integers(24, size=150)])
         towns = towns.mask(rng.random(150) < 0.1, towns.str.title())
         towns = towns.mask(rng.random(150) < 0.05, towns + " ")
         hours = 24 * rng.integers(700, size=150) + 5 * (rng.random(150) < 0.2)
         table = pd.DataFrame({"town": towns, "day": pd.to_datetime(hours, unit="h")})
-        test = ViewMMDTest(view, n_permutations=99, random_state=seed)
-        return two_sample_test(table[:50], table[50:], test).pvalue
+        test = make("aggregated", tests=members, n_permutations=99, random_state=seed)
+        levels, repeats = two_sample_test(table[:50], table[50:], test).members
+        return levels.pvalue, repeats.pvalue
 
-    assert_level(simulate(trial, 400))
+    for pvalues in simulate(trial, 400).T:
+        assert_level(pvalues)

@@ -281,10 +281,12 @@ def test_a_frame_beside_an_array_is_counted_in_the_fitted_order(tables):
 
 def test_the_counts_do_not_refute_a_change_within_their_codes(rng):
     X, Y = (
-        pd.DataFrame({"a": rng.normal(size=10**5), "b": rng.integers(2000, size=10**5)})
+        pd.DataFrame(
+            {"a": rng.normal(size=4000), "b": 20 * rng.integers(100, size=4000)}
+        )
         for _ in "XY"
     )
-    found = explain_difference(X, Y + [0, 0.01], random_state=0)
+    found = explain_difference(X, Y + [0, 0.01], clone(TEST).set_params(max_rows=400))
     assert found.result.members[-1].pvalue > 0.05
     assert [finding.columns for finding in found.findings] == [("b",)]
 

@@ -9,7 +9,7 @@ from scipy import stats
 import sklearn_encmmd as mmd
 
 from ..models import WORDS, sentences
-from ..oracles import assert_level, assert_uniform, make, simulate
+from ..oracles import QUICKLY, assert_level, assert_uniform, make, simulate
 
 REGIONS = np.array(["east", "north", "south", "west"])
 
@@ -30,11 +30,13 @@ def orders(rng, n, mix, changes=(0, 0, 0, 0)):
 MIXES = [0.4, 0.3, 0.2, 0.1], [0.1, 0.2, 0.3, 0.4]
 
 
-@pytest.mark.parametrize("n", [400, 4000])
+@pytest.mark.parametrize("n", [400, pytest.param(2100, marks=pytest.mark.slow)])
 def test_a_change_of_mix_does_not_count_and_one_within_does(n, rng):
     X, Y = (orders(rng, n, mix) for mix in MIXES)
     assert mmd.two_sample_test(X, Y, ignore="region", random_state=0).pvalue == 0.001
-    result = mmd.two_sample_test(X, Y, given="region", random_state=0)
+    result = mmd.two_sample_test(
+        X, Y, given="region", n_permutations=99, random_state=0
+    )
     assert result.pvalue > 0.01
     assert result.sample_sizes == (n, n)
     assert ("given", ("region",)) in [
@@ -42,7 +44,7 @@ def test_a_change_of_mix_does_not_count_and_one_within_does(n, rng):
     ]
     # This change runs against that of the mix, and leaves the mean price as it was.
     Y = orders(rng, n, MIXES[1], [-1] * 4)
-    found = mmd.explain_difference(X, Y, given="region", random_state=0)
+    found = mmd.explain_difference(X, Y, given="region", **QUICKLY)
     assert [c.name for c in found.columns if c.adjusted_pvalue <= 0.01] == ["price"]
     assert found.feature_names[found.attributions.argmax()] == "price"
     assert (found.changed_share, len(found.witness_y)) == (None, n)
@@ -131,7 +133,7 @@ def test_images_and_text_given_their_classes(digits, rng):
     labels = classes[:400], classes[kept[:400]]
     texts = [[sentences(rng, 1, WORDS[c : c + 5])[0] for c in own] for own in labels]
     for X, Y in (images[:400], images[kept[:400]]), texts:
-        test = make("aggregated", encoder="passthrough")
+        test = make("aggregated", encoder="passthrough", **QUICKLY)
         assert mmd.two_sample_test(X, Y, test).pvalue < 0.01
         assert mmd.explain_difference(X, Y, test, given=labels).result.pvalue > 0.01
 
@@ -192,7 +194,7 @@ def test_the_level_under_strong_continuous_confounding(width):
 def test_many_rows_without_a_counterpart_are_a_finding(share, rng):
     X = orders(rng, 200, [0.5, 0.5, 0, 0])
     Y = orders(rng, 200, [(1 - share) / 2, (1 - share) / 2, 0, share])
-    found = mmd.explain_difference(X, Y, given="region", random_state=0)
+    found = mmd.explain_difference(X, Y, given="region", **QUICKLY)
     flagged = {
         column.name for column in found.columns if column.adjusted_pvalue <= 0.05
     }
@@ -201,7 +203,12 @@ def test_many_rows_without_a_counterpart_are_a_finding(share, rng):
     # The values that are given may be no part of what the user's own test sees.
     with pytest.raises(ValueError, match=r"% of the rows of .* differ in \['region'\]"):
         mmd.two_sample_test(X, Y, make("gaussian"), given="region")
-    # A narrower new sample can be compared, and so can one that is far larger.
-    assert mmd.two_sample_test(Y, X, given="region").pvalue > 0.01
+    # A narrower new sample can be compared.
+    assert mmd.two_sample_test(Y, X, given="region", n_permutations=99).pvalue > 0.01
+
+
+def test_a_far_larger_sample_is_not_taken_to_lack_counterparts(rng):
     few, many = orders(rng, 40, MIXES[0]), orders(rng, 1500, MIXES[0])
-    assert mmd.two_sample_test(few, many, given="weight").pvalue > 0.01
+    result = mmd.two_sample_test(few, many, given="weight", n_permutations=99)
+    assert "given" in [note.code for note in result.notes]
+    assert result.pvalue > 0.01

@@ -76,12 +76,11 @@ def test_separate_and_pooled_references_are_used_as_they_are(width, rng):
 
 
 @pytest.mark.filterwarnings(f"ignore:.*{REFITTED}")
-@pytest.mark.parametrize("kind", ["encoder", "anisotropic"])
-def test_level_after_fitting_on_one_sample(kind):
+def test_level_after_fitting_on_one_sample():
     def trial(rng, seed):
         X, Y = rng.normal(size=(20, 6)), rng.normal(size=(100, 6))
         test = make(
-            kind,
+            "anisotropic" if seed % 2 else "encoder",
             encoder="passthrough",
             bandwidth=0.4,
             n_permutations=99,
@@ -96,12 +95,11 @@ def test_level_after_fitting_on_one_sample(kind):
     assert np.mean(naive <= 0.05) > 0.9
 
 
-@pytest.mark.parametrize("solver", ["full", "randomized"])
-def test_a_pipeline_is_refitted_whole(solver):
+def test_a_pipeline_is_refitted_whole():
     def trial(rng, seed):
         # Components fitted on X alone give X the larger variance.
         X, Y = rng.normal(size=(2, 40, 100)).astype(np.float32)
-        pca = PCA(5, svd_solver=solver, random_state=seed)
+        pca = PCA(5, svd_solver=["full", "randomized"][seed % 2], random_state=seed)
         pipeline = make_pipeline(
             StandardScaler(), pca, make("gaussian", n_permutations=99)
         )
@@ -160,7 +158,9 @@ def test_a_supervised_step_is_tuned_on_other_rows():
     assert_uniform(simulate(trial, 100))
 
 
-@pytest.mark.parametrize("design", ["groups", "paired", "block_size"])
+@pytest.mark.parametrize(
+    "design", ["groups", "paired", pytest.param("block_size", marks=pytest.mark.slow)]
+)
 def test_an_unfitted_search_splits_between_dependent_rows(design):
     def trial(rng, seed):
         subjects = np.repeat(np.arange(48), 3)

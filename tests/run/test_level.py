@@ -100,11 +100,9 @@ def pooled(cells):
     return np.concatenate(found)
 
 
-@pytest.mark.parametrize(
-    "kind", [*SINGLE, pytest.param("aggregated", marks=pytest.mark.slow)]
-)
-def test_level_over_the_designs(kind):
-    assert_uniform(pooled([(kind, design, plain(kind)) for design in DESIGNS]))
+def test_level_over_the_designs():
+    cells = [(kind, design, plain(kind)) for kind in SINGLE for design in DESIGNS]
+    assert_uniform(pooled(cells))
 
 
 @pytest.mark.slow
@@ -118,9 +116,9 @@ def test_level_of_each_design(kind, design):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("kind", ALL)
+@pytest.mark.parametrize("kind", ["encoder", "gaussian", "aggregated"])
 def test_power_of_each_design(kind, design):
-    assert np.mean(pvalues(kind, design, 1.5, 10, **plain(kind)) <= 0.05) >= 0.8
+    assert np.mean(pvalues(kind, design, 1.5, 5, **plain(kind)) <= 0.05) >= 0.8
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ import sklearn_encmmd
 from sklearn_encmmd import explain_difference, two_sample_test
 
 from ..data.test_tables import customers, libraries
-from ..oracles import make
+from ..oracles import QUICKLY, make
 
 
 def columns_by_code(result):
@@ -59,7 +59,7 @@ def test_approximations_and_decisions_are_noted(data, digits, rng):
         "unverified": two_sample_test(X, Y, make("gaussian", encoder=frozen)),
         "components": two_sample_test(*rng.normal(size=(2, 30, 70))),
         "images autoencoder": two_sample_test(digits[0][:20], digits[0][20:40]),
-        "binned landmarks": two_sample_test(*rng.normal(size=(2, 2100, 2))),
+        "binned landmarks": two_sample_test(*rng.normal(size=(2, 2100, 2)), **QUICKLY),
     }
     for codes, result in results.items():
         assert set(columns_by_code(result)) == set(codes.split())
@@ -93,11 +93,11 @@ def test_ignoring_is_the_same_as_dropping(library, rng):
         table.select(kept) if hasattr(table, "select") else table[kept]
         for table in (X, Y)
     ]
-    expected = two_sample_test(*few, random_state=0)
-    result = two_sample_test(X, Y, ignore=["joined", "id"], random_state=0)
+    expected = two_sample_test(*few, **QUICKLY)
+    result = two_sample_test(X, Y, ignore=["joined", "id"], **QUICKLY)
     assert result.members == expected.members
     assert columns_by_code(result)["ignored"] == ("joined", "id")
-    assert two_sample_test(X, Y, random_state=0).reject > result.reject
+    assert two_sample_test(X, Y, **QUICKLY).reject > result.reject
 
 
 def test_ignoring_in_a_fitted_test(rng):

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_encmmd import ViewMMDTest, explain_difference, two_sample_test
 
-from ..oracles import assert_level, assert_uniform, make, simulate
+from ..oracles import QUICKLY, assert_level, assert_uniform, make, simulate
 
 
 def stones(rng, n):
@@ -99,7 +99,14 @@ def test_shared_texts_and_image_files_are_counted(rng):
         assert two_sample_test(rows[:60], rows[30:], make("gaussian")).shared_rows == 30
 
 
-@pytest.mark.parametrize("cut", [(60, 30, 90), (90, 50, 90), (80, 20, 100)])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        (90, 50, 90),
+        pytest.param((60, 30, 90), marks=pytest.mark.slow),
+        pytest.param((80, 20, 100), marks=pytest.mark.slow),
+    ],
+)
 def test_shared_rows_invent_no_change(cut):
     """A row with a twin looks less isolated, and the samples have unequal shares of those."""
 
@@ -136,7 +143,7 @@ def test_a_bad_row_keeps_its_number_when_shared_ones_are_left_out(rng):
         test.test(X, Y)
 
 
-@pytest.mark.parametrize("levels", [3, 12])
+@pytest.mark.parametrize("levels", [12, pytest.param(3, marks=pytest.mark.slow)])
 def test_equal_rows_of_discrete_data_are_not_taken_for_shared_ones(levels):
     def trial(rng, seed):
         X, Y = rng.integers(levels, size=(2, 80, 2))
@@ -154,7 +161,7 @@ def test_equal_rows_of_discrete_data_are_not_taken_for_shared_ones(levels):
 @pytest.mark.parametrize("n_added", [0, 1, 4])
 def test_a_copy_with_a_few_more_rows_is_no_change(options, n_added, rng):
     rows = stones(rng, 200 + n_added)
-    found = explain_difference(rows[:200], rows, random_state=0, **options)
+    found = explain_difference(rows[:200], rows, **QUICKLY, **options)
     assert (found.result.reject, found.result.shared_rows) == (False, 200)
 
 
