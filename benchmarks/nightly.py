@@ -31,7 +31,8 @@ def check(name, place, new):
     latest = Digest.of(read(new, "new", min_rows=1), np.zeros(len(new), int), None)
     moments = np.array([*dates, "NaT"], "M8[s]") - np.datetime64(0, "s")
     stream = Stream.of([past, latest], [*dates, "new"], None)
-    found = Check.of(History.of(stream, moments / np.timedelta64(1, "s"), ()), 0.05)
+    history = History.of(stream, moments / np.timedelta64(1, "s"), (), looks_back=True)
+    found = Check.of(history, 0.05)
     return [(f.kind, f.columns, f.summary) for f in found.findings[:1]] * found.differs
 
 

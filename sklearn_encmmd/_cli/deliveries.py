@@ -1,9 +1,9 @@
 """A history on disk: a file or a partition for each period, or one table with ``--by``."""
 
-import re
 from argparse import Namespace
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,28 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from .._data.datasets import RawTable
-from .._data.images import visible_files
 from .._data.reading import Kinds
-from .._data.spellings import find_convention, read_date
 from .._history.digest import Digest
-from .._history.periods import UNITS, Periods, by_numbers, require_few
+from .._history.periods import UNITS, Periods, require_few
 from .._notes import note, recording
+from .folders import moments_of
 from .headers import find_columns, match_key, named_like
 from .parts import Parts
-from .readers import check_source, read_source, table_files
+from .readers import check_source, read_source
 from .source import Source
 from .summaries import Summaries
-
-_YEAR = r"(?:19|20)\d\d"
-_DATES = [
-    (re.compile(rf"(?<!\d){pattern}"), spelling)
-    for pattern, spelling in [
-        (rf"({_YEAR})\D{{1,7}}(\d\d?)\D{{1,5}}(\d\d?)(?!\d)", "{}-{:0>2}-{:0>2}"),
-        (rf"({_YEAR})([01]\d)([0-3]\d)", "{}-{}-{}"),
-        (rf"(\d\d?)[-._](\d\d?)[-._]({_YEAR})(?!\d)", "{}/{}/{}"),
-        (rf"({_YEAR})(?:-|/|_|/month=)(\d\d?)(?![\d/=])", "{}-{:0>2}"),
-    ]
-]
 
 
 @dataclass(frozen=True)
@@ -65,47 +53,22 @@ class Deliveries:
         )
 
 
-def cut_up(source: Source, args: Namespace) -> Deliveries:
-    """Read one table, and cut it into periods as --by says."""
+def cut_up(source: Source, args: Namespace, latest: int | None = None) -> Deliveries:
+    """Read one table, cut it into periods as --by says, and keep the `latest` so many."""
     table, by = _table(source), args.by or "day"
     data = table.streamed(table.names)
     if not len(data):
         raise ValueError(f"{source} has no rows.")
-    name, _, unit = (
-        by.rpartition(":") if by.rpartition(":")[2] in UNITS else (by, "", "")
+    name, _, unit = by.rpartition(":")
+    words = [name, unit] if name and unit in UNITS else [by]
+    found = Periods.of(data, ":".join(named_like(words[:1], table.names) + words[1:]))
+    first = max(0, len(found.labels) - latest) if latest else 0
+    digest = Digest.of(
+        data, found.of_rows - first, _kinds(table, args), is_alone=not latest
     )
-    by = ":".join(filter(None, [*named_like([name], table.names), unit]))
-    found = Periods.of(data, by)
-    digest = Digest.of(data, found.of_rows, _kinds(table, args))
-    return Deliveries(found.labels, found.moments, [digest], found.column)
-
-
-def list_periods(folder: Source, new: Path | None = None) -> list[Path]:
-    """Return the files or folders that are periods. If `new` is one, return those before it."""
-    check_source(folder)
-    if not folder.path.is_dir():
-        raise ValueError(
-            f"{folder} is one file. Give a folder with a file for each period, or name the "
-            "column that says which period a row is in with --by."
-        )
-    root, depth = folder.path.resolve(), None
-    if new and (new := new.parent.resolve() / new.name).is_relative_to(root):
-        depth = len((new := new.relative_to(root)).parts)
-    files = table_files(folder, visible_files(folder.path))
-    paths = {_period_of(file.path.relative_to(folder.path), depth) for file in files}
-    ordered = sorted(paths, key=lambda path: by_numbers(path.as_posix()))
-    moments = moments_of(ordered, folder)
-    if not np.isnan(moments).any():
-        ordered = [ordered[i] for i in moments.argsort(kind="stable")]
-        if (
-            len(set(zip(moments, (p.parent for p in ordered), strict=True)))
-            > 2 * len(set(moments)) - 1
-        ):
-            raise ValueError(
-                f"{folder} has each date in several folders, such as {ordered[0]} and "
-                f"{ordered[1]}. Give one of them, or read them as one table with --by."
-            )
-    return ordered[: ordered.index(new)] if new in paths else ordered
+    return Deliveries(
+        found.labels[first:], found.moments[first:], [digest], found.column
+    )
 
 
 def read_periods(folder: Source, paths: Sequence[Path], args: Namespace) -> Deliveries:
@@ -114,12 +77,9 @@ def read_periods(folder: Source, paths: Sequence[Path], args: Namespace) -> Deli
     summaries, digests = Summaries(folder, args.kind), []
     for path in paths:
         source = replace(folder, path=folder.path / path)
-        with (
-            recording()
-        ):  # What was said of an old file must not depend on its summary.
-            digests.append(
-                summaries.fetch(source, lambda source: digest_of(source, args))
-            )
+        # What is said of an old file must not depend on whether it had a summary.
+        with recording():
+            digests.append(summaries.fetch(source, partial(digest_of, args=args)))
     summaries.finish()
     labels = [path.as_posix() for path in paths]
     return Deliveries(labels, moments_of(paths, folder), digests)
@@ -134,31 +94,6 @@ def digest_of(source: Source, args: Namespace) -> Digest:
     return Digest(
         [0], RawTable(source.side, nw.from_native(empty)), np.zeros(0, int), 0
     )
-
-
-def moments_of(paths: Sequence[Path], source: Source) -> np.ndarray:
-    """Read the dates in some paths as seconds, with NaN for a path that has none."""
-    words = [_date_in(path.as_posix()) for path in paths]
-    order, doubtful = find_convention(words, "date")
-    if doubtful and not (order := order or source.dates):
-        raise ValueError(
-            f"The names in {source} have dates such as {doubtful}, which could start with the "
-            "day or with the month. Pass --dates day-first or --dates month-first."
-        )
-    return np.array([read_date(word, order)[0] for word in words])
-
-
-def _date_in(name: str) -> str:
-    found = ((pattern.search(name), spelling) for pattern, spelling in _DATES)
-    return next((spelling.format(*m.groups()) for m, spelling in found if m), "")
-
-
-def _period_of(file: Path, depth: int | None) -> Path:
-    """Cut a path where its date ends, or else after its first part."""
-    starts = [*reversed(file.parents), file][1:]
-    date = _date_in(file.as_posix())
-    dated = (start for start in starts if _date_in(start.as_posix()) == date)
-    return Path(*file.parts[:depth]) if depth else next(dated)
 
 
 def _table(source: Source) -> Parts:

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -16,14 +17,8 @@ from .._notes import note, recorded
 from .._seeds import make_seed
 from .._verdicts.result import as_plain
 from .._writing import replacing
-from .deliveries import (
-    Deliveries,
-    cut_up,
-    digest_of,
-    list_periods,
-    moments_of,
-    read_periods,
-)
+from .deliveries import Deliveries, cut_up, digest_of, read_periods
+from .folders import list_periods, moments_of
 from .source import Source
 
 
@@ -31,25 +26,24 @@ def check(folder: Source, new: Source, args: Namespace) -> tuple[str, bool]:
     """Return what to print, and whether the new delivery is unusual."""
     latest, most = digest_of(new, args), periods_used(args.alpha)
     if args.by:
-        past = cut_up(folder, args)
+        past, moment = cut_up(folder, args, most), np.nan
         _require_history(len(past.labels), folder, args.alpha)
-        digests = [past.digests[0].latest(most)]
-        past = Deliveries(
-            past.labels[-most:], past.moments[-most:], digests, past.column
-        )
-        moment = np.nan
     else:
         paths = list_periods(folder, new.path)
         _require_history(len(paths), folder, args.alpha)
         past = read_periods(folder, paths[-most:], args)
-        moment = moments_of([*paths, new.path.absolute()], folder)[-1]
+        # The folders that the delivery lies in may have dates of their own.
+        name = Path(*new.path.absolute().parts[-len(paths[-1].parts) :])
+        moment = moments_of([*paths, name], folder)[-1]
     everything = Deliveries(
         [*past.labels, new.path.name or str(new.path)],
         np.append(past.moments, moment),
         [*past.digests, latest],
         past.column,
     )
-    found = Check.of(_history(everything, args), args.alpha, recorded())
+    found = Check.of(
+        _history(everything, args, looks_back=True), args.alpha, recorded()
+    )
     shown = found if args.examples else found.discreet()
     return _output(as_plain(shown), shown.report(), args, 10), found.differs
 
@@ -65,7 +59,10 @@ def timeline(source: Source, args: Namespace) -> tuple[str, bool]:
         periods = cut_up(source, args)
         require_enough(len(periods.labels), args.alpha)
     found = timeline_of(
-        _history(periods, args), periods.labels, args.alpha, make_seed(args.seed)
+        _history(periods, args, looks_back=False),
+        periods.labels,
+        args.alpha,
+        make_seed(args.seed),
     )
     shown = found if args.examples else found._discreet()
     differs = bool(found.changes or found.trends)
@@ -76,19 +73,18 @@ def timeline(source: Source, args: Namespace) -> tuple[str, bool]:
 
 def _require_history(n_periods: int, source: Source, alpha: float) -> None:
     if n_periods < (needed := periods_needed(alpha)):
-        other = f", or --alpha {np.ceil(1000 / (n_periods + 1)) / 1000:g}" * (
-            n_periods > 2
-        )
+        least = np.ceil(1000 / (n_periods + 1)) / 1000
+        other = f", or --alpha {least:g}" if n_periods > 2 else ""
         raise ValueError(
             f"{source} has {n_periods} earlier period(s), so nothing can be rarer than 1 in "
             f"{n_periods + 1}. --alpha {alpha:g} needs at least {needed}: give more{other}."
         )
 
 
-def _history(periods: Deliveries, args: Namespace) -> History:
+def _history(periods: Deliveries, args: Namespace, *, looks_back: bool) -> History:
     digests, kinds, keep = periods.as_asked(args)
     stream = Stream.of(digests, list(map(str, periods.labels)), kinds)
-    return History.of(stream, periods.moments, keep)
+    return History.of(stream, periods.moments, keep, looks_back=looks_back)
 
 
 def _output(

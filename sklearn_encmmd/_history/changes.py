@@ -14,7 +14,7 @@ from .._seeds import Seed
 from .findings import PeriodFinding, write_findings
 from .history import History
 
-MIN_PERIODS = 8  # With fewer, two levels would be in order by chance too often.
+MIN_PERIODS = 12  # With fewer, even a gross step could be a chance order too often.
 _SHORTEST = 2  # periods between two changes
 _WINDOWS = 3, 7, 14, 28, 56, 112  # In whole weeks, a weekly rhythm cancels.
 _NEARBY = 28  # periods on each side, by which a change is described
@@ -61,7 +61,10 @@ class Segmentation:
         if pvalues.min() > self.alpha:
             return None
         # A steady drift is no step, but a step may hide in it.
-        times = self.history.times[start:stop] - self.history.times[start:stop].mean()
+        times = (
+            self.history.schedule.times[start:stop]
+            - self.history.schedule.times[start:stop].mean()
+        )
         tame = self._tamed(values, start)
         by_line = np.abs(times @ tame) / (np.linalg.norm(times) or 1)
         if (drifts := (pvalues <= self.alpha) & (by_line > _scan(tame))).any():
@@ -99,7 +102,7 @@ class Segmentation:
     def _tamed(self, values: np.ndarray, start: int) -> np.ndarray:
         """Take the odd period and the weekly rhythm out of each measure, and scale it."""
         values = _standardised(_trimmed(values))
-        phases = self.history.phases[start : start + len(values)]
+        phases = self.history.schedule.phases[start : start + len(values)]
         for phase, count in zip(*np.unique(phases, return_counts=True), strict=True):
             if count >= 4:
                 values[phases == phase] -= values[phases == phase].mean(0)

@@ -35,7 +35,7 @@ class Check:
 
     def report(self) -> Report:
         history, last = self._history, self.n_periods
-        first, *_, latest, new = history.names[0], *history.names
+        first, latest, new = (history.names[place] for place in (0, -2, -1))
         return Report(
             f"{new} against {last:,} periods, from {first} to {latest}",
             f"This delivery is {'unusual' if self.differs else 'ordinary'} "

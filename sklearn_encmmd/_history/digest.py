@@ -29,32 +29,37 @@ class Digest:
     n_random: int  # The rows after these were kept for an extreme cell.
 
     @classmethod
-    def of(cls, data: Dataset, periods: np.ndarray, kinds: Kinds) -> "Digest":
-        """Take the number of each row's period, from 0 up."""
+    def of(
+        cls, data: Dataset, periods: np.ndarray, kinds: Kinds, *, is_alone: bool = False
+    ) -> "Digest":
+        """Take the number of each row's period, from 0 up, or a negative one to skip the row.
+
+        Unless it `is_alone`, a period keeps as many rows as it would in any other digest.
+        """
         if data.width > MAX_COLUMNS:
             raise ValueError(
                 f"{data.name} has more than {MAX_COLUMNS:,} columns, which is the limit for a "
                 "history. Keep those that matter."
             )
-        sizes = np.bincount(periods, minlength=1)
-        most = _MAX_CELLS // (max(200, len(sizes)) * data.width)
-        most = min(max(most, _MIN_ROWS), _MAX_ROWS)
-        if sizes.max() <= most:
+        sizes = np.bincount(periods[periods >= 0], minlength=1)
+        most = _MAX_CELLS // (max(200, len(sizes) if is_alone else 0) * data.width)
+        most = min(max(2 ** (most.bit_length() - 1), _MIN_ROWS), _MAX_ROWS)
+        if sizes.max() <= most and periods.min() >= 0:
             return cls(sizes.tolist(), data.fetched(), periods, len(data))
+        order = periods.argsort(kind="stable")[-sizes.sum() :]
         # The draw is the same for every period of one size, so a repeated file shows.
         drawn = np.concatenate(
             [
-                rows[Seed(0).rng("digest").choice(len(rows), most, replace=False)]
-                if len(rows) > most
-                else rows
-                for rows in np.split(
-                    periods.argsort(kind="stable"), sizes.cumsum()[:-1]
-                )
+                rows[
+                    Seed(0).rng("digest").choice(len(rows), min(len(rows), most), False)
+                ]
+                for rows in np.split(order, sizes.cumsum()[:-1])
             ]
         )
         random = data.take(drawn := np.sort(drawn))
-        extreme, theirs = _extreme_rows(data, periods, random, kinds)
-        rows = stack([random, extreme])
+        extreme, theirs = _extreme_rows(data, periods.clip(-1) + 1, random, kinds)
+        kept = np.flatnonzero(theirs)
+        rows, theirs = stack([random, extreme.take(kept)]), theirs[kept] - 1
         return cls(sizes.tolist(), rows, np.r_[periods[drawn], theirs], len(drawn))
 
     def without(self, labels: Collection[Hashable]) -> "Digest":
@@ -66,17 +71,6 @@ class Digest:
                 "No column is left to compare, once those in ignore= are out."
             )
         return replace(self, rows=self.rows.select(kept))
-
-    def latest(self, n_periods: int) -> "Digest":
-        first = max(0, len(self.sizes) - n_periods)
-        rows = np.flatnonzero(self.periods >= first)
-        n_random = int(np.sum(rows < self.n_random))
-        return Digest(
-            self.sizes[first:],
-            self.rows.take(rows),
-            self.periods[rows] - first,
-            n_random,
-        )
 
 
 def _extreme_rows(

@@ -8,8 +8,27 @@ import numpy as np
 from .measures import Measure
 
 # Of two measures that stand out about as much, the earlier here is the easier to act on.
-_CLEAREST = "schema", "form", "missing", "new", "location", "pile", "rounded", "value"
+_CLEAREST = (
+    "schema",
+    "form",
+    "missing",
+    "new",
+    "characters",
+    "location",
+    "pile",
+    "rounded",
+    "value",
+)
 _CANDIDATES = 12  # how many of a column's segments are looked into
+_HEAD_START = (
+    2  # Lost or stale rows move every column, so they come before their equals.
+)
+_ECHO = (
+    0.25  # A relation is not told if one of its columns moved this share as far alone.
+)
+_CONFINED = (
+    0.1  # A segment is named if its KS distance is this far above twice the rest's.
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +44,10 @@ class PeriodFinding:
 
 
 def discreet(findings: Sequence[PeriodFinding]) -> tuple[PeriodFinding, ...]:
-    """Leave out the values that are a single row's."""
+    """Leave out the values that could be a single row's."""
     return tuple(
-        replace(f, summary=f"{f.summary.rpartition(': ')[0]} has moved")
-        if f.kind in ("extreme", "quantile")
+        replace(f, summary=f.summary.rpartition(": ")[0])
+        if f.kind in ("extreme", "quantile", "location", "segment")
         else f
         for f in findings
     )
@@ -42,11 +61,14 @@ def write_findings(
     sides: tuple[np.ndarray, np.ndarray],
 ) -> tuple[PeriodFinding, ...]:
     """Take how far each measure moved between the `sides`, and put the furthest first."""
-    # Lost or doubled rows move every column, so they come before findings of their own size.
-    weights = sizes * [1 if measure.columns else 2 for measure in measures]
+    kinds = np.array([measure.kind for measure in measures])
+    weights = np.where(np.isin(kinds, ("rows", "repeated")), _HEAD_START * sizes, sizes)
+    is_found = pvalues <= alpha
+    if (is_found & (kinds == "copies")).any():  # Copies make ties in every column.
+        is_found &= kinds != "ties"
     groups: dict[object, list[int]] = {}
     for i in np.argsort(-weights, kind="stable").tolist():
-        if pvalues[i] <= alpha:
+        if is_found[i]:
             kind, columns = measures[i].kind, measures[i].columns
             subject = columns if kind == "link" else columns[:1] or kind
             groups.setdefault(subject, []).append(i)
@@ -62,7 +84,7 @@ def write_findings(
         # Damage to a column also breaks its links, and moves the segments that it defines.
         causes = measure.columns if measure.kind == "link" else measure.columns[1:]
         is_alone = measure.kind == "segment" and measure.columns[0] in alone
-        if not is_alone and any(4 * alone.get(c, 0) >= sizes[top] for c in causes):
+        if not is_alone and any(alone.get(c, 0) >= _ECHO * sizes[top] for c in causes):
             continue
         findings.append(
             PeriodFinding(
@@ -87,7 +109,7 @@ def _clearest(
     # In their own order, a segment's mean comes before its spread, and so wins their tie.
     segments = sorted([i for i in group if measures[i].confinement][:_CANDIDATES])
     confined = {i: gap(*sides) for i in segments if (gap := measures[i].confinement)}
-    if max(confined.values(), default=0) > 0.1:
+    if max(confined.values(), default=0) > _CONFINED:
         return measures[max(confined, key=confined.__getitem__)]
     near = [i for i in group if sizes[i] >= sizes[group[0]] / 2]
     clear = [i for kind in _CLEAREST for i in near if measures[i].kind == kind]

@@ -9,9 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from .._engine.pool import row_hashes
 from .._explain.summaries import percent
-from .stream import Column, Stream
+from .stream import Column
 
 _QUANTILES = {
     0.5: "median",
@@ -26,7 +25,8 @@ _LEVELS, _REPEATS = (
     32,
     8,
 )  # how many of a category's or a number's values have a measure
-_CERTAIN = 1e-8  # the noise of a measure that the draw of the rows cannot move
+CERTAIN = 1e-8  # the noise of a measure that the draw of the rows cannot move
+_RECENT = 14  # periods
 MIN_NAMED = 10  # A value that fewer rows hold is never named as a group.
 
 
@@ -44,56 +44,6 @@ class Measure:
     confinement: Callable[[np.ndarray, np.ndarray], float] | None = None
 
 
-def of_deliveries(stream: Stream) -> Iterator[Measure]:
-    """Measure the number of rows, and how many of them are copies."""
-    sizes = stream.sizes
-    words = change_in("the number of rows", sizes, lambda size: f"{size:,.0f}")
-    noise = 1 / (float(np.median(sizes)) + 1) + 0.01**2
-    yield Measure("rows", (), np.log(sizes + 0.5), noise, words)
-
-    # A stale export may come with today's date and new ids.
-    columns = [c for c in stream.columns if not c.follows_periods]
-    if not columns:
-        return
-    parts = [p for c in columns for p in (c.cells, c.strings) if p is not None]
-    hashes, periods = row_hashes(np.column_stack(parts), {}), stream.periods
-    order = np.lexsort((hashes, periods))
-    hashes, places = hashes[order], np.arange(len(order))
-    is_copy = (np.diff(hashes, prepend=0) == 0) & (np.diff(periods, prepend=-1) == 0)
-    copies = np.bincount(periods[is_copy], minlength=len(sizes))
-    yield share_of(
-        "copies", (), "rows that are copies of others", copies, stream.counts
-    )
-
-    # Copies are numbered, as any two periods of a coarse table hold the same distinct rows.
-    hashes += places - np.maximum.accumulate(np.where(is_copy, 0, places))
-    yield from _of_repeats(stream, hashes)
-
-
-def _of_repeats(stream: Stream, hashes: np.ndarray) -> Iterator[Measure]:
-    """Count each period's rows by the last period that held them, and take the most."""
-    order, n_periods = hashes.argsort(kind="stable"), len(stream.names)
-    is_again, periods = np.diff(hashes[order]) == 0, stream.periods[order]
-    pairs, counts = np.unique(
-        (periods[1:] * n_periods + periods[:-1])[is_again], return_counts=True
-    )
-    shared, twins = np.zeros((2, n_periods), int)
-    for pair, count in zip(pairs[counts.argsort()], np.sort(counts), strict=True):
-        shared[pair // n_periods], twins[pair // n_periods] = count, pair % n_periods
-
-    n_rows = np.append(0, stream.counts[1:])  # The first period has no earlier one.
-    subject = "rows that an earlier period holds too"
-    yield share_of("repeated", (), subject, shared, n_rows)
-    is_whole = (shared == n_rows) & (stream.sizes == stream.sizes[twins]) & (shared > 0)
-
-    def words(usual: np.ndarray, odd: np.ndarray) -> str:
-        if is_whole[odd].mean() < 0.5:
-            return "the rows no longer repeat those of an earlier period"
-        return f"the rows repeat those of {stream.names[twins[odd[is_whole[odd]][0]]]}"
-
-    yield Measure("repeated", (), is_whole.astype(float), _CERTAIN, words)
-
-
 def of_form(column: Column, n_rows: np.ndarray) -> Iterator[Measure]:
     """Measure whether a column is there, and whether its cells are."""
     name, title = (column.heading.name,), column.heading.title
@@ -103,7 +53,7 @@ def of_form(column: Column, n_rows: np.ndarray) -> Iterator[Measure]:
         return f"{title} is a new column" if is_there else f"the column {title} is gone"
 
     yield Measure(
-        "schema", name, np.where(n_rows, column.present, np.nan), _CERTAIN, presence
+        "schema", name, np.where(n_rows, column.present, np.nan), CERTAIN, presence
     )
     n_rows, is_stray = n_rows * column.present, np.zeros(len(column.cells), bool)
     if column.strings is not None and column.heading.type.kind != "text":
@@ -113,14 +63,19 @@ def of_form(column: Column, n_rows: np.ndarray) -> Iterator[Measure]:
     yield share_of("missing", name, f"{title} is missing", missing, n_rows)
 
 
-def of_cells(column: Column) -> Iterator[Measure]:
+def of_cells(column: Column, looks_back: bool) -> Iterator[Measure]:
     if column.known.any():
-        yield from _of_values(column)
+        yield from _of_values(column, looks_back)
         if not column.heading.type.has_levels:
             yield from _of_numbers(column)
+    for trait, flags in column.traits.items():
+        subject, found = f"{column.heading.title} has {trait}", column.count(flags)
+        yield share_of(
+            "characters", (column.heading.name,), subject, found, column.counts
+        )
 
 
-def _of_values(column: Column) -> Iterator[Measure]:
+def _of_values(column: Column, looks_back: bool) -> Iterator[Measure]:
     """Measure how often the common values come, and any others."""
     heading, (periods, cells, counts) = column.heading, column.runs
     name, n_periods = (heading.name,), len(column.counts)
@@ -150,7 +105,7 @@ def _of_values(column: Column) -> Iterator[Measure]:
             theirs = flags & np.isin(periods, odd)
             held = np.bincount(places[theirs], counts[theirs], len(values))
             example = f", such as {heading.quote(values[held.argmax()])}"
-            told = subject + example * bool(held.max() >= MIN_NAMED)
+            told = subject + example if held.max() >= MIN_NAMED else subject
             return share_of(kind, name, told, found, column.counts).words(usual, odd)
 
         return replace(share_of(kind, name, subject, found, column.counts), words=words)
@@ -160,9 +115,13 @@ def _of_values(column: Column) -> Iterator[Measure]:
     np.maximum.at(pile, periods[is_other], counts[is_other] - 1)
     yield with_example("pile", f"{title} repeats one value", is_other, pile)
     if heading.type.has_levels:
-        is_unseen = spans[places] == 1
-        subject = f"{title} has levels that no other period has"
-        yield with_example("new", subject, is_unseen, per_period(is_unseen))
+        is_unseen, where = spans[places] == 1, "no other period has"
+        if looks_back:
+            is_unseen, where = _are_new(periods, places), "the latest periods lack"
+        unseen = per_period(is_unseen).astype(float)
+        if looks_back:  # The first periods have too few before them.
+            unseen[: min(_RECENT, n_periods // 3)] = np.nan
+        yield with_example("new", f"{title} has levels that {where}", is_unseen, unseen)
         yield with_example(
             "rare", f"{title} has rare levels", is_other, per_period(is_other)
         )
@@ -173,6 +132,15 @@ def _of_values(column: Column) -> Iterator[Measure]:
     words = change_in(f"two rows have the same {title}", ties / pairs, percent)
     noise = 1 / (ties + 1) + 4 / (column.counts + 1)
     yield Measure("ties", name, np.log((ties + 1) / (pairs + 1)), noise, words)
+
+
+def _are_new(periods: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Take distinct pairs, and flag the levels that none of the recent periods before had."""
+    order, is_new = levels.argsort(kind="stable"), np.ones(len(levels), bool)
+    is_new[order[1:]] = (np.diff(levels[order]) > 0) | (
+        np.diff(periods[order]) > _RECENT
+    )
+    return is_new
 
 
 def _of_numbers(column: Column) -> Iterator[Measure]:

@@ -135,8 +135,12 @@ def by_numbers(name: str) -> tuple[list[int], str]:
     return list(map(int, numbers)), name
 
 
+def pattern_of(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
+
+
 def _in_order(names: Sequence[str], of_rows: np.ndarray, label: Hashable) -> list[int]:
-    if len({re.sub(r"\d+", "#", name) for name in names}) == 1:
+    if len(set(map(pattern_of, names))) == 1:
         return sorted(range(len(names)), key=lambda i: by_numbers(names[i]))
     runs = of_rows[np.diff(of_rows, prepend=-1) != 0]
     if len(runs) > len(names):

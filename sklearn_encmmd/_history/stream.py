@@ -1,6 +1,8 @@
 """The digests of many periods as one typed table."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,8 +15,16 @@ from .._data.reading import Kinds
 from .._data.table import read_tables
 from .._explain.table import Heading
 from .._memory import refuse_if_too_large
-from .._notes import note
 from .digest import Digest
+
+_TRAITS = {
+    "small letters": re.compile("[a-z]"),
+    "capitals": re.compile("[A-Z]"),
+    "digits": re.compile("[0-9]"),
+    "spaces": re.compile(" "),
+    "characters beyond ASCII": re.compile(r"[^\x00-\x7f]"),
+    "a sign of a wrong encoding": re.compile(r"\?\?|\ufffd|[ÃÂ][\x80-\xbf]|â€"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +37,7 @@ class Column:
     periods: np.ndarray  # of each row, in rising order
     present: np.ndarray  # whether each period has the column
     ends: np.ndarray  # (2, periods): the least and greatest cell, of all the rows
+    traits: Mapping[str, np.ndarray]  # which free texts have each kind of character
     since: str = ""  # what the cells are counted from, if not from zero
 
     @property
@@ -134,19 +145,36 @@ class Stream:
         columns = []
         for label in labels:
             forced = (kinds or {}).get(label)
-            raw = [
-                replace(each[label], forced=forced) for each in held if label in each
-            ]
-            has = [label in each for each in held]
-            rows = np.repeat(has, [len(digest.periods) for digest in digests])
-            heading, cells, strings = _read(raw, rows)
+            raw = {
+                i: replace(h[label], forced=forced)
+                for i, h in enumerate(held)
+                if label in h
+            }
+            heading, cells, texts = _read(
+                raw, [len(digest.periods) for digest in digests]
+            )
             ends = np.full((2, len(names)), np.nan)
             np.fmin.at(ends[0], periods, cells)
             np.fmax.at(ends[1], periods, cells)
-            strings = None if strings is None else strings[random]
-            present = np.repeat(has, np.diff(starts))
+            strings, traits = None, {}
+            if texts is not None:
+                strings = np.array([key(text) if text else 0 for text in texts[random]])
+            if texts is not None and heading.type.kind == "text":
+                for trait, pattern in _TRAITS.items():
+                    traits[trait] = np.array(
+                        [bool(pattern.search(t)) for t in texts[random]]
+                    )
+            present = np.repeat([label in each for each in held], np.diff(starts))
             columns.append(
-                Column(heading, cells[random], strings, periods[random], present, ends)
+                Column(
+                    heading,
+                    cells[random],
+                    strings,
+                    periods[random],
+                    present,
+                    ends,
+                    traits,
+                )
             )
         sizes = np.concatenate([digest.sizes for digest in digests])
         return cls(names, sizes, periods[random], columns)
@@ -158,23 +186,30 @@ class Stream:
 
 
 def _read(
-    raw: Sequence[RawColumn], rows: np.ndarray
+    raw: Mapping[int, RawColumn], lengths: Sequence[int]
 ) -> tuple[Heading, np.ndarray, np.ndarray | None]:
-    """Type one column of several digests, and lay its cells in the flagged `rows`."""
-    tables = read_tables([raw])
-    stored = {c.parsed.kind for c in raw if not c.parsed.missing.all()}
-    if tables[0].errors and len(stored) > 1 and not raw[0].forced:
-        # Numbers that became dates are a fault to be found, and no reason to stop.
-        tables = read_tables([[replace(column, forced="text") for column in raw]])
-        message = (
-            "The periods hold values of different kinds, which are compared as text."
-        )
-        note("mixed_kinds", message, [raw[0].label])
-    table = tables[0].followed_by(tables[1:])
-    table.require_readable()
-    cells, strings = np.full(len(rows), np.nan), None
-    cells[rows] = table.cells[:, 0]
-    if table.texts:
-        strings = np.zeros(len(rows))
-        strings[rows] = [key(text) if text else 0 for text in table.texts[0]]
-    return Heading(str(raw[0].label), table.types[0]), cells, strings
+    """Type one column of the digests that have it, and return every row's cell and text."""
+    tables = dict(zip(raw, read_tables([list(raw.values())]), strict=True))
+    kinds = {i: c.parsed.kind for i, c in raw.items() if not c.parsed.missing.all()}
+    strays = []
+    if next(iter(tables.values())).errors and len(set(kinds.values())) > 1:
+        # Numbers that became dates in a few files are a fault to be found, and no error.
+        ((usual, _),) = Counter(kinds.values()).most_common(1)
+        strays = [place for place, kind in kinds.items() if kind != usual]
+        raw = {place: column for place, column in raw.items() if place not in strays}
+        tables = dict(zip(raw, read_tables([list(raw.values())]), strict=True))
+    first = next(iter(tables.values()))
+    first.require_readable()
+    cells = [
+        tables[i].cells[:, 0] if i in tables else np.full(n, np.nan)
+        for i, n in enumerate(lengths)
+    ]
+    heading = Heading(str(first.labels[0]), first.types[0])
+    if not (first.texts or strays):
+        return heading, np.concatenate(cells), None
+    texts = [
+        np.full(n, "?" if i in strays else "", object) for i, n in enumerate(lengths)
+    ]
+    for place, table in tables.items():
+        texts[place] = table.texts.get(0, texts[place])
+    return heading, np.concatenate(cells), np.concatenate(texts)

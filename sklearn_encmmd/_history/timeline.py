@@ -97,7 +97,7 @@ class Timeline:
         path : str or path-like, default=None
             A file to write the page to. A failure leaves any earlier file as it was.
         examples : bool, default=True
-            Whether findings may quote a single row's value, such as the greatest.
+            Whether findings may quote values that could be a single row's.
 
         Returns
         -------
@@ -185,7 +185,7 @@ def find_changes(
     Parameters
     ----------
     data : data frame
-        The rows of 8 to 4,000 periods, in any order, with up to 1,000 columns. It may also be
+        The rows of 12 to 4,000 periods, in any order, with up to 1,000 columns. It may also be
         a table that is :doc:`read a batch at a time </scale>`.
     periods : str or array-like of shape (n_rows,), default="day"
         ``"day"``, ``"week"`` or ``"month"`` cuts up the table's one column of dates, or its
@@ -230,11 +230,12 @@ def find_changes(
             with_kinds([rows.take(np.arange(1))], kinds)
         found = Periods.of(rows, periods)
         require_enough(len(found.labels), alpha)
-        digest = Digest.of(rows, found.of_rows, kinds).without([*ignored, found.column])
-        stream = Stream.of([digest], list(map(str, found.labels)), kinds)
-        return timeline_of(
-            History.of(stream, found.moments, ()), found.labels, alpha, seed
+        digest = Digest.of(rows, found.of_rows, kinds, is_alone=True).without(
+            [*ignored, found.column]
         )
+        stream = Stream.of([digest], list(map(str, found.labels)), kinds)
+        history = History.of(stream, found.moments, (), looks_back=False)
+        return timeline_of(history, found.labels, alpha, seed)
 
 
 def require_enough(n_periods: int, alpha: float) -> None:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ import pytest
 
 from sklearn_encmmd import find_changes
 from sklearn_encmmd._cli import deliveries
+from sklearn_encmmd._cli.folders import list_periods
+from sklearn_encmmd._cli.source import Source
 
 from ..commands import encmmd
 from ..history.streams import START, day
@@ -126,6 +130,30 @@ def test_summaries_spare_the_reading_and_are_never_trusted(history, new, monkeyp
     assert (run()[1], read) == (1, [edited])
     assert len(list((history / ".encmmd").iterdir())) == 20
     assert run("--kind", "weight=number")[1] == 20
+
+
+def test_one_file_of_another_type_does_not_blind_its_column(days, history, new):
+    save(days[3].assign(weight=days[3].time), sorted(history.iterdir())[3])
+    assert "mean of weight" in check(new, history).json["findings"][0]["summary"]
+
+
+def test_periods_are_listed_as_the_delivery_is_cut(tmp_path):
+    def listed(names, new):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        for name in names:
+            save(pd.DataFrame({"x": [1]}), folder / name)
+        return [
+            p.as_posix() for p in list_periods(Source("HISTORY", folder), folder / new)
+        ]
+
+    hours = [f"date=2024-01-01/hour={hour}" for hour in (9, 10)]
+    assert listed([f"{hour}/0.csv" for hour in hours], "../hour=11") == hours
+    assert listed(["run9.csv", "run10.csv", "latest.csv"], "latest.csv") == [
+        "run9.csv",
+        "run10.csv",
+    ]
+    with pytest.raises(ValueError, match="do not say which came first"):
+        listed(["Jul 2025.csv", "Aug 2025.csv"], "../new.csv")
 
 
 def test_a_history_that_cannot_be_written_to(history, new):

@@ -32,7 +32,7 @@ def history_of(tables):
     periods = np.repeat(range(len(tables)), list(map(len, tables)))
     digest = Digest.of(read(pd.concat(tables), "days"), periods, None)
     stream = Stream.of([digest], list(map(str, range(len(tables)))), None)
-    return History.of(stream, np.full(len(tables), np.nan), ())
+    return History.of(stream, np.full(len(tables), np.nan), (), looks_back=True)
 
 
 def check(tables, alpha=0.05):

@@ -76,7 +76,7 @@ def masked(table, name, rows, value):
 
 FAULTS = {
     "the number of rows": lambda t, _: t[:8],
-    "rows that are copies": lambda t, _: pd.concat([t[:100], t[:70]]),
+    "rows that are copies": lambda t, _: pd.concat([t[::2], t[::2]]),
     "the rows repeat those of 35": lambda t, old: old[35].assign(
         time=t.time[0], year=2024
     ),
@@ -86,11 +86,11 @@ FAULTS = {
         t, "price", t.shop == "web", 100 * t.price
     ),
     "shop is missing": lambda t, _: masked(t, "shop", t.index % 5 == 0, None),
-    "shop has levels that no other": lambda t, _: t.replace({"web": "WEB"}),
+    "shop has levels that the latest": lambda t, _: t.replace({"web": "WEB"}),
     "time (from the period's start)": lambda t, _: masked(
         t, "time", t.index % 5 == 0, pd.Timestamp(0)
     ),
-    "id (from the last period's median)": lambda t, _: t.assign(id=t.index),
+    "id (from where it should be)": lambda t, _: t.assign(id=t.index),
     "year is missing": lambda t, _: masked(t, "year", t.index % 5 == 0, np.nan),
 }
 
@@ -100,6 +100,38 @@ def test_a_fault_is_named_first(days, words):
     found = check([*days[:-1], FAULTS[words](days[-1], days)])
     assert found.differs
     assert words in found.findings[0].summary
+
+
+@pytest.mark.parametrize(
+    "event",
+    [lambda t, i: t.assign(tax=1) if i > 9 else t, lambda t, i: t[:1] if i == 9 else t],
+)
+def test_an_earlier_event_does_not_blind_the_check(days, event):
+    *history, new = (event(table, i) for i, table in enumerate(days[:30]))
+    assert check([*history, new[:1]]).findings[0].kind == "rows"
+    assert check([*history, new.assign(price=np.nan)]).findings[0].kind == "missing"
+
+
+def test_levels_that_come_every_day_and_stay_are_ordinary(rng):
+    def products(place):
+        return pd.DataFrame(
+            {"product": [f"p{k}" for k in rng.integers(60 + 3 * place, size=300)]}
+        )
+
+    tables = list(map(products, range(50)))
+    assert sum(check(tables[:stop]).differs for stop in range(31, 51)) <= 3
+
+
+def test_ids_may_skip_a_day(days):
+    assert not check([*days[:-3], days[-1]]).differs
+
+
+def test_a_text_that_lost_its_letters(rng):
+    words = np.array(["late", "fine", "parcel", "never", "came", "good", "very"])
+    texts = [[" ".join(row) for row in rng.choice(words, (50, 6))] for _ in range(20)]
+    texts[-1][:10] = ["?" * len(text) for text in texts[-1][:10]]
+    found = check([pd.DataFrame({"note": each}) for each in texts])
+    assert found.findings[0].kind == "characters"
 
 
 def test_a_weekday_is_judged_as_one(days):

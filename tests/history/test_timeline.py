@@ -65,6 +65,11 @@ def test_a_fault_that_is_mended_has_two_changes_and_one_bad_day_none(rng):
     )
 
 
+def test_days_with_no_rows_are_told(orders):
+    found = find_changes(orders[~orders.time.between("2023-12-01", "2023-12-15")])
+    assert "periods with no rows just before: 0 -> 14" in repr(found)
+
+
 def test_the_page_keeps_text_as_text_and_can_hide_single_values(rng, tmp_path):
     name, batch = "<script>\x1b[2J", np.arange(1500) // 50
     table = pd.DataFrame(
@@ -117,7 +122,7 @@ def test_named_periods_are_put_in_order(labels):
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
     [
-        (lambda t: t, {"periods": "month"}, "3 period.*at least 8"),
+        (lambda t: t, {"periods": "month"}, "3 period.*at least 12"),
         (lambda t: t, {"periods": "tme"}, "The columns are"),
         (lambda t: t, {"periods": "shop"}, "have no order"),
         (lambda t: t, {"periods": "price:week"}, "holds no dates"),
@@ -138,10 +143,11 @@ def test_bad_input(orders, change, arguments, message):
 
 
 @pytest.mark.slow
-def test_level_on_days_that_differ_but_have_no_order():
+@pytest.mark.parametrize("digits", [2, -1])  # The coarse days have rows in common.
+def test_level_on_days_that_differ_but_have_no_order(digits):
     def pvalue(seed):
         rng = np.random.default_rng(seed)
-        tables = [day(0, rng, 30, rhythm=False) for _ in range(30)]
+        tables = [day(0, rng, 30, rhythm=False).round(digits) for _ in range(30)]
         periods = np.repeat(range(30), list(map(len, tables)))
         found = find_changes(pd.concat(tables), periods, random_state=seed)
         return min((p.adjusted_pvalue for p in found.changes + found.trends), default=1)
