@@ -91,7 +91,9 @@ def _period_of(file: Path, new: Path | None) -> Path:
     starts = [*reversed(file.parents), file][1:]
     if new and file.is_relative_to(new):
         return new
-    key, is_partition, _ = (new.name if new else "").partition("=")
-    alike = (s for s in starts if is_partition and s.name.startswith(f"{key}="))
+    keys = {
+        part.partition("=")[0] for part in (new.parts if new else ()) if "=" in part
+    }
+    alike = (start for start in starts[::-1] if start.name.partition("=")[0] in keys)
     dated = (start for start in starts if _date_in(start) == _date_in(file))
     return next(alike, None) or next(dated)

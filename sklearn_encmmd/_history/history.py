@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from .findings import PeriodFinding, write_findings
 from .forecast import neighbours, surprises
@@ -25,6 +26,7 @@ class History:
     names: Sequence[str]
     schedule: Schedule
     measures: Sequence[Measure]
+    is_sampled: np.ndarray  # whether only a part of each period was kept
 
     @classmethod
     def of(
@@ -53,7 +55,12 @@ class History:
         varying = [
             m for m in measures if np.fmax.reduce(m.values) > np.fmin.reduce(m.values)
         ]
-        return cls(stream.names, schedule, varying or measures[:1])
+        return cls(
+            stream.names,
+            schedule,
+            varying or measures[:1],
+            stream.counts < stream.sizes,
+        )
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -62,7 +69,8 @@ class History:
     @cached_property
     def noise(self) -> np.ndarray:
         each = [np.broadcast_to(m.noise, len(self.names)) for m in self.measures]
-        return _NOISE * np.column_stack(each)
+        # Our own draw differs afresh whenever a snapshot's size or order does.
+        return np.where(self.is_sampled, 1, _NOISE)[:, None] * np.column_stack(each)
 
     @cached_property
     def deviations(self) -> np.ndarray:
@@ -81,6 +89,8 @@ class History:
         pvalues = np.where(
             is_record, 1 / len(self.names), rarity(self.deviations, period)
         )
+        # However still the history is, what a draw of rows would explain is no finding.
+        pvalues = np.maximum(pvalues, 2 * len(sizes) * special.ndtr(-sizes)).clip(max=1)
 
         others, phases = neighbours(self.schedule.times, period), self.schedule.phases
         alike = others[phases[others] == phases[period]][:3]

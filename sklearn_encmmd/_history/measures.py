@@ -202,9 +202,15 @@ def share_of(
 def change_in(
     subject: str, shown: np.ndarray, show: Callable[[float], str]
 ) -> Callable[[np.ndarray, np.ndarray], str]:
-    def words(*sides: np.ndarray) -> str:
-        known = (np.sort(shown[side][~np.isnan(shown[side])]) for side in sides)
-        middles = (show(k[len(k) // 2]) if len(k) else "none" for k in known)
-        return "{}: {} -> {}".format(subject, *middles)
+    def middle(periods: np.ndarray) -> str:
+        known = np.sort(shown[periods][~np.isnan(shown[periods])])
+        return show(known[len(known) // 2]) if len(known) else "none"
+
+    def words(usual: np.ndarray, odd: np.ndarray) -> str:
+        if middle(usual) == middle(
+            odd
+        ):  # Then the surprise is against the period before.
+            usual = odd[:1] - 1
+        return f"{subject}: {middle(usual)} -> {middle(odd)}"
 
     return words

@@ -12,8 +12,12 @@ from .stream import Stream
 def of_rows(stream: Stream, looks_back: bool) -> Iterator[Measure]:
     sizes, periods = stream.sizes, stream.periods
     words = change_in("the number of rows", sizes, lambda size: f"{size:,.0f}")
-    noise = 1 / (float(np.median(sizes)) + 1) + 0.01**2
-    yield Measure("rows", (), np.log(sizes + 0.5), noise, words)
+    # On this scale, large counts vary in proportion, and small ones as Poisson's do.
+    values, noise = (
+        2 * np.arcsinh(np.sqrt(sizes / 25)),
+        1 / (np.median(sizes) + 25) + 0.01**2,
+    )
+    yield Measure("rows", (), values, float(noise), words)
 
     # A stale export may come with today's date and new ids.
     columns = [column for column in stream.columns if not column.follows_periods]

@@ -150,6 +150,17 @@ def test_one_extreme_row_of_a_large_period_is_kept(rng):
     assert "repeat those of 3" in check([*tables[:-1], tables[3]]).findings[0].summary
 
 
+def test_a_large_snapshot_in_another_order_is_ordinary(rng):
+    tables = [
+        pd.DataFrame({"x": rng.normal(size=6000), "k": rng.integers(5, size=6000)})
+    ]
+    for _ in range(20):
+        tables.append(
+            masked(tables[-1], "x", rng.random(6000) < 0.01, rng.normal(size=6000))
+        )
+    assert not check([*tables[:-1], tables[-1].sample(frac=1, random_state=0)]).differs
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("rhythm", "n_periods"), [(False, 20), (True, 20), (True, 40)])
 def test_level(rhythm, n_periods):
