@@ -25,11 +25,16 @@ def surprises(values: np.ndarray, times: np.ndarray, phases: np.ndarray) -> np.n
         return values - np.array([_median(values[rows[:window]]) for rows in nearest])
 
     plain = [less_level(values, window) for window in _WINDOWS]
-    effects = np.zeros_like(values)
+    effects, by_phase = np.zeros_like(values), plain[0].copy()
     for period, rows in enumerate(nearest):
         if len(alike := rows[phases[rows] == phases[period]][:_SEASONS]):
             effects[period] = _median(plain[0][alike])
-    seasonal = [less_level(values - effects, window) for window in _WINDOWS]
+            # Where busy and quiet phases are as many, the median of them all is no level.
+            by_phase[period] = values[period] - _median(values[alike])
+    seasonal = [
+        *(less_level(values - effects, window) for window in _WINDOWS),
+        by_phase,
+    ]
     errors = np.array([*plain, *seasonal]) * ~is_missing
     best = np.abs(errors).sum(1).argmin(0)
     return np.where(is_missing, np.nan, errors[best, :, np.arange(len(best))].T)

@@ -54,6 +54,12 @@ def test_a_trend_and_a_rhythm_are_no_surprise():
     np.testing.assert_allclose(found[-1], 2, atol=1e-4)
 
 
+def test_busy_and_quiet_hours_are_no_surprise(rng):
+    hours = np.arange(96.0)
+    values = 10.0 * (hours % 24 < 12) + rng.normal(0, 0.1, 96)
+    assert np.abs(surprises(values[:, None], hours, hours % 24)).max() < 1
+
+
 def test_measures_agree_with_pandas(days):
     history = history_of(days)
     of_price = [m for m in history.measures if m.columns == ("price",)]
