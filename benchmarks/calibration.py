@@ -107,12 +107,12 @@ RECIPES = {
 }
 APPROXIMATE = {
     **{
-        f"series, block_size={size}": Recipe(series(size), tests=SINGLE[:1])
+        f"series, block_size={size}": Recipe(series(size), trials=300, tests=SINGLE[:1])
         for size in (5, 20, 40)
     },
     **{
         f"slower series, block_size={size}": Recipe(
-            series(size, 0.6), trials=200, tests=SINGLE[:1]
+            series(size, 0.6), trials=300, tests=SINGLE[:1]
         )
         for size in (20, 54)
     },
@@ -194,7 +194,7 @@ def cell(title, recipe, name, n_blocks):
     return list(map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def table(label, recipes, args):
+def table(label, recipes, args, totals=False):
     cells = [
         (title, recipe, name)
         for title, recipe in recipes.items()
@@ -203,33 +203,23 @@ def table(label, recipes, args):
     results = joblib.Parallel(args.n_jobs)(
         joblib.delayed(cell)(*c, args.blocks) for c in cells
     )
-    lines = {title: dict.fromkeys(TESTS, "") for title in recipes}
-    excesses = []
-    for (title, _, name), (null, shifted) in zip(cells, results, strict=True):
-        counts = [np.sum(null <= alpha) for alpha in (0.01, 0.05)]
-        lines[title][name] = "{:.1f} / {:.1f} / {:.0f}".format(
-            *(100 * np.array(counts) / len(null)), 100 * np.mean(shifted <= 0.05)
+    # One cell has too few trials to judge, so a row pools a recipe's cells, or a test's.
+    pools = {title: [] for title in recipes}
+    for (title, _, name), result in zip(cells, results, strict=True):
+        for key in [title, f"*{name}, all recipes*"] if totals else [title]:
+            pools.setdefault(key, []).append(result)
+    body, excesses = [], []
+    for title, found in (pools | {"**all**": results} if totals else pools).items():
+        null, shifted = map(np.concatenate, zip(*found, strict=True))
+        rates = (f"{np.mean(null <= alpha):.3f}" for alpha in (0.01, 0.05))
+        body.append(
+            [title, f"{len(null):,}", *rates, f"{np.mean(shifted <= 0.05):.2f}"]
         )
-        excesses += list(
-            stats.binom.sf(np.subtract(counts, 1), len(null), [0.01, 0.05])
-        )
-    body = [
-        [title, args.blocks * recipes[title].trials, *line.values()]
-        for title, line in lines.items()
-    ]
-    if label == "calibration":
-        pooled = np.concatenate([null for null, _ in results])
-        rates = " / ".join(
-            f"{100 * np.mean(pooled <= alpha):.2f}" for alpha in (0.01, 0.05)
-        )
-        print(f"All {len(pooled)} null trials: {rates}")
-        print(
-            f"Smallest of {len(excesses)} binomial p-values for an excess: {min(excesses):.3g}"
-        )
-    used = [name for name in TESTS if any(line[name] for line in lines.values())]
-    publish(
-        label, ["recipe", "trials", *used], [line[: 2 + len(used)] for line in body]
-    )
+    for (title, _, name), (null, _) in zip(cells, results, strict=True):
+        excess = stats.binom.sf(np.sum(null <= 0.05) - 1, len(null), 0.05)
+        excesses.append((float(excess), title, name))
+    print(f"Of {len(cells)} cells, the smallest p-value for an excess:", min(excesses))
+    publish(label, ["recipe", "null trials", "α = 0.01", "α = 0.05", "power"], body)
 
 
 def trained_encoders(kind, images, classes, epochs):
@@ -298,10 +288,10 @@ def leaks(args, n_trials=40):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--blocks", type=int, default=4, help="of trials in each cell")
+    parser.add_argument("--blocks", type=int, default=2, help="of trials in each cell")
     parser.add_argument("--n-jobs", type=int, default=-1)
     parts = {
-        "calibration": partial(table, "calibration", RECIPES),
+        "calibration": partial(table, "calibration", RECIPES, totals=True),
         "calibration-approximate": partial(
             table, "calibration-approximate", APPROXIMATE
         ),
