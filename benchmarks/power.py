@@ -36,7 +36,7 @@ PARTS = {
     ),
     "images-held-out": (
         [p for p in IMAGES if p.part == "held out"],
-        {"default": 2, "Gaussian": 5, "codes": 5, "FUSE": 5, "classifier": 3},
+        {"default": 1, "Gaussian": 5, "codes": 5, "FUSE": 5, "classifier": 3},
     ),
     "images-defects": (
         [p for p in IMAGES if p.part == "defects" and "anywhere" in p.name],

@@ -1,7 +1,6 @@
 """Section 7 of Yu's thesis on MNIST: its autoencoder, sizes and bandwidths."""
 
 import argparse
-import time
 import warnings
 
 import joblib
@@ -68,7 +67,7 @@ def draw(experiment, trial):
 
 
 def run(encoder, kernel, bandwidth, X, Y, reference, seed):
-    """Return the result, the seconds that fit and test took, and whether they warned."""
+    """Return the result, and whether fit or test warned."""
     options = {"bandwidth": bandwidth, "n_permutations": 250, "random_state": seed}
     test = {
         "encoder": EncoderKernelMMDTest(encoder, **options),
@@ -76,34 +75,22 @@ def run(encoder, kernel, bandwidth, X, Y, reference, seed):
         "Gaussian": GaussianMMDTest(**options),
     }[kernel]
     with warnings.catch_warnings(record=True, action="always") as caught:
-        start = time.perf_counter()
         result = test.fit(reference).test(X, Y)
-    return result, time.perf_counter() - start, bool(caught)
+    return result, bool(caught)
 
 
 def single_runs(encoder):
     figure, axes = plt.subplots(4, 3, figsize=(10, 9), layout="constrained")
     settings = [(e, b) for e in list(EXPERIMENTS)[:2] for b in ("σ² = 2", "median")]
-    rows = []
     for (experiment, bandwidth), line in zip(settings, axes, strict=True):
-        rows.append([experiment, bandwidth])
+        samples = draw(experiment, 0)
         for kernel, ax in zip(KERNELS, line, strict=True):
-            arguments = (
-                encoder,
-                kernel,
-                BANDWIDTHS[bandwidth],
-                *draw(experiment, 0),
-                0,
-            )
-            run(*arguments)  # warm up
-            result, seconds, _ = run(*arguments)
-            rows[-1].append(f"p = {result.pvalue:.3f}, {1000 * seconds:.0f} ms")
+            result, _ = run(encoder, kernel, BANDWIDTHS[bandwidth], *samples, 0)
             NullDistributionDisplay(result).plot(ax=ax)
             if ax is not axes[0, 0]:
                 ax.get_legend().remove()
             ax.set_title(f"{experiment}: {kernel}, {bandwidth}", fontsize="medium")
     figure.savefig(FIGURES / "thesis-nulls.png", dpi=80)
-    publish("thesis-runs", ["experiment", "bandwidth", *KERNELS], rows)
 
 
 def rejection_rates(encoder, experiment, n_trials):
@@ -112,7 +99,7 @@ def rejection_rates(encoder, experiment, n_trials):
         samples = draw(experiment, trial)
         for i, bandwidth in enumerate(BANDWIDTHS.values()):
             for j, kernel in enumerate(KERNELS):
-                result, _, warned = run(encoder, kernel, bandwidth, *samples, trial)
+                result, warned = run(encoder, kernel, bandwidth, *samples, trial)
                 outcomes[i, j] += result.reject, warned
     return [
         [f"{rate:.2f}{' !' * bool(warned > 0.5)}" for rate, warned in row]
