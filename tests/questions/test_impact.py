@@ -96,6 +96,7 @@ def test_a_rare_harmful_fault_is_blamed_before_a_common_harmless_one(
     assert impact.novel_share > 0.03
     harm = mae(pricing, harmless, y_y) - mae(pricing, Y, y_y)
     assert impact.columns[0].effect == pytest.approx(harm, rel=0.3)
+    assert impact.columns[1].effect < harm / 4
     low, high = impact.after.interval
     assert low < mae(pricing, Y, y_y) < high
     assert impact.reject == labelled

@@ -48,11 +48,15 @@ class Undoing:
     rng: np.random.Generator
 
     def effect(
-        self, columns: Sequence[int], among: tuple[np.ndarray, np.ndarray] | None = None
+        self,
+        columns: Sequence[int],
+        among: tuple[np.ndarray, np.ndarray] | None = None,
+        ignored: Sequence[int] = (),
     ) -> float:
         """Return how much of the fall goes or, without new labels, how far predictions move.
 
-        `among` limits this to some places in X and in Y.
+        `among` limits this to some places in X and in Y. Rows need not be alike in the
+        `ignored` columns.
         """
         predictions, n_old = self.predictions, self.inputs.n_old
         samples = np.split(np.arange(len(predictions.data)), [n_old])
@@ -68,7 +72,7 @@ class Undoing:
             flags[0][np.flatnonzero(~flags[0])[: max(lacking, 0)]] = True
         gains, moves = [], []
         for rows, flagged in zip(samples, flags, strict=True):
-            nearest, _ = self.inputs.nearest(rows, self.rng, without=columns)
+            nearest, _ = self.inputs.nearest(rows, self.rng, [*columns, *ignored])
             donors = np.where(flagged, nearest[:, 0], rows)
             undone = swapped(predictions, rows, columns, donors)
             moves.append(undone.outputs - predictions.outputs[rows])
@@ -83,12 +87,12 @@ class Undoing:
 
 
 def blame(
-    undoing: Undoing, samples: Sequence[Dataset], seed: Seed, is_broken: bool
+    undoing: Undoing, samples: Sequence[Dataset], seed: Seed, unexplained: float
 ) -> tuple[tuple[ColumnBlame, ...], tuple[FindingBlame, ...]]:
     """Find the changes in the columns that the model uses, and undo each.
 
-    If new labels show that something `is_broken`, a column that looks the same may have lost
-    its bearing on them, so all are suspects. Otherwise their effects would only be noise.
+    If they account for less than half of a clearly `unexplained` fall, a column that looks
+    the same may have lost its bearing on the labels, so those are undone too.
     """
     table, importances = undoing.inputs.table, undoing.inputs.importances
     used = [int(i) for i in np.flatnonzero(importances) if i not in table.errors]
@@ -107,8 +111,13 @@ def blame(
             findings.append(
                 FindingBlame(finding, undoing.effect(columns or used, among))
             )
-    suspects = sorted(used if is_broken else changed, key=lambda i: -importances[i])
+    suspects = sorted(changed, key=lambda i: -importances[i])
     effects = {i: undoing.effect([i]) for i in suspects[:_MAX_COLUMNS]}
+    if sum(max(effect, 0) for effect in effects.values()) < unexplained / 2:
+        suspects += sorted(set(used) - changed, key=lambda i: -importances[i])
+        # Cells that suit a corrupted column could make up for it, and so take its blame.
+        for i in suspects[len(changed) : _MAX_COLUMNS]:
+            effects[i] = undoing.effect([i], ignored=list(changed))
     ranked = sorted(effects, key=lambda i: -effects[i])
     effects |= dict.fromkeys(suspects[_MAX_COLUMNS:], np.nan)
     order = dict.fromkeys([*ranked, *suspects, *range(len(importances))])

@@ -58,8 +58,9 @@ class ModelImpact:
         Each column's ``name``, ``effect`` and whether the model uses it and it ``changed``,
         the most to blame first. With new labels, the effect is how much of the fall goes if
         the change is undone. Without them, it is how far that moves a prediction, or a
-        probability, on average. A column that looks unchanged has 0, unless some of the fall
-        is clearly unexplained. The 50 that the model uses most are undone; others have NaN.
+        probability, on average. A column that looks unchanged has 0, unless the changed
+        ones fail to account for a clearly unexplained fall. Only the 50 that the model uses
+        most are undone, and any others have NaN.
     findings : tuple of named tuples
         Each ``finding`` of :func:`explain_difference` in the columns that the model uses,
         with the ``effect`` of undoing it on its own rows, the most to blame first.
@@ -95,7 +96,8 @@ class ModelImpact:
         if self.reject:
             lines = [f"The score {fell}{limit}."]
         elif self.fall.interval[1] <= self.tolerance:
-            lines = [f"A fall{limit} is ruled out."]
+            verdict = "not expected" if self.unexplained is None else "ruled out"
+            lines = [f"A fall{limit} is {verdict}."]
         else:
             lines = [f"A fall{limit} is neither shown nor ruled out."]
         after = "expected" if self.unexplained is None else "after"
@@ -230,8 +232,8 @@ def model_impact(
         low, high = (end - after.estimate for end in expected.interval)
         unexplained = Estimate(expected.estimate - after.estimate, (low, high))
     undoing = Undoing(predictions, inputs, y, seed.rng("blame"))
-    is_broken = unexplained is not None and unexplained.interval[0] > 0
-    columns, findings = blame(undoing, samples, seed, is_broken)
+    rest = unexplained.estimate if unexplained and unexplained.interval[0] > 0 else 0
+    columns, findings = blame(undoing, samples, seed, rest)
     return ModelImpact(
         before=before,
         after=after,
