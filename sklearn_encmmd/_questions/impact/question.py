@@ -122,8 +122,8 @@ class ModelImpact:
             lines += [f"    unexplained                 {self.unexplained}"]
             if self.unexplained.interval[0] > 0:
                 notes += [
-                    "The model does worse than on like old rows: inputs are corrupted or "
-                    "novel, labels depend on them in a new way, or it was trained on X."
+                    "The model does worse than on similar old rows. Inputs are corrupted or "
+                    "novel, labels follow them in a new way, or it was trained on X."
                 ]
         lines += textwrap.wrap(" ".join(notes), 88)
         if self.findings:
@@ -229,8 +229,10 @@ def model_impact(
         before, after, fall = measured_fall(predictions, len(old), y, rng)
         # What novel rows cost is measured now, and no mix of the old ones explains it.
         expected = expected_score(predictions, y_x, weights, novel[:0], rng)
-        low, high = (end - after.estimate for end in expected.interval)
-        unexplained = Estimate(expected.estimate - after.estimate, (low, high))
+        # The luck of the new rows is in both intervals, so each end takes the wider one.
+        gap, (low, high) = _difference(expected.estimate, after)
+        least, most = (end - after.estimate for end in expected.interval)
+        unexplained = Estimate(gap, (min(low, least), max(high, most)))
     undoing = Undoing(predictions, inputs, y, seed.rng("blame"))
     rest = unexplained.estimate if unexplained and unexplained.interval[0] > 0 else 0
     columns, findings = blame(undoing, samples, seed, rest)
