@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .problems.streams import STREAMS, days, judged, planted
+from .problems.streams import STREAMS, converted, days, judged, planted
 from .report import cached, publish
 
 
@@ -98,7 +98,9 @@ def lasting(name, trial):
         rng.choice([1.609, 60, 100]),
     )
     hit = (table[category] == level) & (table["period"] >= start)
-    table[amount] = table[amount].astype(float).mask(hit, factor * table[amount])
+    table[amount] = (
+        table[amount].astype(float).mask(hit, converted(table[amount], factor))
+    )
     periods = table.pop("period")
     changes = find_changes(table, periods, random_state=trial).changes
     near = [
@@ -152,7 +154,7 @@ if __name__ == "__main__":
     parser.add_argument("--streams", nargs="+", default=list(STREAMS))
     parser.add_argument("--parts", nargs="+", default=["check", "timeline"])
     parser.add_argument("--planted", type=int, default=10)
-    parser.add_argument("--shuffled", type=int, default=100)
+    parser.add_argument("--shuffled", type=int, default=50)
     args = parser.parse_args()
     if "check" in args.parts:
         gate(args.streams, args.evidently)

@@ -52,6 +52,11 @@ def _masked(day, column, hit, value):
     return day.assign(**{column: cells.mask(hit, value)})
 
 
+def converted(values, factor):
+    """Change a unit. Whole numbers stay whole, or their fractions would give it away."""
+    return factor * values if (values % 1).any() else (factor * values).round()
+
+
 def faults(name, day, yesterday, rng):
     """Return each fault's damaged day and right answers, by the fault's name."""
     *_, amounts, categories = STREAMS[name]
@@ -69,7 +74,10 @@ def faults(name, day, yesterday, rng):
         "a column dropped": (day.drop(columns=amount), [amount]),
         "three cells of -999999": (_masked(day, amount, three, -999999), [amount]),
         "a unit times 100": (day.assign(**{amount: 100 * values}), [amount]),
-        "a unit times 1.609": (day.assign(**{amount: 1.609 * values}), [amount]),
+        "a unit times 1.609": (
+            day.assign(**{amount: converted(values, 1.609)}),
+            [amount],
+        ),
         "times 100 in one segment": (
             _masked(day, amount, largest, 100 * values),
             [amount],
