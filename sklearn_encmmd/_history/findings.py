@@ -24,8 +24,9 @@ _HEAD_START = (
     2  # Lost or stale rows move every column, so they come before their equals.
 )
 _ECHO = (
-    0.25  # A relation is not told if one of its columns moved this share as far alone.
+    0.25  # A segment is not told if the column that defines it moved this share as far.
 )
+
 _CONFINED = (
     0.1  # A segment is named if its KS distance is this far above twice the rest's.
 )
@@ -82,10 +83,12 @@ def write_findings(
     for group in groups.values():
         top, measure = group[0], _clearest(measures, group, sizes, sides)
         # Damage to a column also breaks its links, and moves the segments that it defines.
-        causes = measure.columns if measure.kind == "link" else measure.columns[1:]
-        is_alone = measure.kind == "segment" and measure.columns[0] in alone
-        if not is_alone and any(alone.get(c, 0) >= _ECHO * sizes[top] for c in causes):
+        if measure.kind == "link" and alone.keys() & set(measure.columns):
             continue
+        if measure.kind == "segment":
+            column, by = measure.columns
+            if column not in alone and alone.get(by, 0) >= _ECHO * sizes[top]:
+                continue
         findings.append(
             PeriodFinding(
                 measure.words(*sides),

@@ -126,8 +126,14 @@ def _of_values(column: Column, looks_back: bool) -> Iterator[Measure]:
             "rare", f"{title} has rare levels", is_other, per_period(is_other)
         )
 
-    # Unlike the number of distinct values, the chance of a tie does not depend on the size.
     ties = np.bincount(periods, counts * (counts - 1) / 2, n_periods)
+    if np.median(ties) == 0:
+        repeats = np.bincount(periods, counts - 1, n_periods)
+        yield share_of(
+            "ties", name, f"{title} repeats another row's", repeats, column.counts
+        )
+        return
+    # Unlike the number of distinct values, the chance of a tie does not depend on the size.
     pairs = np.where(column.counts > 1, column.counts * (column.counts - 1) / 2, np.nan)
     words = change_in(f"two rows have the same {title}", ties / pairs, percent)
     noise = 1 / (ties + 1) + 4 / (column.counts + 1)
@@ -147,7 +153,9 @@ def _of_numbers(column: Column) -> Iterator[Measure]:
     """Measure the cells themselves and not their ranks, so that a trend stays a line."""
     heading, title, counts = column.heading, column.title, column.counts
     name, n = (heading.name,), np.where(counts, counts, np.nan)
-    low, centre, high = np.quantile(np.unique(column.runs[1]), [0.25, 0.5, 0.75])
+    if len(values := np.unique(column.runs[1])) < 2:
+        return
+    low, centre, high = np.quantile(values, [0.25, 0.5, 0.75])
     spread = high - low or abs(centre) or 1
 
     def squeezed(cells: np.ndarray) -> np.ndarray:
@@ -160,19 +168,25 @@ def _of_numbers(column: Column) -> Iterator[Measure]:
         return np.bincount(periods, terms, len(n)) / n
 
     means = mean(scores := squeezed(cells))
-    noise = (np.nanmedian(mean((scores - means[periods]) ** 2)) + 0.01**2) / n
+    variances = mean((scores - means[periods]) ** 2)
+    # In a column that is nearly always zero, one row moves the mean and the variance alike.
+    noise = (np.maximum(variances, np.nanmedian(variances)) + 0.01**2) / n
     shown = mean(cells).round() if column.since else mean(cells)
     words = change_in(f"the mean of {title}", shown, heading.show)
     yield Measure("location", name, means, noise, words)
+    # The cells of a coarse column, such as a count, move by a whole step or not at all.
+    grain = np.median(np.diff(squeezed(values))) ** 2
     for share, word in _QUANTILES.items():
+        if min(share, 1 - share) * np.nanmedian(n) < 2:
+            continue  # It would be the extreme.
         reach = 2 * np.sqrt(share * (1 - share) / (counts + 1)) + 1 / (counts + 1)
         below, at, above = (column.quantile(share + s * reach) for s in (-1, 0, 1))
         error = (squeezed(above) - squeezed(below)) / 2
         words = change_in(f"the {word} of {title}", at, heading.show)
-        yield Measure("quantile", name, squeezed(at), noise + error**2, words)
+        yield Measure("quantile", name, squeezed(at), noise + error**2 + grain, words)
     for word, ends in zip(("least", "greatest"), column.ends, strict=True):
         words = change_in(f"the {word} {title}", ends, partial(heading.show, digits=6))
-        yield Measure("extreme", name, squeezed(ends), 0.25**2, words)
+        yield Measure("extreme", name, squeezed(ends), 0.25**2 + grain, words)
     if heading.type.kind == "number" and not column.since:
         yield share_of(
             "sign", name, f"{title} is negative", mean(cells < 0) * n, counts

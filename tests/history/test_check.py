@@ -128,6 +128,13 @@ def test_levels_that_come_every_day_and_stay_are_ordinary(rng):
     assert sum(check(tables[:stop]).differs for stop in range(31, 51)) <= 3
 
 
+def test_a_column_that_is_nearly_always_zero_does_not_drown_the_others(rng):
+    tables = [pd.DataFrame({"x": rng.normal(size=40), "rare": 0}) for _ in range(30)]
+    for place in 5, 29:
+        tables[place].loc[0, "rare"] = place // 20 + 1
+    assert np.abs(history_of(tables).deviations).max() < 6
+
+
 def test_ids_may_skip_a_day(days):
     assert not check([*days[:-3], days[-1]]).differs
 
