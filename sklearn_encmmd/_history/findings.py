@@ -9,15 +9,8 @@ from .measures import Measure
 
 # Of two measures that stand out about as much, the earlier here is the easier to act on.
 _CLEAREST = (
-    "schema",
-    "form",
-    "missing",
-    "new",
-    "characters",
-    "location",
-    "pile",
-    "rounded",
-    "value",
+    *("schema", "form", "missing", "new", "characters"),
+    *("location", "pile", "rounded", "value"),
 )
 _CANDIDATES = 12  # how many of a column's segments are looked into
 _HEAD_START = (

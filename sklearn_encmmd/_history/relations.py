@@ -36,6 +36,7 @@ def of_relations(stream: Stream) -> Iterator[Measure]:
     for first, second in _closest_pairs(columns[:_MAX_LINKED], codes):
         yield _link(first, second, codes[first], codes[second])
 
+    fewest = MIN_NAMED * len(stream.names) / 2  # rows, in a segment and outside it
     # The largest segments come first, for a table with too many to measure them all.
     segments = [
         (count, column, code, level)
@@ -44,7 +45,7 @@ def of_relations(stream: Stream) -> Iterator[Measure]:
         for code, (level, count) in enumerate(
             zip(levels, np.bincount(each), strict=False)
         )
-        if code < _SEGMENTS and count >= MIN_NAMED * len(stream.names) / 2
+        if code < _SEGMENTS and fewest <= count <= len(each) - fewest
     ]
     segments.sort(key=lambda segment: -segment[0])
     scores = {column: special.ndtri(each) for column, each in ranks.items()}
