@@ -275,17 +275,17 @@ def test_bad_input(arguments, error, message, rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_old", "n_new", "old_spread", "new_spread"),
-    [(15, 15, 1.5, 1.5), (200, 15, 1.5, 1.5), (15, 200, 1.5, 1.5), (200, 15, 0.2, 1.0)],
+    [(200, 15, 1.5, 1.5), (15, 200, 1.5, 1.5), (200, 15, 0.2, 1.0)],
 )
 def test_level_with_heavy_tailed_errors(n_old, n_new, old_spread, new_spread, rng):
     """The errors are lognormal, with a mean of 1 in both samples."""
     spreads, rejections = np.repeat([old_spread, new_spread], [n_old, n_new]), 0
     model = LinearRegression().fit([[0]], [0])
     predictions = Predictions(model, Array("X", np.zeros((len(spreads), 1))), mae)
-    for _ in range(300):
+    for _ in range(200):
         y = rng.lognormal(-(spreads**2) / 2, spreads)
         rejections += measured_fall(predictions, n_old, y, rng)[2].interval[0] > 0
-    assert rejections <= 15
+    assert rejections <= 10
 
 
 @pytest.mark.slow

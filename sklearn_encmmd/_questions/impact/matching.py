@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import optimize, special, stats
+from sklearn.linear_model import RidgeCV
 from sklearn.tree import ExtraTreeRegressor
 
 from .inputs import Inputs
@@ -14,12 +15,16 @@ _N_DRAWS = 60  # for a mean over draws, which needs fewer than an interval does
 
 
 def match(
-    predictions: Predictions, inputs: Inputs, y: np.ndarray, rng: np.random.Generator
+    predictions: Predictions,
+    inputs: Inputs,
+    y: np.ndarray,
+    rng: np.random.Generator,
+    skipped: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Weight the old rows, whose labels are `y`, by kernel mean matching.
+    """Weight the old rows, whose labels are `y`, to match the new ones that are not `skipped`.
 
-    The weights need only balance what predicts the loss. So the kernel's codes are the
-    model's outputs and a prediction of its loss, and few weights are large.
+    This is kernel mean matching. The weights need only balance what predicts the loss, so
+    the codes are the model's outputs and predictions of its loss, and few weights are large.
     """
     n_old, outputs, features = len(y), predictions.outputs, []
     losses = np.abs(predictions.as_numbers(y) - outputs[:n_old]).sum(1)
@@ -32,8 +37,11 @@ def match(
         inside = code.clip(code[:n_old].min(), code[:n_old].max())
         features += [np.exp(-((gaps * len(_REFERENCES)) ** 2) / 2)]
         features += [inside / (inside.std() or np.inf)]
-    rows = np.column_stack(features)
-    return balance(rows[:n_old] - rows[n_old:].mean(0), 10 / n_old)
+    # The forest is noisy, so matching on it alone would make up only part of a trend.
+    trend = _trend_of_losses(inputs, losses)
+    rows = np.column_stack([*features, trend / (trend.std() or np.inf)])
+    new = rows[n_old:] if skipped is None else np.delete(rows[n_old:], skipped, axis=0)
+    return balance(rows[:n_old] - new.mean(0), 10 / n_old)
 
 
 def balance(gaps: np.ndarray, penalty: float) -> np.ndarray:
@@ -71,6 +79,14 @@ def _predicted_losses(
             totals += unseen * tree.fit(rows[seen], losses[seen]).predict(rows)
             counts += unseen
     return totals / counts.clip(1)
+
+
+def _trend_of_losses(inputs: Inputs, losses: np.ndarray) -> np.ndarray:
+    """Predict every row's loss as a linear function of its inputs, within the old range."""
+    rows, n_old = np.hstack(inputs.codes, dtype=float), len(losses)
+    rows = rows.clip(rows[:n_old].min(0), rows[:n_old].max(0))
+    ridge = RidgeCV(n_old * np.logspace(-2, 2, 5))
+    return rows @ ridge.fit(rows[:n_old], losses).coef_
 
 
 def expected_score(

@@ -217,17 +217,16 @@ def model_impact(
     require_held_out(predictions, inputs, y_x, seed.rng("held out"))
 
     novel = inputs.novel_rows(seed.rng("novelty"))
-    weights, rng = (
-        match(predictions, inputs, y_x, seed.rng("match")),
-        seed.rng("scores"),
-    )
+    # New labels measure what novel rows cost, and no mix of the old rows explains that.
+    is_apart = y_y is not None and len(new) - len(novel) >= _MIN_ROWS
+    skipped, rng = novel if is_apart else None, seed.rng("scores")
+    weights = match(predictions, inputs, y_x, seed.rng("match"), skipped)
     if y_y is None:
         before, _ = bootstrap(predictions, np.arange(len(old)), y, rng)
         after = expected = expected_score(predictions, y_x, weights, novel, rng)
         fall, unexplained = _difference(before.estimate, after), None
     else:
         before, after, fall = measured_fall(predictions, len(old), y, rng)
-        # What novel rows cost is measured now, and no mix of the old ones explains it.
         expected = expected_score(predictions, y_x, weights, novel[:0], rng)
         # The luck of the new rows is in both intervals, so each end takes the wider one.
         gap, (low, high) = _difference(expected.estimate, after)
