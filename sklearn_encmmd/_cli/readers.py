@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -241,8 +242,10 @@ def _read_workbook(source: Source) -> Stored:
     with source.path.open("rb") as file:
         workbook = python_calamine.load_workbook(file)
     names = workbook.sheet_names
+    knows_merges = source.suffix != ".ods"  # The library cannot read those of ODS.
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=knows_merges)
     if source.sheet is None:
-        chosen = [name for name in names if workbook.get_sheet_by_name(name).height]
+        chosen = [name for name in names if load(name).height]
     else:
         chosen = [name for name in names if name.casefold() == source.sheet.casefold()]
     if len(chosen) > 1 or (source.sheet and not chosen):
@@ -250,11 +253,11 @@ def _read_workbook(source: Source) -> Stored:
             f"{source} has the sheets {names}. Name one with --sheet, and give the flag twice "
             "if it differs between OLD and NEW."
         )
-    sheet = workbook.get_sheet_by_name((chosen or names)[0])
+    sheet = load((chosen or names)[0])
     source.check_room(*(sheet.end or (0, 0)))
     rows = [list(map(_written, row)) for row in sheet.to_python(skip_empty_area=False)]
     # A cell that is merged with those below it holds its value for each of their rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     top = take_head(lines := enumerate(rows, 1), source)

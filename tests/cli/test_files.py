@@ -107,6 +107,7 @@ VARIANTS = {
     "merged cells": (".xlsx", merged_cells, {}),
     "Excel": (".xlsx", lambda path: workbook(path, orders=TABLE), {}),
     "a sheet": (".xlsx", lambda p: workbook(p, a=orders(5), b=TABLE), {"sheet": "B"}),
+    "OpenDocument": (".ods", lambda path: TABLE.to_excel(path, index=False), {}),
 }
 
 
