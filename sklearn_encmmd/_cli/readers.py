@@ -223,9 +223,8 @@ def _as_array(cells: list[object]) -> pa.Array:
     """Keep the type that the cells share, or else write them as words."""
     types = set(map(type, cells)) - {type(None)}
     if types <= {int, float} or types in ({bool}, {str}):
-        with suppress(
-            pa.ArrowInvalid, OverflowError
-        ):  # The type cannot hold some integer.
+        # The type may be unable to hold some integer.
+        with suppress(pa.ArrowInvalid, OverflowError):
             return pa.array(cells)
     return as_words(cells)
 

@@ -10,19 +10,15 @@ from .measures import Measure
 # Of two measures that stand out about as much, the earlier here is the easier to act on.
 _CLEAREST = (
     *("schema", "form", "missing", "new", "characters"),
-    *("location", "pile", "rounded", "value"),
+    *("location", "sign", "pile", "rounded", "value"),
 )
 _CANDIDATES = 12  # how many of a column's segments are looked into
-_HEAD_START = (
-    2  # Lost or stale rows move every column, so they come before their equals.
-)
-_ECHO = (
-    0.25  # A segment is not told if the column that defines it moved this share as far.
-)
-
-_CONFINED = (
-    0.1  # A segment is named if its KS distance is this far above twice the rest's.
-)
+# Lost or stale rows move every column, so they come before their equals.
+_HEAD_START = 2
+# A segment is not told if the column that defines it moved this share as far.
+_ECHO = 0.25
+# A segment is named if its KS distance is this far above twice the rest's.
+_CONFINED = 0.1
 
 
 @dataclass(frozen=True, eq=False)

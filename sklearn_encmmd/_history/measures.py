@@ -21,10 +21,8 @@ _QUANTILES = {
     0.01: "1st percentile",
     0.99: "99th percentile",
 }
-_LEVELS, _REPEATS = (
-    32,
-    8,
-)  # how many of a category's or a number's values have a measure
+# So many of a category's values have a measure of their own, and so many of a number's.
+_LEVELS, _REPEATS = 32, 8
 CERTAIN = 1e-8  # the noise of a measure that the draw of the rows cannot move
 _RECENT = 14  # periods
 MIN_NAMED = 10  # A value that fewer rows hold is never named as a group.
@@ -188,9 +186,9 @@ def _of_numbers(column: Column) -> Iterator[Measure]:
         words = change_in(f"the {word} {title}", ends, partial(heading.show, digits=6))
         yield Measure("extreme", name, squeezed(ends), 0.25**2 + grain, words)
     if heading.type.kind == "number" and not column.since:
-        yield share_of(
-            "sign", name, f"{title} is negative", mean(cells < 0) * n, counts
-        )
+        # Zero is the usual filling for a lost cell, and may lie close to the ordinary range.
+        for word, flags in ("negative", cells < 0), ("zero", cells == 0):
+            yield share_of("sign", name, f"{title} is {word}", mean(flags) * n, counts)
         step = 10.0 ** np.floor(np.log10(spread))
         for unit in sorted({1.0, step / 10, step}):
             is_multiple = np.abs(cells / unit - np.round(cells / unit)) < 1e-4
@@ -221,9 +219,8 @@ def change_in(
         return show(known[len(known) // 2]) if len(known) else "none"
 
     def words(usual: np.ndarray, odd: np.ndarray) -> str:
-        if middle(usual) == middle(
-            odd
-        ):  # Then the surprise is against the period before.
+        if middle(usual) == middle(odd):
+            # Then the surprise is against the period before.
             usual = odd[:1] - 1
         return f"{subject}: {middle(usual)} -> {middle(odd)}"
 

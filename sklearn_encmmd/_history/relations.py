@@ -128,7 +128,7 @@ def _link(first: Column, second: Column, a: np.ndarray, b: np.ndarray) -> Measur
 
     def words(usual: np.ndarray, odd: np.ndarray) -> str:
         before, after = (
-            np.nan_to_num(odd_pairs.values[s]).mean() for s in (usual, odd)
+            np.median(np.nan_to_num(odd_pairs.values[s])) for s in (usual, odd)
         )
         if abs(after - before) < 0.1:
             return f"{pair} go together differently"

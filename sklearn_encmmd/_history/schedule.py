@@ -12,9 +12,8 @@ from .stream import Column, Stream
 
 _HOUR, _DAY = 3600, 86400
 _BLOCKS, _CLOCK_ROWS = 8, 8192  # in which the calendar's columns are looked for
-_LEAP = (
-    10  # Ids may advance by so many times their usual pace, as when days were skipped.
-)
+# Ids may advance by so many times their usual pace, as when days were skipped.
+_LEAP = 10
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,13 @@ def test_an_earlier_event_does_not_blind_the_check(days, event):
     assert check([*history, new.assign(price=np.nan)]).findings[0].kind == "missing"
 
 
+@pytest.mark.parametrize("centre", [0, 2])
+def test_zeros_within_the_usual_range_are_named_as_zeros(rng, centre):
+    tables = [pd.DataFrame({"x": rng.normal(centre, 1.5, 40)}) for _ in range(30)]
+    tables[-1].loc[:11, "x"] = 0
+    assert check(tables).findings[0].summary == "x is zero: 0% -> 30.0%"
+
+
 def test_levels_that_come_every_day_and_stay_are_ordinary(rng):
     def products(place):
         return pd.DataFrame(

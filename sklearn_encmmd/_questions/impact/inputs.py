@@ -28,9 +28,8 @@ class Inputs:
 
     table: Table
     codes: list[np.ndarray]
-    importances: (
-        np.ndarray
-    )  # 1 for the model's main column, and 0 for one that it ignores
+    # An importance is 1 for the model's main column, and 0 for one that it ignores.
+    importances: np.ndarray
     n_old: int
 
     @classmethod
