@@ -16,8 +16,8 @@ from .rows import of_gaps, of_rows
 from .schedule import Schedule
 from .stream import Stream
 
-# A measure's spread between periods already holds the noise of its rows. This share of that
-# noise is added as a floor, for a measure that has never varied and for a tiny period.
+# A measure's spread between periods already holds the noise of a usual period's rows.
+# This share of it is added as a floor, for a measure that has never varied.
 _NOISE = 0.25
 
 
@@ -26,6 +26,7 @@ class History:
     names: Sequence[str]
     schedule: Schedule
     measures: Sequence[Measure]
+    counts: np.ndarray  # of each period's rows that were kept
     is_sampled: np.ndarray  # whether only a part of each period was kept
 
     @classmethod
@@ -59,6 +60,7 @@ class History:
             stream.names,
             schedule,
             varying or measures[:1],
+            stream.counts,
             stream.counts < stream.sizes,
         )
 
@@ -69,8 +71,13 @@ class History:
     @cached_property
     def noise(self) -> np.ndarray:
         each = [np.broadcast_to(m.noise, len(self.names)) for m in self.measures]
+        noise, counts = np.column_stack(each), self.counts.clip(1)[:, None]
+        usual = np.nanmedian(noise, 0)
+        # Only its small size excuses a period, and never the spread of its own cells.
+        extra = np.minimum(noise - usual, usual * (np.median(counts) / counts - 1))
+        floor = _NOISE * noise + (1 - _NOISE) * extra.clip(0)
         # Our own draw differs afresh whenever a snapshot's size or order does.
-        return np.where(self.is_sampled, 1, _NOISE)[:, None] * np.column_stack(each)
+        return np.where(self.is_sampled[:, None], noise, floor)
 
     @cached_property
     def deviations(self) -> np.ndarray:

@@ -182,9 +182,11 @@ def _of_numbers(column: Column) -> Iterator[Measure]:
         error = (squeezed(above) - squeezed(below)) / 2
         words = change_in(f"the {word} of {title}", at, heading.show)
         yield Measure("quantile", name, squeezed(at), noise + error**2 + grain, words)
+    # The extremes of a few rows lie several deviations further in than those of many.
+    end_noise = 0.25**2 + grain + 3**2 * np.nanmedian(variances) / n
     for word, ends in zip(("least", "greatest"), column.ends, strict=True):
         words = change_in(f"the {word} {title}", ends, partial(heading.show, digits=6))
-        yield Measure("extreme", name, squeezed(ends), 0.25**2 + grain, words)
+        yield Measure("extreme", name, squeezed(ends), end_noise, words)
     if heading.type.kind == "number" and not column.since:
         # Zero is the usual filling for a lost cell, and may lie close to the ordinary range.
         for word, flags in ("negative", cells < 0), ("zero", cells == 0):

@@ -118,6 +118,14 @@ def test_an_earlier_event_does_not_blind_the_check(days, event):
     assert check([*history, new.assign(price=np.nan)]).findings[0].kind == "missing"
 
 
+def test_a_few_ordinary_rows_are_odd_only_in_their_number(rng):
+    sizes = [1, 2, 3, 5, *[200] * 36]
+    tables = [pd.DataFrame(rng.normal(size=(n, 6))).add_prefix("x") for n in sizes]
+    history = history_of(tables)
+    of_cells = [measure.kind != "rows" for measure in history.measures]
+    assert np.abs(history.deviations[:4, of_cells]).max() < 4
+
+
 @pytest.mark.parametrize("centre", [0, 2])
 def test_zeros_within_the_usual_range_are_named_as_zeros(rng, centre):
     tables = [pd.DataFrame({"x": rng.normal(centre, 1.5, 40)}) for _ in range(30)]
