@@ -112,9 +112,9 @@ def main():
         ("20 rows of a new level, likewise", "one of 30", 20),
     ]:
         rows.append([name, repeated(name, partial(rare, column, count), N_TRIALS)])
-    for design in "rows", "groups", "pairs":
+    for design, count in ("rows", 400), ("groups", 2000), ("pairs", 400):
         name = f"false alarms, {design}"
-        rows.append([name, repeated(name, partial(false_alarm, design), 400)])
+        rows.append([name, repeated(name, partial(false_alarm, design), count)])
     table = [[name, f"{found.mean():.3f}", len(found)] for name, found in rows]
     publish("budget", ["case", "share", "trials"], table)
     plot()
