@@ -140,17 +140,24 @@ def closeness(_):
     base, extra = datasets.unit(images[:3000]), datasets.unit(images[3000:])
     shirts, bags = (extra[labels[3000:] == label][:1500] for label in (6, 8))
     mixed = np.r_[base[:2000], shirts[:1000]]
-    margin = mmd.explain_difference(base, mixed, test).effect.size
+
+    def distinct(rows, rng):
+        """Exact copies would count as shared or dependent. This hardly moves the kernel."""
+        return rows + 1e-3 * rng.random(rows.shape, np.float32)
+
+    populations = base, distinct(mixed, np.random.default_rng(0))
+    margin = mmd.explain_difference(*populations, test).effect.size
     # The MMD from the base to a mixture is in proportion to the share of the other part.
     far_shirts, far_bags = mmd.pairwise_mmd([base, shirts, bags], test)[0, 1:]
     shares = 0.3, 0.3 * far_shirts / far_bags
 
     def draw(rng, n, other=base, share=0):
         changed = rng.random((n, 1, 1)) < share
-        return np.where(changed, rng.choice(other, n), rng.choice(base, n))
+        rows = np.where(changed, rng.choice(other, n), rng.choice(base, n))
+        return distinct(rows, rng)
 
     def equivalence(n, other, rng, seed):
-        samples = draw(rng, n), rng.choice(other, n)
+        samples = draw(rng, n), draw(rng, n, other, 1)
         return mmd.equivalence_test(*samples, test, margin=margin).pvalue
 
     def relative(n, factor, rng, seed):

@@ -210,3 +210,11 @@ def test_bad_questions(data):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_samples_that_repeat_their_own_rows_are_refused(rng):
+    X, Y, Z = rng.normal(size=(3, 100, 3)).repeat(3, axis=1)
+    with pytest.raises(ValueError, match="drop the copies"):
+        mmd.equivalence_test(X, Y, margin=0.2)
+    with pytest.raises(ValueError, match="drop the copies"):
+        mmd.relative_test(X, Y, Z)
